@@ -104,7 +104,7 @@ func (s *suspect) narrow(o *observation, round int) bool {
 		return s.steady[digest]
 	}
 	if o.Differences == nil {
-		keep(maphash.String(digestSeed, string(o.Kind)))
+		keep(maphash.String(digestSeed, string(o.Kind)+o.Routing))
 	}
 	o.Differences = slices.DeleteFunc(o.Differences, func(d Difference) bool { return !keep(d.digest) })
 	return len(s.steady) > 0
@@ -127,6 +127,10 @@ func (r *run) look(ctx context.Context, suspects []*suspect) ([]observation, err
 	documents := make([]document, len(suspects))
 	for i, s := range suspects {
 		documents[i] = expected[s.ID].document
+		// A row whose routing has changed is still owed a look, in its new place.
+		if s.key != "" && s.key == documents[i].key {
+			s.Address = documents[i].Address
+		}
 	}
 	seen, err := r.observe(ctx, suspects, documents)
 	if err != nil {
@@ -136,7 +140,7 @@ func (r *run) look(ctx context.Context, suspects []*suspect) ([]observation, err
 	removalsShow := !index.HardDeletes && time.Since(began) < cmp.Or(index.PurgeAfter, plan.DefaultPurgeAfter)
 	for i, s := range suspects {
 		o, itsPlace := &seen[i], documents[i].Address == s.Address
-		o.foreign = s.listed && itsPlace || s.key != "" && (!itsPlace || s.key != documents[i].key)
+		o.foreign = s.listed && itsPlace || s.key != "" && s.key != documents[i].key
 		if o.rounds = quietRounds; o.found.Version == 0 && !removalsShow || o.found.Version > version && !r.ahead(o.found) {
 			o.rounds = busyRounds
 		}
