@@ -23,21 +23,23 @@ var (
 // what is applied does not depend on it.
 func (a *application) readAhead(source string, changes Changes) {
 	a.ahead = nil
-	var keys [][]byte
+	count := 0
+	for range changes.all() {
+		count++
+	}
+	if count < fewReads {
+		return
+	}
+	keys := make([][]byte, 0, count)
 	for change := range changes.all() {
-		t, identity := a.Table(model.TableID{Source: source, OID: change.Table}), change.Old
-		if identity == nil {
-			identity = change.New
-		}
+		t := a.Table(model.TableID{Source: source, OID: change.Table})
+		identity, _ := identities(change)
 		if t == nil || t.Lost || identity == nil {
 			continue
 		}
 		if key, whole := t.key.AppendKey(areaRow.prefix(uint32(t.Space)), identity); whole {
 			keys = append(keys, key)
 		}
-	}
-	if len(keys) < fewReads {
-		return
 	}
 	slices.SortFunc(keys, bytes.Compare)
 	rows, err := readRows(a.reader(), slices.CompactFunc(keys, bytes.Equal))

@@ -121,12 +121,7 @@ func (a *application) change(c *Transactions, change model.Change) {
 }
 
 func (a *application) changeRow(t *Table, change model.Change, commit model.LSN) {
-	oldIdentity, newIdentity := change.Old, change.New
-	if oldIdentity == nil {
-		oldIdentity = newIdentity
-	} else if newIdentity == nil {
-		newIdentity = oldIdentity
-	}
+	oldIdentity, newIdentity := identities(change)
 	oldKey, hasOld := t.key.AppendKey(a.scratch.oldKey[:0], oldIdentity)
 	key, hasNew := t.key.AppendKey(a.scratch.rowKey[:0], newIdentity)
 	a.scratch.oldKey, a.scratch.rowKey = oldKey, key
@@ -159,6 +154,17 @@ func (a *application) changeRow(t *Table, change model.Change, commit model.LSN)
 			}
 		}
 	}
+}
+
+// identities gives the rows that hold a change's key before it and after it.
+func identities(change model.Change) (before, after model.Row) {
+	switch {
+	case change.Old == nil:
+		return change.New, change.New
+	case change.New == nil:
+		return change.Old, change.Old
+	}
+	return change.Old, change.New
 }
 
 // truncate marks every row and then deletes them as a range. A crash in between

@@ -3,7 +3,6 @@ package testenv
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math/big"
@@ -18,6 +17,9 @@ import (
 
 // maxExamples is how many documents of each kind of difference a report names.
 const maxExamples = 5
+
+// ownField is what waldex adds to a document.
+const ownField = "_waldex"
 
 // RequireEqual ends the test unless [OpenSearch.Compare] finds no difference now.
 func (s *OpenSearch) RequireEqual(t T, alias string, db *DB, query string) {
@@ -153,21 +155,17 @@ func DiffDocuments(got, want []byte) string {
 	return diffValues("", gotDocument, wantDocument)
 }
 
-func parseDocument(source []byte) (map[string]any, error) {
-	var document map[string]any
-	if !json.Valid(source) || decodeExact(source, &document) != nil || document == nil {
-		return nil, fmt.Errorf("something other than a JSON object: %.200q", source)
+func parseDocument(source []byte) (gjson.Result, error) {
+	document := gjson.ParseBytes(source)
+	if !gjson.ValidBytes(source) || !document.IsObject() {
+		return document, fmt.Errorf("something other than a JSON object: %.200q", source)
 	}
-	delete(document, "_waldex")
 	return document, nil
 }
 
 func digestDocument(source []byte) ([sha256.Size]byte, error) {
-	document := gjson.ParseBytes(source)
-	if !gjson.ValidBytes(source) || !document.IsObject() {
-		return [sha256.Size]byte{}, fmt.Errorf("something other than a JSON object: %.200q", source)
-	}
-	return sha256.Sum256(appendCanonical(make([]byte, 0, 2*len(source)), document, "_waldex")), nil
+	document, err := parseDocument(source)
+	return sha256.Sum256(appendCanonical(make([]byte, 0, 2*len(source)), document, ownField)), err
 }
 
 // appendCanonical gives the same bytes for equal values, and for no others.
@@ -211,30 +209,28 @@ func exactValue(number string) string {
 	return number // its exponent is beyond any that Postgres gives
 }
 
-func diffValues(path string, got, want any) string {
-	switch want := want.(type) {
-	case map[string]any:
-		if got, ok := got.(map[string]any); ok {
-			return diffObjects(path, got, want)
-		}
-	case []any:
-		if got, ok := got.([]any); ok && len(got) == len(want) {
-			for i := range want {
-				if difference := diffValues(fmt.Sprintf("%s[%d]", path, i), got[i], want[i]); difference != "" {
-					return difference
-				}
+func diffValues(path string, got, want gjson.Result) string {
+	switch {
+	case slices.Equal(appendCanonical(nil, got), appendCanonical(nil, want)):
+		return ""
+	case got.IsObject() && want.IsObject():
+		return diffObjects(path, got.Map(), want.Map())
+	case got.IsArray() && want.IsArray() && len(got.Array()) == len(want.Array()):
+		elements := got.Array()
+		for i, wanted := range want.Array() {
+			if difference := diffValues(fmt.Sprintf("%s[%d]", path, i), elements[i], wanted); difference != "" {
+				return difference
 			}
-			return ""
-		}
-	default:
-		if slices.Equal(appendCanonical(nil, gjson.Parse(jsonOf(got))), appendCanonical(nil, gjson.Parse(jsonOf(want)))) {
-			return ""
 		}
 	}
 	return fmt.Sprintf("%s is %s, want %s", path, show(got), show(want))
 }
 
-func diffObjects(path string, got, want map[string]any) string {
+func diffObjects(path string, got, want map[string]gjson.Result) string {
+	if path == "" {
+		delete(got, ownField)
+		delete(want, ownField)
+	}
 	field := func(key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 	for _, key := range slices.Sorted(maps.Keys(want)) {
 		value, present := got[key]
@@ -253,9 +249,4 @@ func diffObjects(path string, got, want map[string]any) string {
 	return ""
 }
 
-func show(value any) string { return fmt.Sprintf("%.200s", jsonOf(value)) }
-
-func jsonOf(value any) string {
-	text, _ := json.Marshal(value) // it was decoded from JSON
-	return string(text)
-}
+func show(value gjson.Result) string { return fmt.Sprintf("%.200s", value.Get("@ugly").Raw) }
