@@ -60,13 +60,15 @@ func BenchmarkPage(b *testing.B) {
 			}
 		}
 		a := mustNew(b, index)
-		b.Run(fmt.Sprintf("expressions=%v", expressions), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if err := pageOf(b, a, rows, build).Documents(func(model.Document) error { return nil }); err != nil {
-					b.Fatal(err)
+		for _, helpers := range [][]Rows{nil, {rows}} {
+			b.Run(fmt.Sprintf("expressions=%v/cores=%d", expressions, 1+len(helpers)), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					if err := pageOf(b, a, rows, build).Documents(func(model.Document) error { return nil }, helpers...); err != nil {
+						b.Fatal(err)
+					}
 				}
-			}
-		})
+			})
+		}
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -76,22 +79,51 @@ func (p *Page) TryAdd(mark model.Mark, limit int) (fits bool, err error) {
 // Query, a Skip, or a Remove for each routing that it may have, the one with a
 // Reject last. It has no outcome while a column that it needs is absent. Body is
 // valid only during visit.
-func (p *Page) Documents(visit func(model.Document) error) error {
+//
+// Each of helpers is the page's view for another goroutine, which then builds a
+// part of the ids. The parts' visits interleave, but no two run at once.
+func (p *Page) Documents(visit func(model.Document) error, helpers ...Rows) error {
 	slices.SortStableFunc(p.entries, func(a, b *entry) int { return bytes.Compare(a.key, b.key) })
-	for _, e := range p.entries {
-		if err := p.emit(e, visit); err != nil {
+	if len(helpers) == 0 {
+		return p.emitAll(p.entries, visit)
+	}
+	builders := []*builder{p.builder}
+	for _, rows := range helpers {
+		builders = append(builders, p.newBuilder(rows))
+	}
+	var turn sync.Mutex
+	var refused error
+	inTurn := func(document model.Document) error {
+		turn.Lock()
+		defer turn.Unlock()
+		if refused == nil {
+			refused = visit(document)
+		}
+		return refused
+	}
+	var parts errgroup.Group
+	for i, b := range builders {
+		part := p.entries[i*p.Len()/len(builders) : (i+1)*p.Len()/len(builders)]
+		parts.Go(func() error { return b.emitAll(part, inTurn) })
+	}
+	return parts.Wait()
+}
+
+func (b *builder) emitAll(entries []*entry, visit func(model.Document) error) error {
+	for _, e := range entries {
+		if err := b.emit(e, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *Page) emit(e *entry, visit func(model.Document) error) error {
-	holders, err := p.holdersOf(e)
+func (b *builder) emit(e *entry, visit func(model.Document) error) error {
+	holders, err := b.holdersOf(e)
 	if err != nil {
 		return err
 	}
-	document, err := p.document(e.id, holders)
+	document, err := b.document(e.id, holders)
 	incomplete := errors.Is(err, errIncomplete)
 	if err != nil && !incomplete {
 		return err
@@ -132,13 +164,13 @@ func (p *Page) emit(e *entry, visit func(model.Document) error) error {
 }
 
 // holdersOf spares the lookup by id where the row at hand must be the only holder.
-func (p *Page) holdersOf(e *entry) (found holders, err error) {
-	if _, unnamed := e.id.Unnamed(); e.key == nil || !p.index.UniqueID && !unnamed {
-		return p.holders(e.id)
+func (b *builder) holdersOf(e *entry) (found holders, err error) {
+	if _, unnamed := e.id.Unnamed(); e.key == nil || !b.index.UniqueID && !unnamed {
+		return b.holders(e.id)
 	}
 	row := e.row
 	if row == nil {
-		err = p.rows.Each(&p.index.Key, model.Probe{Key: e.key}, nil, func(_ model.Key, stored model.Row) (bool, error) {
+		err = b.rows.Each(&b.index.Key, model.Probe{Key: e.key}, nil, func(_ model.Key, stored model.Row) (bool, error) {
 			row = slices.Clone(stored)
 			return false, nil
 		})
@@ -147,7 +179,7 @@ func (p *Page) holdersOf(e *entry) (found holders, err error) {
 		}
 	}
 	found = holders{chosen: row, entered: true}
-	found.passes, found.failure = p.passes(row)
+	found.passes, found.failure = b.passes(row)
 	return found, nil
 }
 

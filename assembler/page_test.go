@@ -3,6 +3,7 @@ package assembler
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -197,6 +198,34 @@ func TestRankingKeepsLittle(t *testing.T) {
 			if err := r.add(&shape{limit: limit}, item{rank: keyOf(n), text: text}); err != nil || len(r.items) > most {
 				t.Fatalf("limit %d: holds %d items, %v", limit, len(r.items), err)
 			}
+		}
+	}
+}
+
+func TestHelpersShareAPage(t *testing.T) {
+	rows := newMemory()
+	rows.put(sellers, 1, 1, 0)
+	for id := range 50 {
+		rows.put(products, id, 1, "null", "null")
+		rows.put(prices, id, id, id)
+	}
+	a := mustNew(t, shopIndex())
+	want := documents(t, pageOf(t, a, rows, build))
+	slices.Sort(want)
+	for _, count := range []int{1, 2, 60} {
+		var helpers []Rows
+		for range count {
+			helpers = append(helpers, &memory{tables: rows.tables, lookups: map[*plan.Lookup]int{}})
+		}
+		var got []string
+		err := pageOf(t, a, rows, build).Documents(func(d model.Document) error { got = append(got, describe(d)); return nil }, helpers...)
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) || len(helpers[count-1].(*memory).lookups) == 0 {
+			t.Errorf("with %d helpers: %v, %q", count, err, got)
+		}
+		full, visits := errors.New("full"), 0
+		err = pageOf(t, a, rows, build).Documents(func(model.Document) error { visits++; return full }, helpers...)
+		if !errors.Is(err, full) || visits != 1 {
+			t.Errorf("with %d helpers, a refusal gave %v after %d visits", count, err, visits)
 		}
 	}
 }

@@ -18,6 +18,7 @@ type View struct {
 	*State
 	snapshot *pebble.Snapshot
 	paths    map[*plan.Lookup]*path
+	forks    []*View
 	release  func()
 }
 
@@ -31,13 +32,22 @@ type path struct {
 // walker is the cursors of one call to Each.
 type walker struct{ rows, index cursor }
 
+// Fork gives the same view for another goroutine. It is closed along with v, not by itself.
+func (v *View) Fork() *View {
+	fork := &View{State: v.State, snapshot: v.snapshot, paths: map[*plan.Lookup]*path{}}
+	v.forks = append(v.forks, fork)
+	return fork
+}
+
 // Close releases the view, which the store waits for before it closes.
 func (v *View) Close() {
 	// A cursor's errors were reported as they happened.
-	for _, p := range v.paths {
-		for _, w := range p.idle {
-			w.rows.close()
-			w.index.close()
+	for _, view := range append(v.forks, v) {
+		for _, p := range view.paths {
+			for _, w := range p.idle {
+				w.rows.close()
+				w.index.close()
+			}
 		}
 	}
 	_ = v.snapshot.Close()

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"waldex/internal/tick"
 )
 
 // statusSpacing is the least time between status updates, however often Confirm
@@ -27,14 +29,13 @@ func (st *Stream) reportSoon() {
 // that fails is left for the reader to notice, after the server's own reason.
 func (st *Stream) report() {
 	defer st.source.openStreams.Add(-1)
-	ticker := time.NewTicker(st.pace.status)
-	defer ticker.Stop()
 	for st.life.Err() == nil && st.sendStatus() == nil {
-		time.Sleep(statusSpacing)
+		sent := time.Now()
 		select {
 		case <-st.life.Done():
-		case <-ticker.C:
+		case <-time.After(tick.Next(st.pace.status)):
 		case <-st.wake:
+			time.Sleep(statusSpacing - time.Since(sent))
 		}
 	}
 	<-st.life.Done()
@@ -82,7 +83,7 @@ func (st *Stream) probe() {
 		select {
 		case <-st.life.Done():
 			return
-		case <-time.After(st.pace.probe):
+		case <-time.After(tick.Next(st.pace.probe)):
 		}
 		var held, busy bool
 		err := st.source.scan(st.life, "watching the walsender", sql, []any{st.source.slot, st.pid}, &held, &busy)

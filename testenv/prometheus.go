@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -90,4 +92,17 @@ func Promtool() (string, error) {
 		return "", fmt.Errorf("put promtool, which comes with Prometheus, on the PATH; apt-get could not fetch it: %w", err)
 	}
 	return path, nil
+}
+
+// Metric is the sum of a metric's series, as the node serves them now.
+func (n *Node) Metric(name string) (sum float64, err error) {
+	_, page, err := (&OpenSearch{URL: "http://" + n.HTTP}).Request(http.MethodGet, "/metrics", nil)
+	for line := range strings.Lines(string(page)) {
+		if err == nil && (strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")) {
+			var value float64
+			value, err = strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			sum += value
+		}
+	}
+	return sum, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"waldex/internal/model"
+	"waldex/internal/tick"
 )
 
 const (
@@ -64,13 +65,18 @@ func (p *progress) follow(ctx context.Context, list func(context.Context) []mode
 	ctx, cancel := context.WithCancel(ctx)
 	var polling sync.WaitGroup
 	polling.Go(func() {
-		for {
+		for pause := progressPoll; ; {
 			select {
 			case <-ctx.Done():
 				p.show(nil, time.Now())
 				return
-			case <-time.After(progressPoll):
-				p.show(list(ctx), time.Now())
+			case <-time.After(pause):
+				jobs := list(ctx)
+				if p.show(jobs, time.Now()); len(jobs) > 0 {
+					pause = progressPoll
+				} else {
+					pause = tick.Next(time.Second)
+				}
 			}
 		}
 	})

@@ -51,12 +51,12 @@ func (b *bench) skew() {
 	var behind []time.Duration
 	var documents []float64
 	for range b.runs {
-		before := metric(node, "waldex_documents_total")
+		before := must(node.Metric("waldex_documents_total"))
 		work.work(node, func() {
 			b.pgbench(script, transactions, withoutFsync)
 			behind = append(behind, timed(func() { check(node.WaitFor(patience)) }))
 		})
-		documents = append(documents, metric(node, "waldex_documents_total")-before)
+		documents = append(documents, must(node.Metric("waldex_documents_total"))-before)
 		b.compare(testenv.ShopQuery)
 	}
 	b.close(node)

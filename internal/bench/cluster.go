@@ -36,7 +36,7 @@ func (b *bench) idle(cluster *testenv.Cluster) {
 	// Postgres logs its running transactions once more, 15 s after the last write, and the slot follows that.
 	time.Sleep(20 * time.Second)
 	var busiest []float64
-	entries := -metric(cluster.Nodes[0], "waldex_raft_applied_index")
+	entries := -must(cluster.Nodes[0].Metric("waldex_raft_applied_index"))
 	for range b.runs {
 		before, most := map[*testenv.Node]time.Duration{}, time.Duration(0)
 		for _, node := range cluster.Nodes {
@@ -48,7 +48,7 @@ func (b *bench) idle(cluster *testenv.Cluster) {
 		}
 		busiest = append(busiest, 100*most.Seconds()/window.Seconds())
 	}
-	entries += metric(cluster.Nodes[0], "waldex_raft_applied_index")
+	entries += must(cluster.Nodes[0].Metric("waldex_raft_applied_index"))
 	b.judge("idle cluster, the busiest node", fmt.Sprintf("%.1f%% of a core", median(busiest)), "under 1%", median(busiest) < 1)
 	b.judge("idle cluster, new log entries", fmt.Sprint(entries), "0", entries == 0)
 }

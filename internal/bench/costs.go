@@ -3,11 +3,8 @@ package main
 import (
 	"fmt"
 	"io/fs"
-	"net/http"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"waldex/testenv"
@@ -46,18 +43,6 @@ func (c *costs) String() string {
 func together(usages ...testenv.Usage) (sum testenv.Usage) {
 	for _, usage := range usages {
 		sum.PeakRSS, sum.CPU = sum.PeakRSS+usage.PeakRSS, sum.CPU+usage.CPU
-	}
-	return sum
-}
-
-// metric sums the series of one of a node's metrics.
-func metric(node *testenv.Node, name string) (sum float64) {
-	_, page, err := (&testenv.OpenSearch{URL: "http://" + node.HTTP}).Request(http.MethodGet, "/metrics", nil)
-	check(err)
-	for line := range strings.Lines(string(page)) {
-		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
-			sum += must(strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64))
-		}
 	}
 	return sum
 }

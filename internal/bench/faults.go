@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	outageLength = 40 * time.Second
+	outageLength = 90 * time.Second
 	walSegment   = 16 << 20
 )
 

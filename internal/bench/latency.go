@@ -64,6 +64,7 @@ func (b *bench) latency() {
 				latencies = append(latencies, tap.latency(c))
 			}
 			tails, middles = append(tails, percentile(latencies, 95)), append(middles, median(latencies))
+			progress("  p95 %.0f ms, raw bulk's %.0f ms", milliseconds(tails[len(tails)-1]), milliseconds(raws[len(raws)-1]))
 		}
 		b.finish(testenv.ShopQuery, nodes...)
 		b.atMost("commit to acknowledged on "+what+", p95, times raw bulk's", median(tails).Seconds()/median(raws).Seconds(), goal,

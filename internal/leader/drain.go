@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"waldex/assembler"
 	"waldex/internal/metrics"
@@ -28,6 +30,13 @@ const (
 	smallFanOut = 8
 	// liveBacklog is the most documents that the live lane writes of one epoch.
 	liveBacklog = 20_000
+	// liveEpochsPerSecond makes a steady flow into fewer and larger requests, since each
+	// costs OpenSearch an fsync on every shard that it touches.
+	liveEpochsPerSecond = 40
+	// A page is shared among cores only in parts of leastShare documents, and
+	// mostAssemblers bounds the memory of their caches.
+	leastShare     = 250
+	mostAssemblers = 4
 	// hardDeleteAge is half of the minute for which OpenSearch, by default,
 	// remembers the version of a deleted document.
 	hardDeleteAge = 30 * time.Second
@@ -72,6 +81,8 @@ type drain struct {
 	fannedOut int
 	// notBefore is when the next page may start under a rate.
 	notBefore time.Time
+	// epochs paces the live lane, and is nil in the others.
+	epochs *rate.Limiter
 	// verified is when a quorum last confirmed the leadership.
 	verified time.Time
 }
@@ -86,6 +97,9 @@ func (t *tenure) feed(ctx context.Context, f feeding) {
 	var lanes sync.WaitGroup
 	for lane := range model.Lane(model.Lanes) {
 		d := &drain{tenure: t, feeding: f, lane: lane, target: t.destination(g), index: t.sinkIndex(state, g), pageSize: largestPage}
+		if lane == model.Live {
+			d.epochs = rate.NewLimiter(liveEpochsPerSecond, burstAllowance)
+		}
 		d.meters = t.Meters.Lane(g.Alias(), g.Target, lane)
 		d.failed = trouble{
 			subject: fmt.Sprintf("%s, %s lane", subjectOf(g), lane), code: "write_failed", health: model.Stalled,
@@ -148,10 +162,10 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 	for next := &from; next != nil && err == nil; {
 		var p *page
 		first, began := next == &from, time.Now()
-		size, rate := d.pace(pages)
+		size, perSecond := d.pace(pages)
 		if p, err = d.sendPage(pages, epoch, *next, size); err == nil {
-			if next = p.record.Resume; rate > 0 {
-				d.notBefore = d.notBefore.Add(time.Duration(p.record.Documents) * time.Second / time.Duration(rate))
+			if next = p.record.Resume; perSecond > 0 {
+				d.notBefore = d.notBefore.Add(time.Duration(p.record.Documents) * time.Second / time.Duration(perSecond))
 			}
 			// Past the first page, Go returns when the one before is done. An outage
 			// shrinks the pages, and its backlog must not be written at that size.
@@ -178,7 +192,7 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 }
 
 // pace waits as a job's rate demands, and gives the next page's size.
-func (d *drain) pace(ctx context.Context) (size, rate int) {
+func (d *drain) pace(ctx context.Context) (size, perSecond int) {
 	g := d.in(d.Store.State())
 	if g == nil || g.Job == nil || g.Job.Rate == 0 || d.lane != model.Bulk {
 		return d.pageSize, 0
@@ -232,7 +246,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	p.batch.Observe = d.meters.Request
 	documents := d.assembler.NewPage(view)
 	if err = d.collect(view, documents, p.record, size); err == nil {
-		err = documents.Documents(p.add)
+		err = documents.Documents(p.add, helpers(view, documents.Len())...)
 	}
 	if err == nil {
 		err = p.runQuery()
@@ -243,6 +257,16 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 		return nil, err
 	}
 	return p, nil
+}
+
+// helpers gives a view for each further core that a page can use. Half of the
+// cores are left to the stream, the store and the sink.
+func helpers(view *raftstate.View, documents int) []assembler.Rows {
+	var forks []assembler.Rows
+	for range min(runtime.GOMAXPROCS(0)/2, mostAssemblers, documents/leastShare) - 1 {
+		forks = append(forks, view.Fork())
+	}
+	return forks
 }
 
 // collect walks marks until the page is full, and records where the next begins.

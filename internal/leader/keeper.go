@@ -11,6 +11,7 @@ import (
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/tick"
 	"waldex/raftstate"
 	"waldex/sink"
 )
@@ -88,7 +89,7 @@ func (t *tenure) keep(ctx context.Context, id model.GenerationID) {
 		operations := t.Store.State().Operations
 		t.retry(ctx, failed, k.tend)
 		changed, stop := t.until(ctx, func(s *raftstate.State) bool { return s.Operations != operations })
-		sleep(changed, tendEvery)
+		sleep(changed, tick.Next(tendEvery))
 		stop()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/tick"
 	"waldex/replication"
 )
 
@@ -43,7 +44,7 @@ func (s *source) measureLag(ctx context.Context) {
 	s.lag.add(replication.Lag{}, 0)
 	var nudged time.Time
 	var flushed model.LSN
-	for more := true; more; more = sleep(ctx, lagEvery) {
+	for more := true; more; more = sleep(ctx, tick.Next(lagEvery)) {
 		measured, err := s.db.Lag(ctx)
 		if err != nil {
 			continue // the session reports a server that cannot be reached

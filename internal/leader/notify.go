@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/tick"
 	"waldex/raftstate"
 )
 
@@ -43,7 +44,7 @@ func (t *tenure) notify(ctx context.Context) {
 
 func (t *tenure) watchHealth(ctx context.Context) {
 	var last model.Health
-	for sleep(ctx, healthEvery) {
+	for sleep(ctx, tick.Next(healthEvery)) {
 		status := t.Health(ctx)
 		if status.Health == last && last != cmp.Or(t.Store.State().Announced, model.Healthy) {
 			// A failure means that the term is over.

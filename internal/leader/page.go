@@ -83,6 +83,10 @@ func (p *page) finish() error {
 	*cleared = slices.DeleteFunc(*cleared, func(id model.DocumentID) bool { return refused[id] })
 	p.troubles.clear(p.failed)
 	p.count()
+	// The record seals the next epoch, so changes gather for as long as it waits.
+	if p.epochs != nil && p.record.Resume == nil {
+		sleep(p.ctx, p.epochs.Reserve().Delay())
+	}
 	return p.propose(p.record)
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"waldex/internal/model"
+	"waldex/internal/tick"
 	"waldex/raftstate"
 	"waldex/replication"
 )
@@ -265,7 +266,7 @@ func (s *source) watch(ctx context.Context) error {
 		fix: "Schema changes go unnoticed meanwhile. Check that the role can open ordinary connections; waldex keeps trying.",
 	}
 	defer s.troubles.clear(at)
-	for sleep(ctx, reviewEvery) {
+	for sleep(ctx, tick.Next(reviewEvery)) {
 		began := time.Now()
 		err := s.check(ctx)
 		if needsOperator(err) {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"waldex/decoder"
 	"waldex/internal/model"
@@ -27,6 +28,10 @@ const (
 	largeTransaction = 5000
 	// advanceEvery limits the entries that only move the slot on.
 	advanceEvery = time.Second
+	// entriesPerSecond limits those that are not full, since each costs every member an
+	// fsync. Only a steady flow waits for that: burstAllowance at a time go at once.
+	entriesPerSecond = 100
+	burstAllowance   = 10
 )
 
 // errForked says that the stream differs from what was stored of it.
@@ -217,6 +222,7 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 		held          *piece
 		logged, heard model.LSN
 		advance       <-chan time.Time
+		gathering     = rate.NewLimiter(entriesPerSecond, burstAllowance)
 	)
 	// take gives the next piece that is not a position, or nil if none is waiting.
 	take := func() *piece {
@@ -264,7 +270,9 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 				entry.Changes, entry.Last = append(entry.Changes, next.changes...), next.commit
 			}
 			proposals <- proposal{p.submit(entry), entry.Last.End}
-			p.place.After = entry.Last.End
+			if p.place.After = entry.Last.End; next == nil {
+				sleep(ctx, gathering.Reserve().Delay())
+			}
 		}
 	}
 	return ctx.Err()

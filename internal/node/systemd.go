@@ -11,6 +11,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"waldex/internal/model"
+	"waldex/internal/tick"
 )
 
 // summaryInterval is the time between two updates of what `systemctl status` shows.
@@ -78,7 +79,7 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 		do()
 		select {
 		case <-ctx.Done():
-		case <-time.After(interval):
+		case <-time.After(tick.Next(interval)):
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"waldex/internal/tick"
 )
 
 // errReopen ends a replica so that a new one starts from the same files.
@@ -147,7 +149,7 @@ func (r *replica) run(ctx context.Context, lead func(context.Context, *Term)) er
 // probe keeps asking raft's main loop for something that it refuses in every
 // state without touching the disk or the network.
 func (r *replica) probe() {
-	for sleep(r.ctx, untilTick()) {
+	for sleep(r.ctx, tick.Next(time.Second)) {
 		now := time.Now()
 		r.probed.Store(&now)
 		_ = r.raft().BootstrapCluster(raft.Configuration{}).Error()
@@ -159,7 +161,7 @@ func (r *replica) probe() {
 // and trims the log behind it.
 func (r *replica) compact() {
 	keep := r.node.cfg.keepBytes
-	for sleep(r.ctx, untilTick()) {
+	for sleep(r.ctx, tick.Next(time.Second)) {
 		if grown := r.log.unsnapshotted.Load(); grown >= keep/2 {
 			// A snapshot that fails is tried again; a disk that fails ends the replica.
 			if await(r.ctx, func() error { return r.raft().Snapshot().Error() }) == nil {

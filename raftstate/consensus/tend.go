@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"waldex/internal/tick"
 )
 
 // calmSurveyInterval spaces the surveys of a leader that hears every member.
@@ -24,7 +26,7 @@ func (r *replica) tend(ctx context.Context) {
 			led = time.Now()
 		}
 		if leader != "" && (leader != r.self.ID || calm && r.hearsAllVoters() && time.Since(n.lastSurvey().ended) < calmSurveyInterval) {
-			pause = untilTick()
+			pause = tick.Next(time.Second)
 		} else {
 			calm = false
 			view := n.survey(ctx, 0)
@@ -36,7 +38,7 @@ func (r *replica) tend(ctx context.Context) {
 			if r.leading() != nil && ctx.Err() == nil {
 				r.logReachability(view, silent)
 				if calm = r.mend(ctx, view); calm {
-					pause = untilTick()
+					pause = tick.Next(time.Second)
 				}
 			}
 			if r.leaderID() == "" {

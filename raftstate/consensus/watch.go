@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"waldex/internal/tick"
 )
 
 // What an idle member costs is the number of times that it wakes, so these are
@@ -26,9 +28,6 @@ const (
 	// eagerPause lies between two looks at something that is about to change.
 	eagerPause = 50 * time.Millisecond
 )
-
-// untilTick is the time to the next whole second, so that loops wake together.
-func untilTick() time.Duration { return time.Second - time.Duration(time.Now().Nanosecond()) }
 
 // setHeartbeatTimeout changes what raft takes as a follower's patience, and as
 // ten times the least pause between a leader's heartbeats.
@@ -62,7 +61,7 @@ func (r *replica) watchLeader() {
 		leader := r.leaderID()
 		if leader == r.self.ID {
 			r.setHeartbeatTimeout(10 * heartbeatInterval)
-			known, pause = leader, untilTick()
+			known, pause = leader, tick.Next(time.Second)
 			continue
 		}
 		r.setHeartbeatTimeout(leaderTimeout)
@@ -82,7 +81,7 @@ func (r *replica) watchLeader() {
 			goal, goalSet = r.transport.leaderCommit.Load(), time.Now()
 		}
 		if r.isCaughtUp() {
-			pause = untilTick()
+			pause = tick.Next(time.Second)
 		}
 		if left := r.servers().patience(r.self.ID, leader) - time.Since(r.raft().LastContact()); left > 0 {
 			pause = min(pause, left)

@@ -14,10 +14,10 @@ func TestStagesImportOnlyTheVocabulary(t *testing.T) {
 	root, err := testenv.ModuleRoot()
 	testenv.Must(t, err)
 	for stage, own := range map[string][]string{
-		"replication":         nil,
+		"replication":         {"internal/tick"},
 		"decoder":             nil,
 		"raftstate":           {"raftstate/consensus"},
-		"raftstate/consensus": {"internal/certs"},
+		"raftstate/consensus": {"internal/certs", "internal/tick"},
 		"assembler":           {"internal/expression"},
 		"sink":                nil,
 	} {

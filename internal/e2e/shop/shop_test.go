@@ -3,12 +3,14 @@ package shop
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"waldex/internal/model"
 	"waldex/testenv"
@@ -23,12 +25,12 @@ type shop struct {
 	alias  string
 }
 
-func newShop(t *testing.T, products int) shop {
+func newShop(t *testing.T, products int, env ...string) shop {
 	s := shop{db: testenv.Shop(t, products), search: testenv.SharedOpenSearch(t)}
 	s.alias = s.search.IndexName(t, "shop")
 	config, err := testenv.ShopConfig(s.alias)
 	testenv.Must(t, err)
-	s.Node = testenv.NewNode(t, testenv.NodeOptions{Config: config, Env: testenv.Connections(s.db, s.search)})
+	s.Node = testenv.NewNode(t, testenv.NodeOptions{Config: config, Env: append(testenv.Connections(s.db, s.search), env...)})
 	return s
 }
 
@@ -50,7 +52,7 @@ func (s shop) versions(t *testing.T) map[string]int64 {
 
 func TestKilledDuringTheLoadAndTheBuild(t *testing.T) {
 	const products = 12_000
-	s := newShop(t, products)
+	s := newShop(t, products, "GOMAXPROCS=8") // so that pages are shared among cores on any machine
 	churn := s.db.Churn(t, testenv.ChurnOptions{Products: products, Rate: 50})
 	testenv.Must(t, s.Start())
 	_, err := s.AwaitStatus(func(status model.Status) bool { return len(status.Sources) > 0 && status.Sources[0].StoredLSN > 0 })
@@ -86,6 +88,33 @@ func TestKilledDuringTheLoadAndTheBuild(t *testing.T) {
 	if code := s.Terminate(); code != 0 {
 		t.Errorf("SIGTERM gave exit code %d", code)
 	}
+}
+
+func TestASteadyFlowIsGathered(t *testing.T) {
+	const commits = 600
+	s := newShop(t, commits)
+	testenv.Must(t, s.Start())
+	s.requireEqual(t)
+	counts := func() (entries, requests float64) {
+		entries, err := s.Metric("waldex_raft_applied_index")
+		testenv.Must(t, err)
+		requests, err = s.Metric("waldex_bulk_requests_total")
+		testenv.Must(t, err)
+		return entries, requests
+	}
+	began := time.Now()
+	entriesBefore, requestsBefore := counts()
+	s.db.Exec(t, fmt.Sprintf(`DO $$ BEGIN FOR p IN 1..%d LOOP
+		UPDATE prices SET amount = amount + 1 WHERE product_id = p; COMMIT; PERFORM pg_sleep(0.002);
+	END LOOP; END $$`, commits))
+	s.Wait(t)
+	entries, requests := counts()
+	// These bounds hold at any speed: a slower machine only gathers more.
+	seconds := time.Since(began).Seconds()
+	if entries, requests = entries-entriesBefore, requests-requestsBefore; requests > 20+40*seconds || entries > 40+140*seconds {
+		t.Errorf("%d commits in %.1f s took %v entries and %v requests", commits, seconds, entries, requests)
+	}
+	s.requireEqual(t)
 }
 
 func TestEachChangeRewritesExactlyItsDocuments(t *testing.T) {
