@@ -81,7 +81,7 @@ func (p *Page) TryAdd(mark model.Mark, limit int) (fits bool, err error) {
 // valid only during visit.
 //
 // Each of helpers is the page's view for another goroutine, which then builds a
-// part of the ids. The parts' visits interleave, but no two run at once.
+// part of the ids. The order then holds within each part, and no two visits run at once.
 func (p *Page) Documents(visit func(model.Document) error, helpers ...Rows) error {
 	slices.SortStableFunc(p.entries, func(a, b *entry) int { return bytes.Compare(a.key, b.key) })
 	if len(helpers) == 0 {

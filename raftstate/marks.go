@@ -135,7 +135,7 @@ type Drained struct {
 }
 
 // fewMarks are deleted one by one. Range deletions slow every read of the
-// memtable, and a busy lane ends hundreds of small epochs a second.
+// memtable, and a busy lane ends dozens of small epochs a second.
 const fewMarks = 2000
 
 func (c *Drained) apply(a *application) error {

@@ -12,8 +12,7 @@ import (
 	"waldex/internal/tick"
 )
 
-// statusSpacing is the least time between status updates, however often Confirm
-// is called.
+// statusSpacing is the least time before a status update that Confirm asks for.
 const statusSpacing = 20 * time.Millisecond
 
 var postgresEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -12,10 +12,6 @@ import (
 	"waldex/internal/model"
 )
 
-// firstLiveRequest is the size from which the live lane's requests grow. OpenSearch
-// gives each one thread a shard, so a few hundred documents are done sooner in several.
-const firstLiveRequest = 128 << 10
-
 // courier is what differs between a Cluster and a Webhook in sending a batch.
 type courier interface {
 	// unaddressable says why the target can hold no document of this id, or is empty.
@@ -42,12 +38,10 @@ type Batch struct {
 	version model.Version
 
 	// filling is the request that Add appends to, until it has fullAt bytes.
-	filling *request
-	fullAt  int
-	// dispatched counts the bytes of the requests before it.
-	dispatched int
-	indexedAt  []byte
-	sending    sync.WaitGroup
+	filling   *request
+	fullAt    int
+	indexedAt []byte
+	sending   sync.WaitGroup
 
 	mu      sync.Mutex
 	rejects []model.Reject
@@ -112,9 +106,6 @@ func unaddressable(doc model.Document) (reason string) {
 func (b *Batch) encode(doc model.Document, members []byte) {
 	if b.filling == nil {
 		b.filling, b.fullAt = newRequest(b.lane), b.flow.requestSize(b.lane)
-		if b.lane == model.Live {
-			b.fullAt = min(b.fullAt, max(firstLiveRequest, b.dispatched))
-		}
 		b.indexedAt = time.Now().UTC().AppendFormat(b.indexedAt[:0], "2006-01-02T15:04:05.000Z")
 	}
 	r, start := b.filling, len(b.filling.body)
@@ -127,7 +118,6 @@ func (b *Batch) dispatch() error {
 	r := b.filling
 	b.filling = nil
 	size := len(r.body)
-	b.dispatched += size
 	if err := b.flow.hold(b.ctx, b.lane, size); err != nil {
 		return b.fail(err)
 	}

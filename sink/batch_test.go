@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,19 +31,6 @@ func TestTheHighestVersionWins(t *testing.T) {
 	if _, err := time.Parse(time.RFC3339, own["indexed_at"].(string)); err != nil {
 		t.Error(err)
 	}
-}
-
-func TestLiveRequestsStartSmall(t *testing.T) {
-	f := newIndex(t)
-	for lane, want := range map[model.Lane]int32{model.Live: 3, model.Bulk: 1} {
-		var requests atomic.Int32
-		batch := f.cluster.NewBatch(t.Context(), f.gen, lane, 10)
-		batch.Observe = func(Attempt) { requests.Add(1) }
-		if _, err := flush(batch, padded(350, 1000, 10)); err != nil || requests.Load() != want {
-			t.Errorf("the %s lane sent %d requests, want %d: %v", lane, requests.Load(), want, err)
-		}
-	}
-	f.wantPadded(350, 10)
 }
 
 func TestIDsAndBodiesStayText(t *testing.T) {

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"waldex/internal/model"
 	"waldex/testenv"
@@ -47,35 +51,57 @@ func (b *bench) latency() {
 	defer tap.Close()
 	options := b.options()
 	options.Env = testenv.Connections(b.db, tap.search())
-	raw.serve()
-	defer raw.drop()
 
 	measure := func(what string, goal float64, nodes ...*testenv.Node) {
-		var raws, tails, middles []time.Duration
-		var work costs
-		leader := nodes[0]
-		for range b.runs {
-			raws = append(raws, percentile(raw.trickle(tap.search(), steadyRate, steadyLength), 95))
-			commits := make([]commit, int(steadyLength.Seconds())*steadyRate/10)
-			work.work(leader, func() { paced(len(commits), steadyLength, func(i int) { commits[i] = b.write(tenChanges) }) })
-			check(leader.WaitFor(patience))
-			var latencies []time.Duration
-			for _, c := range commits {
-				latencies = append(latencies, tap.latency(c))
-			}
-			tails, middles = append(tails, percentile(latencies, 95)), append(middles, median(latencies))
-			progress("  p95 %.0f ms, raw bulk's %.0f ms", milliseconds(tails[len(tails)-1]), milliseconds(raws[len(raws)-1]))
+		raw.fill(raw.size, raw.concurrency)
+		defer raw.drop()
+		// Left to the default, an index is refreshed only for 30 s after each search, and so
+		// one side would pay for refreshes and merges while the other did not.
+		for _, refresh := range [][2]string{{"-1", "not refreshed"}, {"1s", "refreshed each second"}} {
+			check(b.search.Call(http.MethodPut, "/raw,"+alias+"/_settings", map[string]string{"refresh_interval": refresh[0]}, nil))
+			b.steady(what+", "+refresh[1], goal, raw, tap, nodes[0])
 		}
 		b.finish(testenv.ShopQuery, nodes...)
-		b.atMost("commit to acknowledged on "+what+", p95, times raw bulk's", median(tails).Seconds()/median(raws).Seconds(), goal,
-			"%.1f ms against %.1f ms; median %.1f ms", milliseconds(median(tails)), milliseconds(median(raws)), milliseconds(median(middles)))
-		b.note("the same, the leader", "%s", &work)
 	}
 	node, _ := b.firstLoad(options)
 	measure("one node", 4, node)
 	cluster := b.startCluster(options)
 	leader := must(cluster.AwaitLeader())
 	measure("three nodes", 6, append([]*testenv.Node{leader}, cluster.Others(leader)...)...)
+}
+
+// steady has raw bulk and waldex take turns at steadyRate.
+func (b *bench) steady(what string, goal float64, raw *rawBulk, tap *tap, leader *testenv.Node) {
+	var raws, tails, middles []time.Duration
+	var work costs
+	for run := range b.runs {
+		b.rest()
+		raws = append(raws, percentile(raw.trickle(tap.search(), steadyRate, steadyLength), 95))
+		b.rest()
+		commits := make([]commit, int(steadyLength.Seconds())*steadyRate/10)
+		work.work(leader, func() { paced(len(commits), steadyLength, func(i int) { commits[i] = b.write(tenChanges) }) })
+		check(leader.WaitFor(patience))
+		var latencies []time.Duration
+		for _, c := range commits {
+			latencies = append(latencies, tap.latency(c))
+		}
+		tails, middles = append(tails, percentile(latencies, 95)), append(middles, median(latencies))
+		progress("  p95 %.0f ms, raw bulk's %.0f ms", milliseconds(tails[run]), milliseconds(raws[run]))
+	}
+	b.atMost("commit to acknowledged on "+what+", p95, times raw bulk's", median(tails).Seconds()/median(raws).Seconds(), goal,
+		"%.1f ms against %.1f ms; median %.1f ms", milliseconds(median(tails)), milliseconds(median(raws)), milliseconds(median(middles)))
+	b.note("the same, the leader", "%s", &work)
+}
+
+// rest lets OpenSearch finish what one side has left it, before the other is timed.
+func (b *bench) rest() {
+	check(b.search.Call(http.MethodPost, "/_refresh", nil, nil))
+	for merging := true; merging; {
+		time.Sleep(500 * time.Millisecond)
+		var stats json.RawMessage
+		check(b.search.Call(http.MethodGet, "/_stats/merge", nil, &stats))
+		merging = gjson.GetBytes(stats, "_all.total.merges.current").Int() > 0
+	}
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

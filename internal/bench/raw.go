@@ -104,13 +104,7 @@ func sendRaw(search *testenv.OpenSearch, body []byte) (took time.Duration, err e
 	return took, err
 }
 
-// serve leaves the index filled, and with the settings of one that is searched.
-func (r *rawBulk) serve() {
-	r.fill(r.size, r.concurrency)
-	check(r.search.Call(http.MethodPut, "/raw/_settings", `{"refresh_interval": null}`, nil))
-}
-
-// trickle rewrites random documents of a served index, 100 a request, and gives each request's time.
+// trickle rewrites random documents of the filled index, 100 a request, and gives each request's time.
 func (r *rawBulk) trickle(through *testenv.OpenSearch, perSecond int, length time.Duration) []time.Duration {
 	const size = 100
 	var requests errgroup.Group

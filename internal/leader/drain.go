@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"time"
 
@@ -33,10 +32,6 @@ const (
 	// liveEpochsPerSecond makes a steady flow into fewer and larger requests, since each
 	// costs OpenSearch an fsync on every shard that it touches.
 	liveEpochsPerSecond = 40
-	// A page is shared among cores only in parts of leastShare documents, and
-	// mostAssemblers bounds the memory of their caches.
-	leastShare     = 250
-	mostAssemblers = 4
 	// hardDeleteAge is half of the minute for which OpenSearch, by default,
 	// remembers the version of a deleted document.
 	hardDeleteAge = 30 * time.Second
@@ -246,7 +241,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	p.batch.Observe = d.meters.Request
 	documents := d.assembler.NewPage(view)
 	if err = d.collect(view, documents, p.record, size); err == nil {
-		err = documents.Documents(p.add, helpers(view, documents.Len())...)
+		err = d.spareCores.assemble(view, documents, p.add)
 	}
 	if err == nil {
 		err = p.runQuery()
@@ -257,16 +252,6 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 		return nil, err
 	}
 	return p, nil
-}
-
-// helpers gives a view for each further core that a page can use. Half of the
-// cores are left to the stream, the store and the sink.
-func helpers(view *raftstate.View, documents int) []assembler.Rows {
-	var forks []assembler.Rows
-	for range min(runtime.GOMAXPROCS(0)/2, mostAssemblers, documents/leastShare) - 1 {
-		forks = append(forks, view.Fork())
-	}
-	return forks
 }
 
 // collect walks marks until the page is full, and records where the next begins.

@@ -65,9 +65,10 @@ type tenure struct {
 	// estimates has the rows that each model.TableID under load is thought to have.
 	estimates sync.Map
 	// operating is held while an operator's command is judged and proposed.
-	operating sync.Mutex
-	paces     paces
-	verifier  *verifier
+	operating  sync.Mutex
+	paces      paces
+	verifier   *verifier
+	spareCores spareCores
 	// working is held while any loop runs.
 	working sync.Mutex
 
@@ -81,7 +82,7 @@ type tenure struct {
 func (l *Leader) Run(ctx context.Context, term *consensus.Term) error {
 	t := &tenure{
 		Config: l.config, term: term, over: ctx.Done(), troubles: newTroubles(l.config.Logger),
-		sources: map[string]*source{}, surveys: map[string]survey{}, verifier: newVerifier(),
+		sources: map[string]*source{}, surveys: map[string]survey{}, verifier: newVerifier(), spareCores: newSpareCores(),
 	}
 	for name, db := range t.Sources {
 		t.sources[name] = newSource(t, name, db)

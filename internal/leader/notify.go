@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"waldex/internal/model"
-	"waldex/internal/tick"
 	"waldex/raftstate"
 )
 
@@ -44,7 +43,7 @@ func (t *tenure) notify(ctx context.Context) {
 
 func (t *tenure) watchHealth(ctx context.Context) {
 	var last model.Health
-	for sleep(ctx, tick.Next(healthEvery)) {
+	for sleep(ctx, healthEvery) {
 		status := t.Health(ctx)
 		if status.Health == last && last != cmp.Or(t.Store.State().Announced, model.Healthy) {
 			// A failure means that the term is over.

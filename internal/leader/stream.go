@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -270,12 +271,17 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 				entry.Changes, entry.Last = append(entry.Changes, next.changes...), next.commit
 			}
 			proposals <- proposal{p.submit(entry), entry.Last.End}
-			if p.place.After = entry.Last.End; next == nil {
+			if p.place.After = entry.Last.End; next == nil && !hasUrgent(p.Store.State()) {
 				sleep(ctx, gathering.Reserve().Delay())
 			}
 		}
 	}
 	return ctx.Err()
+}
+
+// hasUrgent reports whether any change may be one that must wait for no timer.
+func hasUrgent(state *raftstate.State) bool {
+	return slices.ContainsFunc(state.Generations, func(g *raftstate.Generation) bool { return len(g.Definition.Urgent) > 0 })
 }
 
 // accept frees a piece's room. It gives nil for a position, which goes to heard.
