@@ -129,7 +129,11 @@ func (o *Object) adopt(embed *Embed) {
 		return o.index(name) >= 0 || slices.ContainsFunc(o.Embeds, func(e *Embed) bool { return e.Name == name })
 	}
 	if taken(embed.Name) {
-		embed.Name = unused(embed.Name+"_"+singular(words(embed.Table.Name)), taken)
+		kind := singular(words(embed.Table.Name))
+		if strings.HasSuffix(words(embed.Name), kind) {
+			kind = "details"
+		}
+		embed.Name = unused(embed.Name+"_"+kind, taken)
 	}
 	o.Embeds = append(o.Embeds, embed)
 }
@@ -157,12 +161,21 @@ func privateTable(table *Table) string {
 
 var keySuffix = regexp.MustCompile(`^(.+?)(_id|_ID|Id|ID|_fk|_uuid|_code)$`)
 
-// keyName is author for author_id or authorId, and otherwise comes from the table.
+// keyName is author for author_id or authorId. Otherwise it comes from the table, unless other keys lead there too.
 func keyName(table *Table, key plan.ForeignKey, parent *Table) string {
-	if parts := keySuffix.FindStringSubmatch(table.Column(key.Columns[len(key.Columns)-1]).Name); parts != nil {
+	column := table.Column(key.Columns[len(key.Columns)-1]).Name
+	if parts := keySuffix.FindStringSubmatch(column); parts != nil {
 		return fieldName(parts[1])
 	}
+	if hasSibling(table, key) {
+		return fieldName(column)
+	}
 	return singular(fieldName(parent.Name))
+}
+
+// hasSibling reports whether another of the table's foreign keys has the same parent.
+func hasSibling(table *Table, key plan.ForeignKey) bool {
+	return slices.ContainsFunc(table.ForeignKeys, func(k plan.ForeignKey) bool { return k.Table == key.Table && !slices.Equal(k.Columns, key.Columns) })
 }
 
 var plainField = regexp.MustCompile(`^\p{Ll}[\pL\d_]*$`)
@@ -188,7 +201,7 @@ func (d Database) child(root, child *Table, nth int) *Embed {
 	join := pairs(root, key.References, child, key.Columns)
 	// Django names a join table after its owner and the field.
 	name := fieldName(strings.TrimPrefix(child.Name, root.Name+"_"))
-	several := slices.ContainsFunc(child.ForeignKeys, func(k plan.ForeignKey) bool { return k.Table == root.OID && !slices.Equal(k.Columns, key.Columns) })
+	several := hasSibling(child, key)
 	var embed *Embed
 	if onward, far := d.onward(child, nth); far != nil {
 		if name == fieldName(child.Name) && far != root {

@@ -17,6 +17,8 @@ func TestInitDrawsConfigsThatRun(t *testing.T) {
 		{"rails", "articles", "articles", "1", `{
 			"id": 1, "title": "Tides", "body": "text", "metadata": {"a": 1}, "author_id": 1, "editor_id": null, "created_at": "2024-01-02T00:00:00",
 			"author": {"id": 1, "name": "one", "reset_password_sent_at": null, "email_public": true}, "editor": null,
+			"written_in": "en", "written_in_language": {"code": "en", "name": "English"},
+			"source_language": "da", "source_language_details": {"code": "da", "name": "Danish"},
 			"article_images": [{"id": 1, "caption": "Shore"}], "tags": [{"id": 1, "name": "sea"}]}`,
 			[]string{"# - email # looks like an e-mail address", "# - encrypted_password # looks like a password", "# - data # binary",
 				"rows of comments seem to pile up", "about 300 rows for each", "articles_categories has no primary key", "# categories:"}},
