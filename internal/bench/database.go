@@ -9,7 +9,7 @@ import (
 
 // cost is what following the shop does to the application and its database.
 func (b *bench) cost() {
-	const transactions = 1000
+	transactions := 1000
 	// The application has a role of its own, so that every other statement is the tool's.
 	b.exec(`CREATE ROLE application SUPERUSER`)
 	statistics := b.postgres.Open("postgres")
@@ -24,10 +24,10 @@ func (b *bench) cost() {
 			var calls float64
 			check(statistics.Scan(&calls, `SELECT coalesce(sum(calls), 0)::float8 FROM pg_stat_statements
 				WHERE dbid = (SELECT oid FROM pg_database WHERE datname = 'shop') AND (userid <> 'application'::regrole OR NOT toplevel)`))
-			queries = append(queries, calls/(10*transactions))
+			queries = append(queries, calls/float64(10*transactions))
 		}
 		b.note(fmt.Sprint("the application with ", tool), "%.0f transactions/s, %.4f queries a change",
-			transactions/median(lengths).Seconds(), median(queries))
+			float64(transactions)/median(lengths).Seconds(), median(queries))
 	}
 	// This counts the statements of triggers too.
 	b.exec(`ALTER DATABASE shop SET pg_stat_statements.track = 'all'`)
@@ -43,6 +43,7 @@ func (b *bench) cost() {
 		d.stop()
 	})
 	b.withPGSync(func(p *pgsync) {
+		transactions /= 5 // it takes minutes to catch up with more
 		for _, mode := range pgsyncModes {
 			p.follow(mode, b.search.URL, func() { measure("PGSync "+mode, func(int) { p.awaitQuiet() }) })
 		}
