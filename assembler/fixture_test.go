@@ -135,7 +135,10 @@ func describe(d model.Document) string {
 	if d.Reject != "" {
 		text += " reject: " + d.Reject
 	}
-	return strings.TrimSpace(text + " " + string(d.Body) + d.Key)
+	for _, claim := range d.Claims {
+		text += " " + claim.Key
+	}
+	return strings.TrimSpace(text + " " + string(d.Body))
 }
 
 func documents(t testing.TB, page *Page) (lines []string) {

@@ -20,6 +20,23 @@ type holders struct {
 	entered  bool
 	shared   bool
 	routings []string
+	// claimants are the first rows in primary key order, if a query is to choose among them.
+	claimants []claimant
+}
+
+type claimant struct {
+	rank model.Key
+	row  model.Row
+}
+
+// keep puts a row among the claimants, after those of the same rank.
+func (h *holders) keep(rank model.Key, row model.Row) {
+	at := len(h.claimants)
+	for at > 0 && bytes.Compare(rank, h.claimants[at-1].rank) < 0 {
+		at--
+	}
+	h.claimants = slices.Insert(h.claimants, at, claimant{slices.Clone(rank), row})
+	h.claimants = h.claimants[:min(len(h.claimants), model.MostClaims+1)]
 }
 
 func (b *builder) holders(id model.DocumentID) (holders, error) {
@@ -47,7 +64,12 @@ func (b *builder) holders(id model.DocumentID) (holders, error) {
 			found.chosen, found.passes, found.failure = row, passes, failure
 			best = append(best[:0], rank...)
 		}
-		return !found.shared || b.index.Routing != nil || len(b.index.RootOrder) > 0, nil
+		enough := found.shared
+		if b.index.Query != nil {
+			found.keep(rank, row)
+			enough = len(found.claimants) > model.MostClaims
+		}
+		return !enough || b.index.Routing != nil || len(b.index.RootOrder) > 0, nil
 	})
 	if incomplete {
 		found.failure = errIncomplete
@@ -101,10 +123,8 @@ func (b *builder) fill(document *model.Document, h holders) error {
 			return err
 		}
 	}
-	if query := b.index.Query; query != nil {
-		document.Action = model.Query
-		document.Key, _ = query.Key.Text(h.chosen)
-		return usable(h.chosen.Get(query.Key.Num), "the key")
+	if b.index.Query != nil {
+		return b.claim(document, h)
 	}
 	if !h.entered {
 		b.enter(b.root, h.chosen)
@@ -114,4 +134,26 @@ func (b *builder) fill(document *model.Document, h holders) error {
 		b.body, document.Action, document.Body = body, model.Write, body
 	}
 	return err
+}
+
+// claim leaves it to the index's query which of the holders has the document.
+func (b *builder) claim(document *model.Document, h holders) error {
+	if h.claimants == nil {
+		h.claimants = []claimant{{row: h.chosen}}
+	}
+	claims := make([]model.Claim, len(h.claimants))
+	for i, c := range h.claimants {
+		if routing := b.index.Routing; routing != nil {
+			if err := usable(c.row.Get(routing.Num), "the routing"); err != nil {
+				return err
+			}
+			claims[i].Routing, _ = routing.Text(c.row)
+		}
+		if err := usable(c.row.Get(b.index.Query.Key.Num), "the key"); err != nil {
+			return err
+		}
+		claims[i].Key, _ = b.index.Query.Key.Text(c.row)
+	}
+	document.Action, document.Claims = model.Query, claims
+	return nil
 }

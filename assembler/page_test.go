@@ -63,6 +63,11 @@ func TestQueryIndex(t *testing.T) {
 	index.Query, index.Routing = &plan.Query{Key: plan.TextColumn{Num: 1}}, &plan.TextColumn{Num: 3}
 	rows.put(products, 7, `"a"`, `"x"`)
 	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 7), model.IDMark("a", "old")), `vacate "a"@old`, `query "a"@x 7`)
+
+	rows.put(products, 8, `"a"`, `"y"`)
+	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `vacate "a"@y`, `query "a"@x shared 7 8`)
+	index.RootOrder = []plan.SortKey{{Column: 1, Kind: model.NumberKey, Descending: true}}
+	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `vacate "a"@x`, `query "a"@y shared 8 7`)
 }
 
 func TestAbsentAndUnusable(t *testing.T) {

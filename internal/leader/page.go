@@ -24,15 +24,13 @@ type page struct {
 	batch  *sink.Batch
 	record *raftstate.Drained
 	// asked are documents that wait for their query.
-	asked []model.Document
+	asked     []model.Document
+	askedKeys int
 }
 
 func (p *page) add(doc model.Document) error {
 	if doc.Action == model.Query {
-		if p.asked = append(p.asked, doc); len(p.asked) < queryKeys {
-			return nil
-		}
-		return p.runQuery()
+		return p.ask(doc)
 	}
 	if doc.Action != model.Vacate {
 		p.record.Documents++

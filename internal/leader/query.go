@@ -1,22 +1,27 @@
 package leader
 
 import (
-	"bytes"
-	"encoding/json"
-	"strings"
-
 	"waldex/decoder"
 	"waldex/internal/model"
 )
 
-// queryKeys is how many documents one query is asked for.
+// queryKeys is how many keys one query is asked for.
 const queryKeys = 500
+
+// ask keeps a document for the next query, and runs the one that it would overfill.
+func (p *page) ask(doc model.Document) (err error) {
+	if p.askedKeys+len(doc.Asked()) > queryKeys {
+		err = p.runQuery()
+	}
+	p.asked, p.askedKeys = append(p.asked, doc), p.askedKeys+len(doc.Asked())
+	return err
+}
 
 // runQuery reads the documents that wait for their query, from a state at least
 // as new as the page's view.
 func (p *page) runQuery() error {
 	asked := p.asked
-	if p.asked = nil; asked == nil {
+	if p.asked, p.askedKeys = nil, 0; asked == nil {
 		return nil
 	}
 	name := p.index.Plan.Key.Table.Source
@@ -37,10 +42,13 @@ func (p *page) runQuery() error {
 	}
 
 	query := p.index.Plan.Query
-	keys, byKey := make([]string, len(asked)), make(map[string]*model.Document, len(asked))
 	kind := p.index.Plan.Key.Columns[0].Kind
-	for i := range asked {
-		keys[i], byKey[comparableKey(kind, asked[i].Key)], asked[i].Action = asked[i].Key, &asked[i], model.Remove
+	var keys []string
+	byKey := map[string]*model.Claim{}
+	for _, doc := range asked {
+		for i, claim := range doc.Asked() {
+			keys, byKey[kind.Comparable(claim.Key)] = append(keys, claim.Key), &doc.Claims[i]
+		}
 	}
 	keyAt := int(query.KeyColumn) - 1
 	keyColumn := query.Key
@@ -48,33 +56,24 @@ func (p *page) runQuery() error {
 	keyTuples, tuples := decoder.NewTuples(query.Columns[keyAt:keyAt+1]), decoder.NewTuples(query.Columns)
 	err := s.db.Query(p.ctx, query, keys, p.view.Sources[name].Commit.End, waiting, func(values [][]byte) error {
 		key, _ := keyColumn.Text(keyTuples.Row(values[keyAt : keyAt+1]))
-		doc := byKey[comparableKey(kind, key)]
-		if doc == nil {
-			return nil
-		}
-		body, unusable := tuples.Object(values)
-		if doc.Action != model.Remove {
-			unusable = "the query returns more than one row for this key"
-		}
-		if doc.Action, doc.Body, doc.Reject = model.Skip, nil, unusable; unusable == "" {
-			doc.Action, doc.Body = model.Write, bytes.Clone(body)
+		if claim := byKey[kind.Comparable(key)]; claim != nil {
+			claim.Answer(tuples.Object(values))
 		}
 		return nil
 	})
 	for i := 0; i < len(asked) && err == nil; i++ {
-		err = p.add(asked[i])
+		err = p.settle(asked[i])
 	}
 	return err
 }
 
-// comparableKey is the same for keys that Postgres holds equal. A query may take
-// its key from another table, which has foo for the citext Foo, or 1.00 for 1.0.
-func comparableKey(kind model.KeyKind, text string) string {
-	switch {
-	case kind == model.FoldedKey:
-		return strings.ToLower(text)
-	case kind == model.NumberKey && json.Valid([]byte(text)):
-		return string(model.Key(nil).Append(kind, model.Value(text)))
+func (p *page) settle(asked model.Document) error {
+	doc := asked.Settle()
+	// The assembler has vacated the routings of all rows but the first.
+	if doc.Routing != asked.Routing {
+		if err := p.add(model.Document{Action: model.Vacate, ID: doc.ID, Routing: asked.Routing}); err != nil {
+			return err
+		}
 	}
-	return text
+	return p.add(doc)
 }

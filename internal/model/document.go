@@ -25,8 +25,8 @@ const (
 	// Vacate removes a copy under an old routing at one below the version, since
 	// it may share a shard with the new copy.
 	Vacate
-	// Query asks for the body to be read from Postgres by Key, which turns the
-	// action into Write or Remove before it reaches the sink.
+	// Query asks for the body to be read from Postgres by Claims. Settle turns it
+	// into another action before it reaches the sink.
 	Query
 )
 
@@ -37,8 +37,9 @@ type Document struct {
 	Routing string
 	// Body is a JSON object without _waldex.
 	Body []byte
-	// Key is the Postgres text of the root row's primary key, for Query.
-	Key string
+	// Claims are, for Query, the root rows that hold the id, in primary key order. There is
+	// one more than MostClaims if there are too many.
+	Claims []Claim
 	// Reject is why the document could not be built. It goes with Skip, or with
 	// Remove when it is the filter that failed.
 	Reject string

@@ -63,7 +63,7 @@ func assemble(ctx context.Context, sources map[string]*replication.Source, def *
 
 	document, err := a.Document(rows, id)
 	if err == nil && document.Action == model.Query {
-		err = runQuery(ctx, sources[index.Key.Table.Source], index.Query, &document)
+		document, err = runQuery(ctx, sources[index.Key.Table.Source], index, document)
 	}
 	switch {
 	case errors.Is(err, assembler.ErrNoRow), errors.Is(err, assembler.ErrFiltered), errors.Is(err, errNotReturned):
@@ -77,22 +77,25 @@ func assemble(ctx context.Context, sources map[string]*replication.Source, def *
 
 var errNotReturned = errors.New("the query returns no row for it")
 
-func runQuery(ctx context.Context, source *replication.Source, query *plan.Query, document *model.Document) error {
-	tuples, key, found := decoder.NewTuples(query.Columns, query.KeyColumn), query.Key, 0
+func runQuery(ctx context.Context, source *replication.Source, index *plan.Index, asked model.Document) (model.Document, error) {
+	query, kind := index.Query, index.Key.Columns[0].Kind
+	var keys []string
+	byKey := map[string]*model.Claim{}
+	for i, claim := range asked.Asked() {
+		keys, byKey[kind.Comparable(claim.Key)] = append(keys, claim.Key), &asked.Claims[i]
+	}
+	tuples, key := decoder.NewTuples(query.Columns, query.KeyColumn), query.Key
 	key.Num = query.KeyColumn
-	err := source.Query(ctx, query, []string{document.Key}, 0, nil, func(values [][]byte) error {
-		if text, _ := key.Text(tuples.Row(values)); text == document.Key {
-			body, unusable := tuples.Object(values)
-			document.Action, document.Body, document.Reject = model.Write, slices.Clone(body), unusable
-			found++
+	err := source.Query(ctx, query, keys, 0, nil, func(values [][]byte) error {
+		text, _ := key.Text(tuples.Row(values))
+		if claim := byKey[kind.Comparable(text)]; claim != nil {
+			claim.Answer(tuples.Object(values))
 		}
 		return nil
 	})
-	switch {
-	case err == nil && found == 0:
-		return errNotReturned
-	case found > 1:
-		document.Reject = fmt.Sprintf("the query returns %d rows for its key; make it return one", found)
+	document := asked.Settle()
+	if err == nil && document.Action == model.Remove && document.Reject == "" {
+		err = errNotReturned
 	}
-	return err
+	return document, err
 }

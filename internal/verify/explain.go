@@ -102,10 +102,10 @@ func (r *run) describe(ctx context.Context, e *Explanation) ([]*suspect, *expect
 		e.Absence = fmt.Sprintf("no row of %s has this id", r.join.byKey.table())
 	case want.flaw != nil:
 		e.Absence = "it cannot be built: " + want.flaw.Error()
+	case !want.passes && r.join.index.Query != nil:
+		e.Absence = "the query returns no row for it"
 	case !want.passes:
 		e.Absence, e.Filter = "the index's where leaves it out", &Filter{Where: r.join.root.Where, Values: want.inputs}
-	case want.body == nil:
-		e.Absence = "the query returns no row for it"
 	}
 
 	addresses := []sink.Address{{ID: e.ID, Routing: want.Routing}}

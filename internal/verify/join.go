@@ -63,7 +63,7 @@ type document struct {
 	root
 	body []byte
 	flaw error
-	// passes is set if the filter lets it through.
+	// passes is set if the filter lets it through, or the query returns it.
 	passes bool
 	// inputs are the values that the filter left it out for.
 	inputs map[string]json.RawMessage
@@ -211,10 +211,10 @@ func (j *join) document(r *row) document {
 // query fills in the documents of an index that SQL defines.
 func (j *join) query(ctx context.Context, documents []document, keys []string, at Positions) error {
 	query, source := j.index.Query, j.index.Key.Table.Source
-	byKey := make(map[string]*document, len(keys))
+	kind, byKey := j.index.Key.Columns[0].Kind, make(map[string]*document, len(keys))
 	for i, key := range keys {
 		if documents[i].body = nil; !errors.Is(documents[i].flaw, errNoID) {
-			byKey[key], documents[i].flaw = &documents[i], nil
+			byKey[kind.Comparable(key)], documents[i].flaw, documents[i].passes = &documents[i], nil, false
 		}
 	}
 	keyColumn, room := query.Key, batchRoom
@@ -222,15 +222,15 @@ func (j *join) query(ctx context.Context, documents []document, keys []string, a
 	tuples := decoder.NewTuples(query.Columns, query.KeyColumn)
 	return j.sources[source].Query(ctx, query, keys, at[source], j.waiting, func(values [][]byte) error {
 		key, _ := keyColumn.Text(tuples.Row(values))
-		doc := byKey[key]
+		doc := byKey[kind.Comparable(key)]
 		if doc == nil {
 			return nil
 		}
 		body, unusable := tuples.Object(values)
-		if doc.body != nil || doc.flaw != nil {
+		if doc.passes {
 			unusable = "the query returns more than one row for its key"
 		}
-		if doc.body = bytes.Clone(body); unusable != "" {
+		if doc.passes, doc.body = true, bytes.Clone(body); unusable != "" {
 			doc.body, doc.flaw = nil, errors.New(unusable)
 		}
 		if room -= len(body); room < 0 && len(keys) > 1 {

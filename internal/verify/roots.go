@@ -14,7 +14,7 @@ import (
 )
 
 // mostHolders is how many of the rows that share an id are looked at.
-const mostHolders = 100
+const mostHolders = model.MostClaims
 
 // roots is a statement that finds root rows, in the order in which they claim an id.
 type roots struct {

@@ -206,3 +206,47 @@ indexes:
 	})
 	s.start(t)
 }
+
+// A slug is taken again once its page is retired, and the query leaves retired pages out.
+func TestQueryChoosesAmongRowsWithOneID(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, `CREATE TABLE pages (id int PRIMARY KEY, slug text, tenant text, live bool);
+		INSERT INTO pages VALUES (1, 'faq', 'a', false), (2, 'faq', 'b', true), (3, 'faq', 'c', false)`)
+	s := newSite(t, db, connections+`
+indexes:
+  ~pages:
+    table: pages
+    id: slug
+    routing: tenant
+    settings: {number_of_shards: 3, number_of_replicas: 0}
+    query: SELECT id, tenant FROM pages WHERE id = ANY($1) AND live
+`, map[string]string{
+		"pages": "SELECT DISTINCT ON (slug) slug, jsonb_build_object('id', id, 'tenant', tenant) FROM pages WHERE live ORDER BY slug, id",
+	})
+	s.start(t)
+	agreeOn := func(tenant string) {
+		t.Helper()
+		s.requireEqual(t)
+		expect(t, s.CLI("verify"), 0)
+		expect(t, s.CLI("explain", s.prefix+"pages", "faq"), 0, `"`+tenant+`"`)
+		expect(t, s.CLI("preview", s.prefix+"pages", "faq"), 0, `"`+tenant+`"`)
+	}
+	agreeOn("b")
+	s.awaitHealthy(t)
+
+	db.Exec(t, "UPDATE pages SET live = true")
+	agreeOn("a")
+	s.awaitProblem(t, "id_shared")
+
+	db.Exec(t, "UPDATE pages SET live = id = 3")
+	agreeOn("c")
+	s.awaitHealthy(t)
+
+	db.Exec(t, "UPDATE pages SET live = false; INSERT INTO pages SELECT n, 'faq', 'd', n = 101 FROM generate_series(4, 101) n")
+	s.Wait(t)
+	expect(t, s.CLI("rejects", "list"), 0, "more than 100 rows hold its id")
+	db.Exec(t, "DELETE FROM pages WHERE id = 3")
+	agreeOn("d")
+	s.awaitHealthy(t)
+}
