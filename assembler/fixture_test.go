@@ -138,6 +138,9 @@ func describe(d model.Document) string {
 	for _, claim := range d.Claims {
 		text += " " + claim.Key
 	}
+	if d.Routings != nil {
+		text += " among " + strings.Join(d.Routings, ",")
+	}
 	return strings.TrimSpace(text + " " + string(d.Body))
 }
 

@@ -141,19 +141,31 @@ func (b *builder) claim(document *model.Document, h holders) error {
 	if h.claimants == nil {
 		h.claimants = []claimant{{row: h.chosen}}
 	}
-	claims := make([]model.Claim, len(h.claimants))
 	for i, c := range h.claimants {
-		if routing := b.index.Routing; routing != nil {
-			if err := usable(c.row.Get(routing.Num), "the routing"); err != nil {
-				return err
-			}
-			claims[i].Routing, _ = routing.Text(c.row)
+		claim, err := b.claimOf(c.row)
+		if i == model.MostClaims {
+			err = reject("more than %d rows hold its id, and the query returns none of the first; make the id unique", i)
 		}
-		if err := usable(c.row.Get(b.index.Query.Key.Num), "the key"); err != nil {
+		if flaw, is := errors.AsType[*rejection](err); is && i > 0 {
+			document.Reject = flaw.reason
+			break
+		} else if err != nil {
+			document.Claims = nil
 			return err
 		}
-		claims[i].Key, _ = b.index.Query.Key.Text(c.row)
+		document.Claims = append(document.Claims, claim)
 	}
-	document.Action, document.Claims = model.Query, claims
+	document.Action = model.Query
 	return nil
+}
+
+func (b *builder) claimOf(row model.Row) (claim model.Claim, err error) {
+	if routing := b.index.Routing; routing != nil {
+		if err := usable(row.Get(routing.Num), "the routing"); err != nil {
+			return claim, err
+		}
+		claim.Routing, _ = routing.Text(row)
+	}
+	claim.Key, _ = b.index.Query.Key.Text(row)
+	return claim, usable(row.Get(b.index.Query.Key.Num), "the key")
 }

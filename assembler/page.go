@@ -75,8 +75,8 @@ func (p *Page) TryAdd(mark model.Mark, limit int) (fits bool, err error) {
 }
 
 // Documents visits what is to be done for each id, in the order of the root rows'
-// keys. An id gives any number of Vacate, and then its own outcome: a Write, a
-// Query, a Skip, or a Remove for each routing that it may have, the one with a
+// keys. An id gives a Query, or any number of Vacate and then its own outcome: a
+// Write, a Skip, or a Remove for each routing that it may have, the one with a
 // Reject last. It has no outcome while a column that it needs is absent. Body is
 // valid only during visit.
 //
@@ -140,11 +140,17 @@ func (b *builder) emit(e *entry, visit func(model.Document) error) error {
 	}
 
 	others := slices.Clone(e.formerRoutings)
-	if !incomplete {
+	// A reject leaves the last good copy, which may be on the shard of any holder.
+	if !incomplete && document.Action != model.Skip {
 		others = append(others, holders.routings...)
 	}
 	slices.Sort(others)
 	others = slices.Compact(others)
+	if document.Action == model.Query {
+		// Which of them keeps the document is for the query to say.
+		document.Routings = others
+		return visit(document)
+	}
 	// A Remove at the version could refuse a Write to the same shard at that version.
 	action := model.Vacate
 	if !holders.passes && !incomplete {

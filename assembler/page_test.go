@@ -62,12 +62,15 @@ func TestQueryIndex(t *testing.T) {
 	index, rows := newIndex(2, nil, joined(0, by(products, 1), by(prices, 2))), newMemory()
 	index.Query, index.Routing = &plan.Query{Key: plan.TextColumn{Num: 1}}, &plan.TextColumn{Num: 3}
 	rows.put(products, 7, `"a"`, `"x"`)
-	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 7), model.IDMark("a", "old")), `vacate "a"@old`, `query "a"@x 7`)
+	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 7), model.IDMark("a", "old")), `query "a"@x 7 among old,x`)
 
 	rows.put(products, 8, `"a"`, `"y"`)
-	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `vacate "a"@y`, `query "a"@x shared 7 8`)
+	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `query "a"@x shared 7 8 among x,y`)
 	index.RootOrder = []plan.SortKey{{Column: 1, Kind: model.NumberKey, Descending: true}}
-	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `vacate "a"@x`, `query "a"@y shared 8 7`)
+	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `query "a"@y shared 8 7 among x,y`)
+
+	rows.put(products, 7, `"a"`, string(model.Unusable("too long")))
+	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 8)), `query "a"@y shared reject: the routing: too long 8 among ,y`)
 }
 
 func TestAbsentAndUnusable(t *testing.T) {

@@ -3,17 +3,15 @@ package leader
 import (
 	"waldex/decoder"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
-
-// queryKeys is how many keys one query is asked for.
-const queryKeys = 500
 
 // ask keeps a document for the next query, and runs the one that it would overfill.
 func (p *page) ask(doc model.Document) (err error) {
-	if p.askedKeys+len(doc.Asked()) > queryKeys {
+	if p.askedKeys+len(doc.Claims) > plan.QueryKeys {
 		err = p.runQuery()
 	}
-	p.asked, p.askedKeys = append(p.asked, doc), p.askedKeys+len(doc.Asked())
+	p.asked, p.askedKeys = append(p.asked, doc), p.askedKeys+len(doc.Claims)
 	return err
 }
 
@@ -41,26 +39,19 @@ func (p *page) runQuery() error {
 		return err
 	}
 
-	query := p.index.Plan.Query
-	kind := p.index.Plan.Key.Columns[0].Kind
 	var keys []string
-	byKey := map[string]*model.Claim{}
+	var claims []*model.Claim
 	for _, doc := range asked {
-		for i, claim := range doc.Asked() {
-			keys, byKey[kind.Comparable(claim.Key)] = append(keys, claim.Key), &doc.Claims[i]
+		for i, claim := range doc.Claims {
+			keys, claims = append(keys, claim.Key), append(claims, &doc.Claims[i])
 		}
 	}
-	keyAt := int(query.KeyColumn) - 1
-	keyColumn := query.Key
-	keyColumn.Num = query.KeyColumn
-	keyTuples, tuples := decoder.NewTuples(query.Columns[keyAt:keyAt+1]), decoder.NewTuples(query.Columns)
-	err := s.db.Query(p.ctx, query, keys, p.view.Sources[name].Commit.End, waiting, func(values [][]byte) error {
-		key, _ := keyColumn.Text(keyTuples.Row(values[keyAt : keyAt+1]))
-		if claim := byKey[kind.Comparable(key)]; claim != nil {
-			claim.Answer(tuples.Object(values))
-		}
+	query := p.index.Plan.Query
+	answers := decoder.Answers(query, keys, func(place int, object []byte, unusable string) error {
+		claims[place].Answer(object, unusable)
 		return nil
 	})
+	err := s.db.Query(p.ctx, query, keys, p.view.Sources[name].Commit.End, waiting, answers)
 	for i := 0; i < len(asked) && err == nil; i++ {
 		err = p.settle(asked[i])
 	}
@@ -68,10 +59,9 @@ func (p *page) runQuery() error {
 }
 
 func (p *page) settle(asked model.Document) error {
-	doc := asked.Settle()
-	// The assembler has vacated the routings of all rows but the first.
-	if doc.Routing != asked.Routing {
-		if err := p.add(model.Document{Action: model.Vacate, ID: doc.ID, Routing: asked.Routing}); err != nil {
+	doc, vacated := asked.Settle()
+	for _, routing := range vacated {
+		if err := p.add(model.Document{Action: model.Vacate, ID: doc.ID, Routing: routing}); err != nil {
 			return err
 		}
 	}

@@ -2,10 +2,7 @@ package model
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 )
 
 // MostClaims is for how many of the rows that share an id an index's query is asked.
@@ -33,36 +30,21 @@ func (c *Claim) Answer(body []byte, unusable string) {
 	}
 }
 
-// Asked are the claims that a Query needs answers for.
-func (d Document) Asked() []Claim { return d.Claims[:min(len(d.Claims), MostClaims)] }
-
 // Settle gives the outcome of a Query: that of the first claim that was answered, under its routing.
-func (d Document) Settle() Document {
-	settled := Document{Action: Remove, ID: d.ID, Routing: d.Routing}
+// The other routings that the id may have are to be vacated before it.
+func (d Document) Settle() (settled Document, vacated []string) {
+	settled = Document{Action: Remove, ID: d.ID, Routing: d.Routing, Reject: d.Reject}
 	answered := func(c Claim) bool { return c.answered }
-	first := slices.IndexFunc(d.Claims, answered)
-	if first < 0 {
-		if len(d.Claims) > MostClaims {
-			settled.Reject = fmt.Sprintf("more than %d rows hold its id, and the query returns none of the first; make the id unique", MostClaims)
+	if first := slices.IndexFunc(d.Claims, answered); first >= 0 {
+		winner := d.Claims[first]
+		settled.Action, settled.Routing, settled.Body, settled.Reject = Write, winner.Routing, winner.body, winner.reject
+		if settled.Shared = slices.ContainsFunc(d.Claims[first+1:], answered); winner.reject != "" {
+			settled.Action = Skip
 		}
-		return settled
 	}
-	winner := d.Claims[first]
-	settled.Action, settled.Routing, settled.Body, settled.Reject = Write, winner.Routing, winner.body, winner.reject
-	if settled.Shared = slices.ContainsFunc(d.Claims[first+1:], answered); winner.reject != "" {
-		settled.Action = Skip
-	}
-	return settled
-}
-
-// Comparable is the same for the texts of keys that Postgres holds equal. A query may
-// take its key from another table, which has foo for the citext Foo, or 1.00 for 1.0.
-func (kind KeyKind) Comparable(text string) string {
-	switch {
-	case kind == FoldedKey:
-		return strings.ToLower(text)
-	case kind == NumberKey && json.Valid([]byte(text)):
-		return string(Key(nil).Append(kind, Value(text)))
-	}
-	return text
+	return settled, slices.DeleteFunc(slices.Clone(d.Routings), func(routing string) bool {
+		// A reject leaves the last good copy, which may be on the shard of any claim.
+		return routing == settled.Routing ||
+			settled.Action == Skip && slices.ContainsFunc(d.Claims, func(c Claim) bool { return c.Routing == routing })
+	})
 }

@@ -37,11 +37,13 @@ type Document struct {
 	Routing string
 	// Body is a JSON object without _waldex.
 	Body []byte
-	// Claims are, for Query, the root rows that hold the id, in primary key order. There is
-	// one more than MostClaims if there are too many.
+	// Claims are, for Query, the root rows that hold the id, in primary key order.
 	Claims []Claim
+	// Routings are, for Query, those under which the index may have the id.
+	Routings []string
 	// Reject is why the document could not be built. It goes with Skip, or with
-	// Remove when it is the filter that failed.
+	// Remove when it is the filter that failed. With Query it says why Claims
+	// lacks some rows, and holds only if no claim is answered.
 	Reject string
 	// Shared is set when more than one row holds the id.
 	Shared bool

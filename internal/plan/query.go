@@ -1,5 +1,8 @@
 package plan
 
+// QueryKeys is the most keys that an index's query is asked for at once.
+const QueryKeys = 500
+
 // query plans a root whose documents come from SQL, and gives their fields.
 func (s *site) query() ([]member, error) {
 	sql, primaryKey := s.def.Query, s.table.primaryKey()
@@ -18,7 +21,7 @@ func (s *site) query() ([]member, error) {
 		return nil, s.errorf(sql.At, "query: %s", result.Error)
 	case returned == nil:
 		return nil, s.errorf(sql.At, "query must return the primary key under its own name; add a column named %s", Show(key.Name))
-	case returned.Type.Class != key.Type.Class:
+	case returned.Type.Class != key.Type.Class || returned.Type.KeyKind() != key.Type.KeyKind():
 		return nil, s.errorf(sql.At, "query returns %s, but the primary key is %s; return it without a cast", returned.described(), key.described())
 	}
 	var members []member

@@ -63,7 +63,7 @@ func assemble(ctx context.Context, sources map[string]*replication.Source, def *
 
 	document, err := a.Document(rows, id)
 	if err == nil && document.Action == model.Query {
-		document, err = runQuery(ctx, sources[index.Key.Table.Source], index, document)
+		document, err = runQuery(ctx, sources[index.Key.Table.Source], index.Query, document)
 	}
 	switch {
 	case errors.Is(err, assembler.ErrNoRow), errors.Is(err, assembler.ErrFiltered), errors.Is(err, errNotReturned):
@@ -77,23 +77,16 @@ func assemble(ctx context.Context, sources map[string]*replication.Source, def *
 
 var errNotReturned = errors.New("the query returns no row for it")
 
-func runQuery(ctx context.Context, source *replication.Source, index *plan.Index, asked model.Document) (model.Document, error) {
-	query, kind := index.Query, index.Key.Columns[0].Kind
+func runQuery(ctx context.Context, source *replication.Source, query *plan.Query, asked model.Document) (model.Document, error) {
 	var keys []string
-	byKey := map[string]*model.Claim{}
-	for i, claim := range asked.Asked() {
-		keys, byKey[kind.Comparable(claim.Key)] = append(keys, claim.Key), &asked.Claims[i]
+	for _, claim := range asked.Claims {
+		keys = append(keys, claim.Key)
 	}
-	tuples, key := decoder.NewTuples(query.Columns, query.KeyColumn), query.Key
-	key.Num = query.KeyColumn
-	err := source.Query(ctx, query, keys, 0, nil, func(values [][]byte) error {
-		text, _ := key.Text(tuples.Row(values))
-		if claim := byKey[kind.Comparable(text)]; claim != nil {
-			claim.Answer(tuples.Object(values))
-		}
+	err := source.Query(ctx, query, keys, 0, nil, decoder.Answers(query, keys, func(place int, object []byte, unusable string) error {
+		asked.Claims[place].Answer(object, unusable)
 		return nil
-	})
-	document := asked.Settle()
+	}))
+	document, _ := asked.Settle()
 	if err == nil && document.Action == model.Remove && document.Reject == "" {
 		err = errNotReturned
 	}

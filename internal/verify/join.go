@@ -85,7 +85,7 @@ func newJoin(s Subject) (j *join, err error) {
 	}
 	j.whole, j.byKey, j.byID = j.newRoots(table.Identity), j.newRoots(table.Identity), j.newRoots(idColumns)
 	if !j.index.UniqueID {
-		j.byID.limit = mostHolders
+		j.byID.limit = mostHolders + 1
 	}
 	node := j.index.Root
 	if node == nil {
@@ -185,8 +185,13 @@ func (j *join) build(ctx context.Context, keys []rowKey, at Positions) (document
 			return err
 		})
 	})
-	if err == nil && queryKeys != nil {
-		err = patiently(ctx, func() error { return j.query(ctx, documents, queryKeys, at) })
+	for from := 0; from < len(queryKeys) && err == nil; from += plan.QueryKeys {
+		to := min(from+plan.QueryKeys, len(queryKeys))
+		room := batchRoom * (to - from) / len(queryKeys)
+		if len(keys) == 1 {
+			room = math.MaxInt
+		}
+		err = patiently(ctx, func() error { return j.query(ctx, documents[from:to], queryKeys[from:to], room, at) })
 	}
 	return documents, err
 }
@@ -208,34 +213,29 @@ func (j *join) document(r *row) document {
 	return doc
 }
 
-// query fills in the documents of an index that SQL defines.
-func (j *join) query(ctx context.Context, documents []document, keys []string, at Positions) error {
-	query, source := j.index.Query, j.index.Key.Table.Source
-	kind, byKey := j.index.Key.Columns[0].Kind, make(map[string]*document, len(keys))
-	for i, key := range keys {
+// query fills in the documents of an index that SQL defines, if they fit in room bytes.
+func (j *join) query(ctx context.Context, documents []document, keys []string, room int, at Positions) error {
+	for i := range documents {
 		if documents[i].body = nil; !errors.Is(documents[i].flaw, errNoID) {
-			byKey[kind.Comparable(key)], documents[i].flaw, documents[i].passes = &documents[i], nil, false
+			documents[i].flaw, documents[i].passes = nil, false
 		}
 	}
-	keyColumn, room := query.Key, batchRoom
-	keyColumn.Num = query.KeyColumn
-	tuples := decoder.NewTuples(query.Columns, query.KeyColumn)
-	return j.sources[source].Query(ctx, query, keys, at[source], j.waiting, func(values [][]byte) error {
-		key, _ := keyColumn.Text(tuples.Row(values))
-		doc := byKey[kind.Comparable(key)]
-		if doc == nil {
+	answers := decoder.Answers(j.index.Query, keys, func(place int, body []byte, unusable string) error {
+		doc := &documents[place]
+		if errors.Is(doc.flaw, errNoID) {
 			return nil
 		}
-		body, unusable := tuples.Object(values)
 		if doc.passes {
 			unusable = "the query returns more than one row for its key"
 		}
 		if doc.passes, doc.body = true, bytes.Clone(body); unusable != "" {
 			doc.body, doc.flaw = nil, errors.New(unusable)
 		}
-		if room -= len(body); room < 0 && len(keys) > 1 {
+		if room -= len(body); room < 0 {
 			return errNoRoom
 		}
 		return nil
 	})
+	source := j.index.Key.Table.Source
+	return j.sources[source].Query(ctx, j.index.Query, keys, at[source], j.waiting, answers)
 }

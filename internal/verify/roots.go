@@ -209,10 +209,14 @@ func (j *join) expect(ctx context.Context, ids []model.DocumentID, at Positions)
 var errCrowded = fmt.Errorf("%w: more than %d rows hold its id", errUnknowable, mostHolders)
 
 func (e *expectation) offer(doc document) {
+	if len(e.holders) == mostHolders {
+		if !e.passes {
+			e.flaw = errCrowded
+		}
+		return
+	}
 	if e.holders == nil || !e.passes && (doc.passes || doc.flaw != nil && e.flaw == nil) {
 		e.document = doc
 	}
-	if e.holders = append(e.holders, doc.root); len(e.holders) == mostHolders && !e.passes {
-		e.flaw = errCrowded
-	}
+	e.holders = append(e.holders, doc.root)
 }

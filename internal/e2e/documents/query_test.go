@@ -212,6 +212,7 @@ func TestQueryChoosesAmongRowsWithOneID(t *testing.T) {
 	t.Parallel()
 	db := testenv.Database(t)
 	db.Exec(t, `CREATE TABLE pages (id int PRIMARY KEY, slug text, tenant text, live bool);
+		CREATE TABLE copies (page int REFERENCES pages, id serial PRIMARY KEY);
 		INSERT INTO pages VALUES (1, 'faq', 'a', false), (2, 'faq', 'b', true), (3, 'faq', 'c', false)`)
 	s := newSite(t, db, connections+`
 indexes:
@@ -220,7 +221,8 @@ indexes:
     id: slug
     routing: tenant
     settings: {number_of_shards: 3, number_of_replicas: 0}
-    query: SELECT id, tenant FROM pages WHERE id = ANY($1) AND live
+    query: SELECT p.id, tenant FROM pages p LEFT JOIN copies ON page = p.id WHERE p.id = ANY($1) AND live
+    watch: {copies: {}}
 `, map[string]string{
 		"pages": "SELECT DISTINCT ON (slug) slug, jsonb_build_object('id', id, 'tenant', tenant) FROM pages WHERE live ORDER BY slug, id",
 	})
@@ -243,10 +245,39 @@ indexes:
 	agreeOn("c")
 	s.awaitHealthy(t)
 
+	// A reject keeps the last good document, under the routing of the row that wins.
+	db.Exec(t, "INSERT INTO copies VALUES (3), (3)")
+	s.Wait(t)
+	expect(t, s.CLI("rejects", "list"), 0, "more than one row")
+	s.requireEqual(t)
+	db.Exec(t, "DELETE FROM copies")
+
 	db.Exec(t, "UPDATE pages SET live = false; INSERT INTO pages SELECT n, 'faq', 'd', n = 101 FROM generate_series(4, 101) n")
 	s.Wait(t)
 	expect(t, s.CLI("rejects", "list"), 0, "more than 100 rows hold its id")
 	db.Exec(t, "DELETE FROM pages WHERE id = 3")
 	agreeOn("d")
 	s.awaitHealthy(t)
+
+	db.Exec(t, "UPDATE pages SET live = false")
+	s.requireEqual(t)
+	expect(t, s.CLI("explain", s.prefix+"pages", "faq"), 0, "the query returns no row")
+}
+
+// 1.1 and 1.10 are one number and two texts, and it is the type of the primary key that counts.
+func TestQueryKeysAreThoseOfThePrimaryKey(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, `CREATE TABLE releases (version text PRIMARY KEY, serial int NOT NULL UNIQUE);
+		ALTER TABLE releases REPLICA IDENTITY USING INDEX releases_serial_key;
+		INSERT INTO releases SELECT '1.' || n, n FROM generate_series(1, 3000) n`)
+	s := newSite(t, db, connections+`
+indexes:
+  ~releases:
+    table: releases
+    query: SELECT version, serial FROM releases WHERE version = ANY($1) AND cardinality($1) <= 500
+`, map[string]string{"releases": "SELECT version, to_jsonb(releases) FROM releases"})
+	s.start(t)
+	s.requireEqual(t)
+	expect(t, s.CLI("verify"), 0)
 }

@@ -1,0 +1,43 @@
+package decoder
+
+import (
+	"encoding/json"
+	"strings"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+)
+
+// Answers gives a reader of the rows that an index's query returns for keys. It passes each on with
+// the place of its key, as a JSON object or the reason why it is unusable. The object is valid only during answer.
+func Answers(query *plan.Query, keys []string, answer func(place int, object []byte, unusable string) error) func(values [][]byte) error {
+	at := int(query.KeyColumn) - 1
+	kind, keyColumn := query.Columns[at].Type.KeyKind(), query.Key
+	keyColumn.Num = query.KeyColumn
+	places := make(map[string]int, len(keys))
+	for place, key := range keys {
+		places[comparableKey(kind, key)] = place
+	}
+	keyTuples, tuples := NewTuples(query.Columns[at:at+1]), NewTuples(query.Columns)
+	return func(values [][]byte) error {
+		key, _ := keyColumn.Text(keyTuples.Row(values[at : at+1]))
+		place, asked := places[comparableKey(kind, key)]
+		if !asked {
+			return nil
+		}
+		object, unusable := tuples.Object(values)
+		return answer(place, object, unusable)
+	}
+}
+
+// comparableKey is the same for keys that Postgres holds equal. A query may take
+// its key from another table, which has foo for the citext Foo, or 1.00 for 1.0.
+func comparableKey(kind model.KeyKind, text string) string {
+	switch {
+	case kind == model.FoldedKey:
+		return strings.ToLower(text)
+	case kind == model.NumberKey && json.Valid([]byte(text)):
+		return string(model.Key(nil).Append(kind, model.Value(text)))
+	}
+	return text
+}
