@@ -79,7 +79,13 @@ func (s *OpenSearch) Do(t T, method, path string, body any) map[string]any {
 func (s *OpenSearch) IndexName(t T, prefix string) string {
 	name := UniqueName(prefix)
 	t.Cleanup(func() {
-		err := s.Call(http.MethodDelete, url.PathEscape(name)+"*?expand_wildcards=all", nil, nil)
+		all := url.PathEscape(name) + "*?expand_wildcards=all"
+		err := s.Call(http.MethodDelete, all, nil, nil)
+		if err != nil && strings.Contains(err.Error(), "index_not_found_exception") {
+			// The node was killed while it deleted a retired generation. OpenSearch had
+			// matched that one too, and then deleted none.
+			err = s.Call(http.MethodDelete, all, nil, nil)
+		}
 		if err != nil && !errors.Is(err, syscall.ECONNREFUSED) { // a test may leave its own server stopped
 			t.Errorf("delete the test's indexes: %v", err)
 		}
