@@ -119,7 +119,8 @@ func (d Database) vet(enclosing plan.TableName, embed *Embed) {
 		return
 	}
 	if err := d.refusal(Index{Name: "index", Object: Object{Table: enclosing, Embeds: []*Embed{embed}}}); err != nil {
-		embed.Off = "Left out: " + withoutPlace(err).Error()
+		// A comment is wrapped anew, so the line break before a problem's fix would be lost.
+		embed.Off = "Left out: " + strings.Replace(withoutPlace(err).Error(), "\n", ";", 1)
 	}
 }
 
