@@ -37,9 +37,10 @@ type Batch struct {
 	lane    model.Lane
 	version model.Version
 
-	// filling is the request that Add appends to, until it has fullAt bytes.
+	// filling is the request that Add appends to, until it has fullAt bytes or mostItems.
 	filling   *request
 	fullAt    int
+	mostItems int
 	indexedAt []byte
 	sending   sync.WaitGroup
 
@@ -56,7 +57,17 @@ func (c *Cluster) NewBatch(ctx context.Context, gen Generation, lane model.Lane,
 
 func newBatch(ctx context.Context, by courier, f *flow, gen Generation, lane model.Lane, version model.Version) *Batch {
 	ctx, stop := context.WithCancel(ctx)
-	return &Batch{ctx: ctx, stop: stop, courier: by, gen: gen, flow: f, lane: lane, version: version}
+	return &Batch{ctx: ctx, stop: stop, courier: by, gen: gen, flow: f, lane: lane, version: version, mostItems: maxItems}
+}
+
+// Expect says about how many documents will be added, so that they can be spread
+// over several requests. A shard works through one request on one thread, and a
+// lane that sent no more than one at a time could not outrun that thread.
+func (b *Batch) Expect(documents int) {
+	requests := min(max(documents/leastSpread, 1), usualSlots)
+	if requests > 1 {
+		b.mostItems = min((documents+requests-1)/requests, maxItems)
+	}
 }
 
 // Add takes a copy of a document. A full request is sent in the background, and
@@ -87,7 +98,7 @@ func (b *Batch) Add(doc model.Document) error {
 		members = bytes.TrimSpace(body[1 : len(body)-1])
 	}
 	b.encode(doc, members)
-	if len(b.filling.body) >= b.fullAt || len(b.filling.items) >= maxItems {
+	if len(b.filling.body) >= b.fullAt || len(b.filling.items) >= b.mostItems {
 		return b.dispatch()
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -242,4 +243,24 @@ func TestPurge(t *testing.T) {
 		}
 	}
 	f.want("revived=2")
+}
+
+func TestABatchIsSpreadOnceItIsLargeEnough(t *testing.T) {
+	f := newIndex(t)
+	for _, c := range []struct{ documents, requests int }{{2*leastSpread - 1, 1}, {2 * leastSpread, 2}, {10*leastSpread + 1, usualSlots}} {
+		var requests atomic.Int64
+		version := model.Version(c.documents)
+		batch := f.cluster.NewBatch(t.Context(), f.gen, model.Live, version)
+		batch.Observe = func(attempt Attempt) {
+			if !attempt.Failed {
+				requests.Add(1)
+			}
+		}
+		batch.Expect(c.documents)
+		_, err := flush(batch, padded(c.documents, 10, version))
+		testenv.Must(t, err)
+		if f.wantPadded(c.documents, version); requests.Load() != int64(c.requests) {
+			t.Errorf("%d documents took %d requests, want %d", c.documents, requests.Load(), c.requests)
+		}
+	}
 }

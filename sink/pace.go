@@ -13,6 +13,8 @@ const (
 	minSlots, usualSlots, maxSlots = 1, 3, 12
 	// maxItems bounds a request of very small documents, and so its reply.
 	maxItems = 5000
+	// leastSpread is the fewest documents that are worth a request, and its fsyncs, of their own.
+	leastSpread = 50
 
 	// Between these, enough is in flight to keep the cluster busy, and so little
 	// that a live request spends no long time in the cluster's own queue.

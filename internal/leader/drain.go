@@ -241,6 +241,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	p.batch.Observe = d.meters.Request
 	documents := d.assembler.NewPage(view)
 	if err = d.collect(view, documents, p.record, size); err == nil {
+		p.batch.Expect(documents.Len())
 		err = d.spareCores.assemble(view, documents, p.add)
 	}
 	if err == nil {
