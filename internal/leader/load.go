@@ -125,7 +125,7 @@ func (l *loader) settle(ctx context.Context) (model.LSN, error) {
 	return l.pass(ctx)
 }
 
-// read reads the next chunk while the one before enters the log.
+// read reads and fences the next chunk while the one before enters the log.
 func (l *loader) read(ctx context.Context, moved func()) error {
 	replayed, err := l.settle(ctx)
 	if err != nil {
@@ -146,7 +146,10 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		}
 		rows := l.newRows(l.progress.Began, true)
 		chunk, err := l.db.ReadChunk(ctx, request, rows.add)
-		l.troubles.clear(l.held)
+		var fence model.LSN
+		if l.troubles.clear(l.held); err == nil {
+			fence, err = l.pass(ctx)
+		}
 		if err != nil {
 			<-l.chunks
 			return errors.Join(entering.Wait(), err)
@@ -158,15 +161,15 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		entering.Go(func() error {
 			defer func() { <-l.chunks }()
 			moved()
-			return l.enter(ctx, rows.entries)
+			return l.enter(ctx, rows.entries, fence)
 		})
 	}
 	return entering.Wait()
 }
 
-// enter proposes what was read, once the stream has every commit that the read saw.
-func (l *loader) enter(ctx context.Context, entries []*raftstate.Chunk) error {
-	fence, err := l.pass(ctx)
+// enter proposes what was read. The stream must have passed a fence from after
+// the read, and so have every commit that the read saw.
+func (l *loader) enter(ctx context.Context, entries []*raftstate.Chunk, fence model.LSN) (err error) {
 	for i := 0; i < len(entries) && err == nil; i++ {
 		entries[i].Fence = fence
 		if err = ctx.Err(); err == nil {
@@ -197,8 +200,12 @@ func (l *loader) sweep(ctx context.Context) error {
 		if err == nil {
 			err = l.db.ReadKeys(ctx, l.table.Schema, l.table.Columns, some, replayed, l.troubles.waiting(l.held), rows.add)
 		}
+		var fence model.LSN
 		if err == nil {
-			err = l.enter(ctx, rows.entries)
+			fence, err = l.pass(ctx)
+		}
+		if err == nil {
+			err = l.enter(ctx, rows.entries, fence)
 		}
 	}
 	return err

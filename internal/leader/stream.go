@@ -30,8 +30,9 @@ const (
 	// advanceEvery limits the entries that only move the slot on.
 	advanceEvery = time.Second
 	// entriesPerSecond limits those that are not full, since each costs every member an
-	// fsync. Only a steady flow waits for that: burstAllowance at a time go at once.
-	entriesPerSecond = 100
+	// fsync and OpenSearch a request. Only a steady flow waits for that: burstAllowance
+	// at a time go at once.
+	entriesPerSecond = 25
 	burstAllowance   = 10
 )
 
@@ -66,6 +67,8 @@ type pipe struct {
 	pieces chan piece
 	room   *semaphore.Weighted
 	place  raftstate.Place
+	// fenced says that a fence is among the pieces. Something waits for it.
+	fenced chan struct{}
 }
 
 // proposal is an entry on its way, and what may be confirmed once it is in.
@@ -91,7 +94,7 @@ func (s *source) stream(ctx context.Context, state *raftstate.State, slot model.
 	stored := state.Sources[s.name]
 	p := &pipe{
 		source: s, conn: conn, pieces: make(chan piece, 4096), room: semaphore.NewWeighted(queueBytes),
-		place: raftstate.Place{Source: s.name, Revision: stored.Revision, After: stored.Commit.End},
+		place: raftstate.Place{Source: s.name, Revision: stored.Revision, After: stored.Commit.End}, fenced: make(chan struct{}, 1),
 	}
 	proposals, slots := make(chan proposal, entriesInFlight), semaphore.NewWeighted(entriesInFlight)
 	loops, ctx := errgroup.WithContext(ctx)
@@ -156,9 +159,8 @@ func (p *pipe) skipTo(ctx context.Context, messages *decoder.Decoder, last model
 // read cuts the stream into pieces.
 func (p *pipe) read(ctx context.Context, messages *decoder.Decoder) error {
 	var (
-		open    piece
-		inside  bool
-		matters bool
+		open          piece
+		inside, fence bool
 	)
 	rows := p.Meters.Streamed(p.name)
 	for {
@@ -174,11 +176,11 @@ func (p *pipe) read(ctx context.Context, messages *decoder.Decoder) error {
 		}
 		switch event.Kind {
 		case decoder.Begin:
-			open, inside, matters = piece{changes: open.changes[:0]}, true, false
+			open, inside, fence = piece{changes: open.changes[:0]}, true, false
 		case decoder.Fence:
-			matters = true
+			fence = true
 		case decoder.Changes:
-			matters, open.count = true, open.count+len(event.Changes)
+			open.count += len(event.Changes)
 			for _, change := range event.Changes {
 				open.changes = open.changes.Append(change)
 			}
@@ -187,10 +189,12 @@ func (p *pipe) read(ctx context.Context, messages *decoder.Decoder) error {
 				open = piece{changes: open.changes[:0], parts: open.parts + 1, count: open.count}
 			}
 		case decoder.Commit:
-			if open.commit, inside = event.Commit, false; matters {
+			if open.commit, inside = event.Commit, false; fence || open.count > 0 {
 				rows.Add(float64(open.count))
 				p.streamed(event.Commit.XID)
-				err = p.enqueue(ctx, open)
+				if err = p.enqueue(ctx, open); fence && len(p.fenced) == 0 {
+					p.fenced <- struct{}{}
+				}
 			} else {
 				err = p.enqueue(ctx, piece{position: event.Commit.End})
 			}
@@ -272,11 +276,21 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 			}
 			proposals <- proposal{p.submit(entry), entry.Last.End}
 			if p.place.After = entry.Last.End; next == nil && !hasUrgent(p.Store.State()) {
-				sleep(ctx, gathering.Reserve().Delay())
+				p.gather(ctx, gathering.Reserve())
 			}
 		}
 	}
 	return ctx.Err()
+}
+
+// gather lets changes pile up until the next entry's turn, or until a fence comes.
+func (p *pipe) gather(ctx context.Context, turn *rate.Reservation) {
+	select {
+	case <-time.After(turn.Delay()):
+	case <-p.fenced:
+		turn.Cancel()
+	case <-ctx.Done():
+	}
 }
 
 // hasUrgent reports whether any change may be one that must wait for no timer.
