@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -137,4 +138,27 @@ func TestLogOutlastsASlowCheckpointUnderLoad(t *testing.T) {
 	c.start()
 	c.write(1)
 	c.settle()
+}
+
+func TestRaftTimesItsOwnHeartbeatsUnlessAllIsIdleAndWell(t *testing.T) {
+	t.Parallel()
+	c := runCluster(t)
+	await := func(idle bool) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			least := c.term.Load().replica.raft().ReloadableConfig().HeartbeatTimeout / 10
+			if idle && least <= idleBeat || !idle && least != heartbeatInterval {
+				return fmt.Errorf("raft waits %v between heartbeats, with idle %t", least, idle)
+			}
+			return nil
+		})
+	}
+	await(true)
+	stop := c.load()
+	await(false)
+	stop()
+	await(true)
+	_, followers := c.leader()
+	followers[0].cut.Store(true)
+	await(false)
 }

@@ -161,6 +161,8 @@ func (r *replica) probe() {
 // and trims the log behind it.
 func (r *replica) compact() {
 	keep := r.node.cfg.keepBytes
+	// keptFrom takes a listing of the files, so it is found again only when the log has changed.
+	var keptFrom, keptFirst, keptLast uint64
 	for sleep(r.ctx, tick.Next(time.Second)) {
 		if grown := r.log.unsnapshotted.Load(); grown >= keep/2 {
 			// A snapshot that fails is tried again; a disk that fails ends the replica.
@@ -168,7 +170,10 @@ func (r *replica) compact() {
 				r.log.unsnapshotted.Add(-grown)
 			}
 		}
-		from := min(r.log.files.startOfLast(keep), r.markers.latest().Index)
+		if first, last := r.log.files.bounds(); first != keptFirst || last != keptLast {
+			keptFrom, keptFirst, keptLast = r.log.files.startOfLast(keep), first, last
+		}
+		from := min(keptFrom, r.markers.latest().Index)
 		// A follower that is too slow must not fill the leader's disk.
 		if r.node.dir.freeBytes() > uint64(4*keep) {
 			from = min(from, r.transport.followers.lowestHold())

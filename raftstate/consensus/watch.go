@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	leaderTimeout = 1500 * time.Millisecond
 	// heartbeatInterval is the least time between heartbeats, and half the most.
 	heartbeatInterval = 250 * time.Millisecond
+	// idleBeat is the exact time between an idle leader's heartbeats.
+	idleBeat = 2 * heartbeatInterval
 	// campaignGap lies between two followers' campaigns. Those who stand together
 	// split the vote, which costs another one or two timeouts.
 	campaignGap = 200 * time.Millisecond
@@ -37,6 +40,19 @@ func (r *replica) setHeartbeatTimeout(timeout time.Duration) {
 	_ = r.raft().ReloadConfig(settings) // No timeout is below the leader's lease.
 }
 
+// beat sends an idle leader's heartbeats together, and with its other periodic
+// work, where raft would wake for each follower at random. That needs raft's main
+// loop, so raft's own timers take over if the loop is stuck or a member is silent.
+func (r *replica) beat(idle bool) {
+	ctx, cancel := context.WithTimeout(r.ctx, heartbeatInterval)
+	defer cancel()
+	least := heartbeatInterval
+	if idle && r.hearsAllVoters() && await(ctx, func() error { return r.raft().VerifyLeader().Error() }) == nil {
+		least = idleBeat + eagerPause
+	}
+	r.setHeartbeatTimeout(10 * least)
+}
+
 // checkLeaderNow makes a follower see at once whether its leader is overdue.
 // Raft looks only every one to two timeouts, and whenever the timeout is lowered.
 func (r *replica) checkLeaderNow() {
@@ -54,14 +70,15 @@ func (s servers) patience(follower, leader raft.ServerID) time.Duration {
 // watchLeader notices a silent leader, and measures how far behind it this
 // member is.
 func (r *replica) watchLeader() {
-	var goal uint64
+	var goal, logged uint64
 	var goalSet time.Time
 	var known raft.ServerID
 	for pause := eagerPause; sleep(r.ctx, pause); {
 		leader := r.leaderID()
 		if leader == r.self.ID {
-			r.setHeartbeatTimeout(10 * heartbeatInterval)
-			known, pause = leader, tick.Next(time.Second)
+			last := r.raft().LastIndex()
+			r.beat(last == logged)
+			known, logged, pause = leader, last, tick.Next(idleBeat)
 			continue
 		}
 		r.setHeartbeatTimeout(leaderTimeout)
