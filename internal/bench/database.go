@@ -7,6 +7,11 @@ import (
 	"waldex/testenv"
 )
 
+const (
+	smallShop     = 2000
+	trackTriggers = `ALTER DATABASE shop SET pg_stat_statements.track = 'all'`
+)
+
 // cost is what following the shop does to the application and its database.
 func (b *bench) cost() {
 	transactions := 1000
@@ -29,8 +34,7 @@ func (b *bench) cost() {
 		b.note(fmt.Sprint("the application with ", tool), "%.0f transactions/s, %.4f queries a change",
 			float64(transactions)/median(lengths).Seconds(), median(queries))
 	}
-	// This counts the statements of triggers too.
-	b.exec(`ALTER DATABASE shop SET pg_stat_statements.track = 'all'`)
+	b.exec(trackTriggers)
 	measure("nothing beside it", func(int) {})
 
 	node, _ := b.firstLoad(b.options())
@@ -43,9 +47,19 @@ func (b *bench) cost() {
 		d.stop()
 	})
 	b.withPGSync(func(p *pgsync) {
-		transactions /= 5 // it takes minutes to catch up with more
+		// Its queries take longer the larger the shop is, and over an hour for this workload in the whole one.
+		defer func(products int) { b.products = products }(b.products)
+		b.products, transactions = smallShop, transactions/10
+		small := func() {
+			b.replaceShop("template0")
+			check(b.db.LoadShop(b.products))
+			b.exec(trackTriggers)
+		}
+		small()
+		measure("nothing beside it, in a small shop", func(int) {})
 		for _, mode := range pgsyncModes {
-			p.follow(mode, b.search.URL, func() { measure("PGSync "+mode, func(int) { p.awaitQuiet() }) })
+			small()
+			p.follow(mode, b.search.URL, func() { measure("PGSync "+mode+", in a small shop", func(int) { p.awaitQuiet() }) })
 		}
 	})
 }

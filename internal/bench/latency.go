@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/tidwall/gjson"
 
 	"waldex/internal/model"
@@ -31,8 +32,13 @@ type commit struct {
 func (b *bench) write(sql string) commit {
 	product := 1 + rand.IntN(b.products-9)
 	c := commit{id: fmt.Sprint(product)}
-	b.exec("BEGIN")
-	check(b.conn.QueryRow(context.Background(), `WITH `+sql+` SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`, product).Scan(&c.before))
+	// One round trip and no planning, since the workload takes its CPU from what is being timed.
+	var batch pgx.Batch
+	batch.Queue("BEGIN")
+	batch.Queue("SET LOCAL plan_cache_mode = force_generic_plan")
+	batch.Queue(`WITH `+sql+` SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`, product).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&c.before) })
+	check(b.conn.SendBatch(context.Background(), &batch).Close())
 	c.at = time.Now()
 	b.exec("COMMIT")
 	return c

@@ -22,8 +22,16 @@ import (
 // OpenSearch instead would slow the writes that are being timed.
 type tap struct {
 	*httptest.Server
-	mu     sync.Mutex
+	mu sync.Mutex
+	// unread requests are parsed only when a latency is asked for, for the same reason.
+	unread []tapped
 	writes map[string][]acknowledged
+}
+
+type tapped struct {
+	body    io.Reader
+	gzipped bool
+	at      time.Time
 }
 
 type acknowledged struct {
@@ -39,15 +47,18 @@ func startTap(upstream string) *tap {
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(upstream)))
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 32}
 	t.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var body bytes.Buffer
-		r.Body = io.NopCloser(io.TeeReader(r.Body, &body))
+		body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)))
+		r.Body = io.NopCloser(io.TeeReader(r.Body, body))
 		proxy, taken := *proxy, false
 		proxy.ModifyResponse = func(reply *http.Response) error {
 			taken = reply.StatusCode == http.StatusOK
 			return nil
 		}
 		if proxy.ServeHTTP(w, r); taken && strings.HasSuffix(r.URL.Path, "/_bulk") && !strings.HasPrefix(r.URL.Path, "/raw/") {
-			go t.note(&body, r.Header.Get("Content-Encoding") == "gzip", time.Now())
+			request := tapped{body, r.Header.Get("Content-Encoding") == "gzip", time.Now()}
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.unread = append(t.unread, request)
 		}
 	}))
 	return t
@@ -55,17 +66,18 @@ func startTap(upstream string) *tap {
 
 func (t *tap) search() *testenv.OpenSearch { return &testenv.OpenSearch{URL: t.URL} }
 
-func (t *tap) note(request io.Reader, gzipped bool, at time.Time) {
-	if gzipped {
-		request = must(gzip.NewReader(request)) // OpenSearch has read it
+// read notes the documents of the unread requests. The caller holds mu.
+func (t *tap) read() {
+	for _, request := range t.unread {
+		if request.gzipped {
+			request.body = must(gzip.NewReader(request.body)) // OpenSearch has read it
+		}
+		for _, action := range bulkAction.FindAllSubmatch(must(io.ReadAll(request.body)), -1) {
+			version, _ := strconv.ParseInt(string(action[2]), 10, 64)
+			t.writes[string(action[1])] = append(t.writes[string(action[1])], acknowledged{model.Version(version), request.at})
+		}
 	}
-	body := must(io.ReadAll(request))
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, action := range bulkAction.FindAllSubmatch(body, -1) {
-		version, _ := strconv.ParseInt(string(action[2]), 10, 64)
-		t.writes[string(action[1])] = append(t.writes[string(action[1])], acknowledged{model.Version(version), at})
-	}
+	t.unread = nil
 }
 
 // latency waits for the first write of a commit's document that includes it.
@@ -74,6 +86,7 @@ func (t *tap) latency(c commit) time.Duration {
 	check(poll(func() bool {
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		t.read()
 		for _, write := range t.writes[c.id] {
 			if write.at.After(c.at) && (write.version == 0 || write.version > c.before) {
 				first = min(first, write.at.Sub(c.at))
