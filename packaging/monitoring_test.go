@@ -45,10 +45,11 @@ func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 	alias := search.IndexName(t, "metrics")
 	config, err := testenv.ShopConfig(alias)
 	testenv.Must(t, err)
+	// One reject, one sweep, one version conflict and a slow job, so that every series is there. A change
+	// during the first load would race with the build, for any number of conflicts.
+	db.Exec(t, `UPDATE products SET status = CASE id WHEN 1 THEN 'private' ELSE '::1' END`)
 	node := testenv.RunNode(t, testenv.NodeOptions{Config: config + "    mappings: {properties: {status: {type: ip}}}\n", Env: testenv.Connections(db, search)})
 	prometheus := testenv.NewPrometheus(t, "alerts.yml", node)
-	// One reject, one sweep, one version conflict and a slow job, so that every series is there.
-	db.Exec(t, `UPDATE products SET status = CASE id WHEN 1 THEN 'private' ELSE '::1' END`)
 	node.Wait(t)
 	testenv.Must(t, node.CLI("verify").Err())
 	search.Do(t, "PUT", "/"+alias+"_v1/_doc/2?version=9000000000000&version_type=external", `{}`)
