@@ -64,8 +64,7 @@ func newBatch(ctx context.Context, by courier, f *flow, gen Generation, lane mod
 // over several requests. A shard works through one request on one thread, and a
 // lane that sent no more than one at a time could not outrun that thread.
 func (b *Batch) Expect(documents int) {
-	requests := min(max(documents/leastSpread, 1), usualSlots)
-	if requests > 1 {
+	if requests := min(documents/leastSpread, b.flow.spread(b.lane)); requests > 1 {
 		b.mostItems = min((documents+requests-1)/requests, maxItems)
 	}
 }

@@ -119,6 +119,17 @@ func (f *flow) requestSize(lane model.Lane) int {
 	return min(f.paceOf(lane).size, lanes[lane].requestSize, max(f.memory(lane)/2, 4*minSize))
 }
 
+// spread is the most requests that a small batch is cut into. An overloaded
+// cluster gets fewer, and urgent work is sure of only one slot.
+func (f *flow) spread(lane model.Lane) int {
+	if lane == model.Urgent {
+		return 1
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return min(int(f.paceOf(lane).slots), usualSlots)
+}
+
 // hold waits for room for a request. A lane always has room for one, and keeps
 // one more ready than can be on the wire.
 func (f *flow) hold(ctx context.Context, lane model.Lane, size int) error {

@@ -49,6 +49,9 @@ func (p *Program) Wait() error {
 	return nil
 }
 
+// Output is all that the program has printed.
+func (p *Program) Output() ([]byte, error) { return os.ReadFile(p.logFile) }
+
 // EndsWithin waits so long for the program to end.
 func (p *Program) EndsWithin(limit time.Duration) bool { return p.proc.endsWithin(limit) }
 
