@@ -16,9 +16,10 @@ const (
 	// leaderTimeout is the silence after which followers elect another leader, and
 	// after which a leader steps down.
 	leaderTimeout = 1500 * time.Millisecond
-	// heartbeatInterval is the least time between heartbeats, and half the most.
+	// heartbeatInterval is the least time between a busy leader's heartbeats, and half the most.
 	heartbeatInterval = 250 * time.Millisecond
-	// idleBeat is the exact time between an idle leader's heartbeats.
+	// idleBeat is the time between an idle leader's. If its main loop gets stuck, one
+	// gap may be a little over twice that, which must stay below leaderTimeout.
 	idleBeat = 2 * heartbeatInterval
 	// campaignGap lies between two followers' campaigns. Those who stand together
 	// split the vote, which costs another one or two timeouts.
@@ -43,14 +44,19 @@ func (r *replica) setHeartbeatTimeout(timeout time.Duration) {
 // beat sends an idle leader's heartbeats together, and with its other periodic
 // work, where raft would wake for each follower at random. That needs raft's main
 // loop, so raft's own timers take over if the loop is stuck or a member is silent.
-func (r *replica) beat(idle bool) {
-	ctx, cancel := context.WithTimeout(r.ctx, heartbeatInterval)
-	defer cancel()
-	least := heartbeatInterval
-	if idle && r.hearsAllVoters() && await(ctx, func() error { return r.raft().VerifyLeader().Error() }) == nil {
-		least = idleBeat + eagerPause
+func (r *replica) beat(idle bool) (pause time.Duration) {
+	least, period := heartbeatInterval, time.Second
+	probed := r.probed.Load()
+	stuck := probed != nil && time.Since(*probed) > heartbeatInterval
+	if idle && !stuck && len(r.servers()) > 1 && r.hearsAllVoters() {
+		ctx, cancel := context.WithTimeout(r.ctx, heartbeatInterval)
+		defer cancel()
+		if await(ctx, func() error { return r.raft().VerifyLeader().Error() }) == nil {
+			least, period = idleBeat+eagerPause, idleBeat
+		}
 	}
 	r.setHeartbeatTimeout(10 * least)
+	return tick.Next(period)
 }
 
 // checkLeaderNow makes a follower see at once whether its leader is overdue.
@@ -77,8 +83,7 @@ func (r *replica) watchLeader() {
 		leader := r.leaderID()
 		if leader == r.self.ID {
 			last := r.raft().LastIndex()
-			r.beat(last == logged)
-			known, logged, pause = leader, last, tick.Next(idleBeat)
+			known, logged, pause = leader, last, r.beat(last == logged)
 			continue
 		}
 		r.setHeartbeatTimeout(leaderTimeout)
