@@ -35,11 +35,13 @@ func (b *bench) cost() {
 			float64(transactions)/median(lengths).Seconds(), median(queries))
 	}
 	b.exec(trackTriggers)
-	measure("nothing beside it", func(int) {})
-
-	node, _ := b.firstLoad(b.options())
-	measure("waldex", func(int) { check(node.WaitFor(patience)) })
-	b.finish(testenv.ShopQuery, node)
+	aloneAndWithWaldex := func(where string) {
+		measure("nothing beside it"+where, func(int) {})
+		node, _ := b.firstLoad(b.options())
+		measure("waldex"+where, func(int) { check(node.WaitFor(patience)) })
+		b.finish(testenv.ShopQuery, node)
+	}
+	aloneAndWithWaldex("")
 
 	b.withDebezium(func(d *debezium) {
 		d.start()
@@ -56,7 +58,7 @@ func (b *bench) cost() {
 			b.exec(trackTriggers)
 		}
 		small()
-		measure("nothing beside it, in a small shop", func(int) {})
+		aloneAndWithWaldex(", in a small shop")
 		for _, mode := range pgsyncModes {
 			small()
 			p.follow(mode, b.search.URL, func() { measure("PGSync "+mode+", in a small shop", func(int) { p.awaitQuiet() }) })

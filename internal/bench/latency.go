@@ -81,6 +81,7 @@ func (b *bench) steady(what string, goal float64, raw *rawBulk, tap *tap, leader
 	var raws, tails, middles []time.Duration
 	var work costs
 	for run := range b.runs {
+		tap.forget()
 		b.rest()
 		raws = append(raws, percentile(raw.trickle(tap.search(), steadyRate, steadyLength), 95))
 		b.rest()
@@ -117,6 +118,7 @@ func (b *bench) single() {
 	tap := startTap(b.search.URL)
 	defer tap.Close()
 	typical := func() time.Duration {
+		tap.forget()
 		var latencies []time.Duration
 		for range 15 * b.runs {
 			// Uneven, so as not to keep step with a tool's own timer.

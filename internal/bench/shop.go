@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -131,14 +133,23 @@ func (b *bench) churn(changesPerSecond int) *testenv.Churn {
 }
 
 // pgbench runs so many transactions of a script, each of ten row changes, as fast as it can.
+// The time leaves out its start and its connections.
 func (b *bench) pgbench(script string, transactions int, settings string) time.Duration {
 	const clients = 2
 	cmd := exec.Command(b.postgres.Program("pgbench"), "--no-vacuum", "--file", "-", "--max-tries", "10",
 		"--define", fmt.Sprint("products=", b.products), "--client", fmt.Sprint(clients),
 		"--transactions", fmt.Sprint(transactions/clients), b.db.URL)
 	cmd.Stdin, cmd.Env = strings.NewReader(script), append(os.Environ(), "PGOPTIONS="+settings)
-	return timed(func() { check(must(testenv.StartProgram(cmd)).Wait()) })
+	program := must(testenv.StartProgram(cmd))
+	check(program.Wait())
+	rate := pgbenchRate.FindSubmatch(must(program.Output()))
+	if rate == nil {
+		check(errors.New("pgbench reported no rate"))
+	}
+	return time.Duration(float64(transactions) / must(strconv.ParseFloat(string(rate[1]), 64)) * float64(time.Second))
 }
+
+var pgbenchRate = regexp.MustCompile(`tps = ([\d.]+) \(without initial connection time\)`)
 
 // withoutFsync lets a workload that is only to be read afterwards be written sooner.
 const withoutFsync = "-c synchronous_commit=off"

@@ -66,6 +66,14 @@ func startTap(upstream string) *tap {
 
 func (t *tap) search() *testenv.OpenSearch { return &testenv.OpenSearch{URL: t.URL} }
 
+// forget drops the requests so far, such as those of a first load.
+func (t *tap) forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unread = nil
+	clear(t.writes)
+}
+
 // read notes the documents of the unread requests. The caller holds mu.
 func (t *tap) read() {
 	for _, request := range t.unread {
