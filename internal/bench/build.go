@@ -96,16 +96,16 @@ func (b *bench) large() {
 
 // scale has ten times the products.
 func (b *bench) scale() {
-	b.baseline()
-	for len(b.loads.wall) < b.runs {
-		b.finish(testenv.ShopQuery, b.measuredLoad(&b.loads))
-	}
-	b.replaceShop("template0")
-	check(b.db.LoadShop(10 * b.products))
-	b.tidy()
-	var loads costs
+	b.baseline() // to warm up OpenSearch
+	large := must(b.postgres.CreateDatabase("large"))
+	check(large.LoadShop(10 * b.products))
+	check(large.Run("VACUUM ANALYZE"))
+	var small, loads costs
 	var restarts []time.Duration
 	for range b.runs {
+		b.freshShop()
+		b.finish(testenv.ShopQuery, b.measuredLoad(&small))
+		b.replaceShop("large")
 		node := b.measuredLoad(&loads)
 		node.Kill()
 		restarts = append(restarts, timed(func() {
@@ -116,9 +116,9 @@ func (b *bench) scale() {
 	}
 	b.note("ten times the products, first load", "%s", &loads)
 	b.under("ten times the products, peak resident", loads.peak(), memoryBound)
-	b.atMost("ten times the products, times the time", loads.took().Seconds()/b.loads.took().Seconds(), 12,
-		"against %.1f s", b.loads.took().Seconds())
-	b.atMost("ten times the products, times the disk", float64(median(loads.disk))/float64(median(b.loads.disk)), 12,
-		"against %.0f MB", float64(median(b.loads.disk))/megabyte)
+	b.atMost("ten times the products, times the time", loads.took().Seconds()/small.took().Seconds(), 12,
+		"against %s", &small)
+	b.atMost("ten times the products, times the disk", float64(median(loads.disk))/float64(median(small.disk)), 12,
+		"against %.0f MB", float64(median(small.disk))/megabyte)
 	b.within("ten times the products, from a start after kill -9 to a write", median(restarts), 5*time.Second)
 }
