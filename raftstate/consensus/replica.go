@@ -157,6 +157,12 @@ func (r *replica) probe() {
 	}
 }
 
+// stuckFor reports whether raft's main loop has left a probe unanswered for so long.
+func (r *replica) stuckFor(limit time.Duration) bool {
+	probed := r.probed.Load()
+	return probed != nil && time.Since(*probed) >= limit
+}
+
 // compact takes a snapshot whenever the log has grown by half of what is kept,
 // and trims the log behind it.
 func (r *replica) compact() {

@@ -69,8 +69,7 @@ func (n *Node) Alive() bool {
 	if r == nil {
 		return true
 	}
-	probed := r.probed.Load()
-	return probed == nil || time.Since(*probed) < stuckAfter
+	return !r.stuckFor(stuckAfter)
 }
 
 // Members lists the cluster by name, or the config's members before there is

@@ -46,9 +46,7 @@ func (r *replica) setHeartbeatTimeout(timeout time.Duration) {
 // loop, so raft's own timers take over if the loop is stuck or a member is silent.
 func (r *replica) beat(idle bool) (pause time.Duration) {
 	least, period := heartbeatInterval, time.Second
-	probed := r.probed.Load()
-	stuck := probed != nil && time.Since(*probed) > heartbeatInterval
-	if idle && !stuck && len(r.servers()) > 1 && r.hearsAllVoters() {
+	if idle && !r.stuckFor(heartbeatInterval) && len(r.servers()) > 1 && r.hearsAllVoters() {
 		ctx, cancel := context.WithTimeout(r.ctx, heartbeatInterval)
 		defer cancel()
 		if await(ctx, func() error { return r.raft().VerifyLeader().Error() }) == nil {
