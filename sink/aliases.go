@@ -104,13 +104,10 @@ func (c *Cluster) Point(ctx context.Context, gen Generation, aliases Aliases) (t
 			taken++
 		}
 	}
-	for _, name := range p.displaced {
-		if err := c.keepCopy(ctx, name); err != nil {
-			return 0, err
-		}
-	}
 	if p.settle(); len(p.actions) == 0 {
 		return taken, nil
+	} else if p.displaced != nil {
+		return taken, c.displace(ctx, p)
 	}
 	err = c.changeAliases(ctx, p.actions)
 	if refused(err, "illegal_argument_exception", "illegal_state_exception", "invalid_alias_name_exception") {
@@ -125,7 +122,7 @@ func (c *Cluster) Point(ctx context.Context, gen Generation, aliases Aliases) (t
 // sibling reports whether an index is a generation of the same alias whose aliases are ours to move.
 func (p *pointing) sibling(index *description) bool {
 	m, stamped := index.meta()
-	return stamped && m.Alias == p.gen.Alias && (m.Cluster == p.gen.Stamp.Cluster || p.Adopt || p.Replace)
+	return stamped && m.Format <= indexFormat && m.Alias == p.gen.Alias && (m.Cluster == p.gen.Stamp.Cluster || p.Adopt || p.Replace)
 }
 
 func (p *pointing) want() {

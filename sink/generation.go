@@ -44,9 +44,15 @@ func (g Generation) writeAlias() string {
 	return fmt.Sprintf("%s_write_%x", g.Name(), sum[:4])
 }
 
+// indexFormat is the version of what waldex keeps in an index: the stamp, the
+// aliases, _waldex and the tombstones. It is for a waldex that meets another
+// cluster's index, and so has no data directory to go by.
+const indexFormat = 1
+
 // meta is _meta.waldex in an index's mappings.
 type meta struct {
 	Stamp
+	Format     int    `json:"format"`
 	Alias      string `json:"alias"`
 	Generation int    `json:"generation"`
 }

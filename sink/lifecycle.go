@@ -78,7 +78,7 @@ func stampedMappings(gen Generation) (map[string]json.RawMessage, error) {
 	if err != nil {
 		return nil, notAnObject("mappings or mappings._meta")
 	}
-	if all["waldex"], err = json.Marshal(meta{gen.Stamp, gen.Alias, gen.Number}); err != nil {
+	if all["waldex"], err = json.Marshal(meta{gen.Stamp, indexFormat, gen.Alias, gen.Number}); err != nil {
 		return nil, err
 	}
 	mappings["_meta"], err = json.Marshal(all)

@@ -130,7 +130,7 @@ func (o *options) swapCommand() *cobra.Command {
 			return "", errors.New("--replace validates nothing, so it does not go with --force")
 		}
 		return fmt.Sprintf("Searches of %s will go to waldex's index, and writes to that name will fail. "+
-			"An index of that name is cloned to %[1]s_before_waldex and then deleted; searches may get a 503 for that moment.", op.Index), nil
+			"An index of that name, or of a tenant alias's, is cloned to NAME_before_waldex and then deleted; searches may get a 503 for that moment.", op.Index), nil
 	})
 }
 

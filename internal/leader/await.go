@@ -88,6 +88,30 @@ func (t *tenure) awaitIndex(ctx context.Context, alias string, ticket Ticket) er
 				return err
 			}
 		}
+		if ticket.Takes {
+			if err := t.requireName(ctx, line.Main); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// requireName fails unless a `swap --replace` that has been acted on took the names.
+func (t *tenure) requireName(ctx context.Context, g *raftstate.Generation) error {
+	kept, is := t.keepers.Load(g.ID)
+	if !is {
+		return raftstate.ErrStale
+	}
+	k := kept.(*keeper)
+	if err := k.tend(ctx); err != nil {
+		return err
+	}
+	if problem := k.refused.Load(); problem != nil {
+		return halt{problem}
+	} else if k.aliasTaken.Load() {
+		return halt{refusal("alias_taken", "Run the command again for the reason. An index that a waldex made is never replaced: delete that yourself.",
+			"something else still has the name %s", g.Alias())}
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type keeper struct {
 	aliasTaken atomic.Bool
 	// namesTaken counts the further aliases, and those of tenants, that it has.
 	namesTaken atomic.Int64
+	// refused is set if OpenSearch refused the last attempt to take those names.
+	refused atomic.Pointer[model.Problem]
 
 	// tenants are those that the store had when the generation had drained so much.
 	tenants   []string
@@ -196,6 +198,14 @@ func (k *keeper) point(ctx context.Context) error {
 		aliases.Next, aliases.Moved = new(k.sinkIndex(state, next)), next.Tenants
 	}
 	further, err := k.target.Point(ctx, k.sinkIndex(state, g), aliases)
+	if problem, is := errors.AsType[*model.Problem](err); is && problem.Code == sink.CodeReplaceRefused {
+		// Were the cause to pass days later, the index would be deleted with nobody watching.
+		k.Logger.Warn("the name was not taken", "index", nameOf(g), "reason", problem.Message)
+		k.refused.Store(problem)
+		return k.step(raftstate.Adopted, "")
+	} else if g.Replaces {
+		k.refused.Store(nil)
+	}
 	taken := errors.Is(err, sink.ErrAliasTaken)
 	if err != nil && !taken {
 		return err

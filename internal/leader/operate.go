@@ -20,6 +20,8 @@ type Ticket struct {
 	SearchOnly bool `json:"search_only,omitempty"`
 	// Drops is set where the work has failed unless a retired generation goes.
 	Drops bool `json:"drops,omitempty"`
+	// Takes is set where the work has failed unless the index has its alias's name.
+	Takes bool `json:"takes,omitempty"`
 }
 
 func refusal(code, fix, format string, args ...any) *model.Problem {
@@ -154,12 +156,14 @@ func (l *Leader) Cancel(ctx context.Context, o Operation) (Ticket, error) {
 // Swap validates the generation that is ready, or was rolled back from, and moves the aliases to it.
 func (l *Leader) Swap(ctx context.Context, o Operation) (Ticket, error) {
 	if o.Replace {
-		return l.onLines(ctx, o, raftstate.TakeAlias, func(line raftstate.Line) (*raftstate.Generation, error) {
+		ticket, err := l.onLines(ctx, o, raftstate.TakeAlias, func(line raftstate.Line) (*raftstate.Generation, error) {
 			if !line.Main.Serving {
 				return nil, busy(line.Main)
 			}
 			return line.Main, nil
 		})
+		ticket.Takes = true
+		return ticket, err
 	}
 	return l.onLines(ctx, o, raftstate.SwapTo, func(line raftstate.Line) (*raftstate.Generation, error) {
 		next := line.Candidate

@@ -171,3 +171,29 @@ func TestMoveAndTheWayBack(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusedMoveLeavesTheOldIndexToItsWriter(t *testing.T) {
+	t.Parallel()
+	db, search := testenv.Shop(t, products), testenv.SharedOpenSearch(t)
+	name := search.IndexName(t, "migrate")
+	config, err := testenv.ShopConfig(name)
+	testenv.Must(t, err)
+	search.Do(t, "PUT", "/"+name, `{"settings": {"number_of_replicas": 0}}`)
+	// No clone can have the name of an alias.
+	search.Do(t, "PUT", "/"+name+"-obstacle", `{"settings": {"number_of_replicas": 0}, "aliases": {"`+name+`_before_waldex": {}}}`)
+	node := run(t, config, db, search)
+
+	result := node.CLI("swap", name, "--replace", "--yes")
+	if result.ExitCode != 1 {
+		t.Errorf("the refused swap gave %+v", result)
+	}
+	wantTexts(t, result.Stderr, "already exists as alias")
+	testenv.Must(t, oldPipeline(db, search, name))
+
+	search.Do(t, "DELETE", "/"+name+"-obstacle", nil)
+	node.Wait(t) // tends the aliases
+	testenv.Must(t, oldPipeline(db, search, name))
+
+	testenv.Must(t, node.CLI("swap", name, "--replace", "--yes").Err())
+	search.RequireEqual(t, name, db, testenv.ShopQuery)
+}
