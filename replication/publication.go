@@ -15,8 +15,9 @@ import (
 	"waldex/internal/plan"
 )
 
-// ourComment marks a publication that waldex made, and may change or drop.
-const ourComment = "Made by waldex"
+// ourComment marks a publication that waldex made for this slot, and may change or
+// drop. Only the first line counts, which leaves room for more.
+func (s *Source) ourComment() string { return "Made by waldex for slot " + s.slot }
 
 const (
 	publishAll       = "SET (publish = 'insert, update, delete, truncate')"
@@ -28,7 +29,7 @@ const (
 const publicationSQL = `
 SELECT json_build_object(
 	'SQLName', quote_ident($1::text), 'Exists', p.oid IS NOT NULL, 'Stamp', p.oid || '/' || p.xmin::text,
-	'Ours', obj_description(p.oid, 'pg_publication') = $3,
+	'Ours', split_part(obj_description(p.oid, 'pg_publication'), chr(10), 1) = $3,
 	'Owned', coalesce(pg_has_role(pubowner, 'USAGE'), has_database_privilege(current_database(), 'CREATE')),
 	'AllTables', puballtables, 'ViaRoot', pubviaroot, 'Generated', to_jsonb(p)->>'pubgencols' = 's',
 	'AllOperations', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
@@ -84,7 +85,7 @@ func (s *Source) readPublication(ctx context.Context, conn *pgx.Conn, oids []mod
 		bySchema = "NULL"
 	}
 	p := &publication{}
-	err := conn.QueryRow(ctx, fmt.Sprintf(publicationSQL, bySchema), s.publication, oids, ourComment).Scan(p)
+	err := conn.QueryRow(ctx, fmt.Sprintf(publicationSQL, bySchema), s.publication, oids, s.ourComment()).Scan(p)
 	p.major = version // after Scan, which zeroes all of p
 	return p, err
 }
@@ -255,7 +256,7 @@ func (s *Source) Publish(ctx context.Context, uses []Use) error {
 			}
 		}
 		if !p.Exists && statements != nil {
-			statements = append(statements, "COMMENT ON PUBLICATION "+p.SQLName+" IS "+literal(ourComment)+";")
+			statements = append(statements, "COMMENT ON PUBLICATION "+p.SQLName+" IS "+literal(s.ourComment())+";")
 		}
 		return statements
 	})

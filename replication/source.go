@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -98,6 +100,11 @@ func (s *Source) Name() string { return s.name }
 
 // Slot is the name of the replication slot.
 func (s *Source) Slot() string { return s.slot }
+
+// Address names the URL's first host and its database, without credentials.
+func (s *Source) Address() string {
+	return net.JoinHostPort(s.primary.Host, strconv.Itoa(int(s.primary.Port))) + "/" + cmp.Or(s.primary.Database, s.primary.User)
+}
 
 // Close ends the pooled connections, leaving silent ones to time out. Streams
 // and snapshots are closed by their owners.

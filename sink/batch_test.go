@@ -234,12 +234,9 @@ func TestPurge(t *testing.T) {
 	f.want("kept=1", "revived=2")
 
 	f.send(30, remove("kept"))
-	for _, c := range []struct {
-		slot string
-		want int
-	}{{"another", 0}, {"slot", 1}} {
-		if removed, err := f.cluster.RemoveTombstones(t.Context(), f.gen.Alias, []string{c.slot}); err != nil || removed != c.want {
-			t.Fatalf("a teardown of the slot %s removed %d (%v), want %d", c.slot, removed, err, c.want)
+	for want, cluster := range []string{"another", "ours"} {
+		if removed, err := f.cluster.RemoveTombstones(t.Context(), f.gen.Alias, func(s Stamp) bool { return s.Cluster == cluster }); err != nil || removed != want {
+			t.Fatalf("a teardown of the cluster %s removed %d (%v), want %d", cluster, removed, err, want)
 		}
 	}
 	f.want("revived=2")

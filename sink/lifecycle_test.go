@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"waldex/internal/model"
@@ -142,5 +143,23 @@ func TestAnIndexOfOthersIsLeftAlone(t *testing.T) {
 				t.Errorf("it was %v, and is %v", before, after)
 			}
 		})
+	}
+}
+
+func TestAnIndexOfANewerFormatIsLeftAlone(t *testing.T) {
+	f := newIndex(t)
+	f.send(10, remove("gone"))
+	_, err := f.cluster.Point(t.Context(), f.gen, Aliases{})
+	testenv.Must(t, err)
+	f.search.Do(t, "PUT", "/"+f.gen.Name()+"/_mapping", object{"_meta": object{"waldex": meta{f.gen.Stamp, indexFormat + 1, f.gen.Alias, 1}}})
+
+	if _, err := f.cluster.RemoveTombstones(t.Context(), f.gen.Alias, func(Stamp) bool { return true }); err == nil || !strings.Contains(err.Error(), "has format 2") {
+		t.Errorf("a teardown gave %v", err)
+	}
+	f.want("gone†")
+	f.gen.Number, f.gen.Stamp.Cluster = 2, "an older release"
+	f.create()
+	if _, err := f.cluster.Point(t.Context(), f.gen, Aliases{Adopt: true}); !errors.Is(err, ErrAliasTaken) {
+		t.Errorf("adopting its alias gave %v", err)
 	}
 }

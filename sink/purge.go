@@ -3,8 +3,8 @@ package sink
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
-	"slices"
 	"time"
 )
 
@@ -20,9 +20,9 @@ func (c *Cluster) Purge(ctx context.Context, gen Generation, olderThan time.Dura
 	return c.purge(ctx, gen, object{"range": object{"_waldex.indexed_at": object{"lte": before, "format": "epoch_millis"}}})
 }
 
-// RemoveTombstones deletes all tombstones in those generations of an alias that
-// one of the slots fed, whichever cluster made them, and counts them.
-func (c *Cluster) RemoveTombstones(ctx context.Context, alias string, slots []string) (removed int, err error) {
+// RemoveTombstones deletes all tombstones in those generations of an alias whose
+// stamp is ours, and counts them.
+func (c *Cluster) RemoveTombstones(ctx context.Context, alias string, ours func(Stamp) bool) (removed int, err error) {
 	defer public(&err, "remove tombstones of "+alias)
 	indexes, err := c.describe(ctx, alias+"_v*")
 	if err != nil {
@@ -31,9 +31,11 @@ func (c *Cluster) RemoveTombstones(ctx context.Context, alias string, slots []st
 	for name, index := range indexes {
 		m, stamped := index.meta()
 		gen := Generation{Alias: alias, Number: m.Generation, Stamp: m.Stamp}
-		fed := slices.ContainsFunc(m.Sources, func(s Source) bool { return slices.Contains(slots, s.Slot) })
-		if !stamped || !fed || m.Alias != alias || gen.Name() != name {
+		if !stamped || !ours(m.Stamp) || m.Alias != alias || gen.Name() != name {
 			continue
+		}
+		if m.Format > indexFormat {
+			return removed, fmt.Errorf("index %s has format %d and this waldex knows format %d; run the version that wrote it, or a later one", name, m.Format, indexFormat)
 		}
 		if err := c.requireOurs(ctx, gen); err != nil {
 			return removed, err

@@ -95,4 +95,5 @@ func TestRejectsResyncAndTeardown(t *testing.T) {
 	s.Terminate()
 	testenv.Eventually(t, func() error { return s.CLI("teardown", "--yes").Err() })
 	s.expectFootprint(t, "0 slots, 0 publications")
+	expect(t, s.CLI("teardown", "--yes"), 0, "There was no slot")
 }

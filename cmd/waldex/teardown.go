@@ -3,12 +3,16 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"waldex/internal/api"
+	"waldex/internal/config"
 	"waldex/internal/leader"
 	"waldex/internal/node"
+	"waldex/replication"
 	"waldex/sink"
 )
 
@@ -29,17 +33,15 @@ func (o *options) teardownCommand() *cobra.Command {
 			if err := confirm(ctx, yes, "This stops all indexing and drops "+dropped+". Starting again means reading every table again."); err != nil {
 				return err
 			}
-			next := "The cluster is halted until `waldex resync`."
 			_, err := api.Teardown.Do(ctx, client, api.TeardownRequest{SlotOnly: slotOnly})
 			switch api.KindOf(err) {
 			case api.Unreachable:
-				next = "No node runs here, so none was halted: a cluster that starts again makes a new slot."
-				err = o.dismantle(ctx, slotOnly)
+				return o.dismantle(ctx, slotOnly)
 			case api.NoLeader:
 				err = fmt.Errorf("%w\n    To drop the slot without a leader, stop this node and run the command again", err)
 			}
 			if err == nil {
-				fmt.Print(wrapped("", "Dropped "+dropped+". "+next))
+				fmt.Print(wrapped("", "Dropped "+dropped+". The cluster is halted until `waldex resync`."))
 			}
 			return err
 		}),
@@ -60,8 +62,37 @@ func (o *options) dismantle(ctx context.Context, slotOnly bool) error {
 		return err
 	}
 	defer sources.Close()
+	outcome := []string{"No node runs here, so none was halted: a cluster that starts again makes a new slot."}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		db := sources[name]
+		format := "Dropped the replication slot %s at %s."
+		// A server that is down is for Dismantle to report, once it has seen to the others.
+		if there, err := db.HasSlot(ctx, db.Slot()); err == nil && !there {
+			format = "There was no slot %s at %s. If the cluster had another address or slot name, its slot still holds WAL."
+		}
+		outcome = append(outcome, fmt.Sprintf(format, db.Slot(), printable(db.Address())))
+	}
+	if err := leader.Dismantle(ctx, sources, slotOnly); err != nil {
+		return err
+	}
+	for _, line := range outcome {
+		fmt.Print(wrapped("", line))
+	}
 	if slotOnly {
-		return leader.Dismantle(ctx, sources, nil, true)
+		return nil
+	}
+	return removeTombstones(ctx, file, sources)
+}
+
+// removeTombstones knows no cluster's id, so it goes by the databases and slots that fed an index.
+func removeTombstones(ctx context.Context, file *config.Config, sources map[string]*replication.Source) error {
+	feeders := map[sink.Source]bool{}
+	for _, db := range sources {
+		server, err := db.Inspect(ctx)
+		if err != nil {
+			return err
+		}
+		feeders[sink.Source{SystemID: server.Origin.SystemID, Database: server.Origin.Database, Slot: db.Slot()}] = true
 	}
 	definitions, err := file.Definitions()
 	if err != nil {
@@ -80,5 +111,11 @@ func (o *options) dismantle(ctx context.Context, slotOnly bool) error {
 			}
 		}
 	}
-	return leader.Dismantle(ctx, sources, aliases, false)
+	err = leader.RemoveTombstones(ctx, aliases, func(stamp sink.Stamp) bool {
+		return len(stamp.Sources) > 0 && !slices.ContainsFunc(stamp.Sources, func(s sink.Source) bool { return !feeders[s] })
+	})
+	if err == nil {
+		fmt.Println("No publication that waldex made is left, and no tombstone.")
+	}
+	return err
 }

@@ -47,7 +47,7 @@ func (t *tenure) follow(ctx context.Context, f following) {
 func (s *source) leave(ctx context.Context) error {
 	ours, err := s.freeSlot(ctx, s.stored())
 	if ours && err == nil {
-		err = Dismantle(ctx, map[string]*replication.Source{s.name: s.db}, nil, false)
+		err = Dismantle(ctx, map[string]*replication.Source{s.name: s.db}, false)
 	}
 	if err != nil {
 		return err

@@ -43,28 +43,32 @@ func (l *Leader) Teardown(ctx context.Context, slotOnly bool) error {
 				aliases[target] = append(aliases[target], line.Main.Alias())
 			}
 		}
-		return errors.Join(Dismantle(ctx, ours, aliases, slotOnly), left)
+		err := Dismantle(ctx, ours, slotOnly)
+		if err == nil && !slotOnly {
+			err = RemoveTombstones(ctx, aliases, func(stamp sink.Stamp) bool { return stamp.Cluster == t.term.Cluster })
+		}
+		return errors.Join(err, left)
 	})
 }
 
 // Dismantle drops the slots, which must not be in use, and unless slotOnly also
-// the publications that waldex made and the tombstones behind the aliases.
-func Dismantle(ctx context.Context, sources map[string]*replication.Source, aliases map[*sink.Cluster][]string, slotOnly bool) error {
-	var slots []string
-	var failures error
+// the publications that waldex made.
+func Dismantle(ctx context.Context, sources map[string]*replication.Source, slotOnly bool) (failures error) {
 	for _, db := range sources {
 		err := db.DropSlot(ctx)
 		if err == nil && !slotOnly {
 			err = db.DropPublication(ctx)
 		}
-		slots, failures = append(slots, db.Slot()), errors.Join(failures, err)
+		failures = errors.Join(failures, err)
 	}
-	if failures != nil || slotOnly {
-		return failures
-	}
+	return failures
+}
+
+// RemoveTombstones follows Dismantle, in those indexes behind the aliases whose stamp is ours.
+func RemoveTombstones(ctx context.Context, aliases map[*sink.Cluster][]string, ours func(sink.Stamp) bool) (failures error) {
 	for target, names := range aliases {
 		for _, alias := range names {
-			if _, err := target.RemoveTombstones(ctx, alias, slots); err != nil {
+			if _, err := target.RemoveTombstones(ctx, alias, ours); err != nil {
 				failures = errors.Join(failures, fmt.Errorf("the slot is dropped, but index %s still has its tombstones; run teardown again: %w", alias, err))
 			}
 		}
