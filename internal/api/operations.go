@@ -29,25 +29,34 @@ var (
 type Operation = Call[leader.Operation, leader.Ticket]
 
 // Definitions travel as gob, since their JSON leaves out the file and line that
-// the leader's errors are to name.
+// the leader's errors are to name. So their Go field names must stay.
 type Definitions []*plan.Definition
 
-// MarshalJSON gives the gob in base64.
+// sentDefinitions has the JSON as well, because gob drops in silence a field that
+// only a newer command knows.
+type sentDefinitions struct {
+	Gob  []byte             `json:"gob"`
+	JSON []*plan.Definition `json:"json"`
+}
+
+// MarshalJSON gives both forms.
 func (d Definitions) MarshalJSON() ([]byte, error) {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode([]*plan.Definition(d)); err != nil {
 		return nil, err
 	}
-	return json.Marshal(encoded.Bytes())
+	return json.Marshal(sentDefinitions{encoded.Bytes(), d})
 }
 
 // UnmarshalJSON is the inverse of MarshalJSON.
 func (d *Definitions) UnmarshalJSON(data []byte) error {
-	var encoded []byte
-	if err := json.Unmarshal(data, &encoded); err != nil {
+	var sent sentDefinitions
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&sent); err != nil {
 		return err
 	}
-	return gob.NewDecoder(bytes.NewReader(encoded)).Decode((*[]*plan.Definition)(d))
+	return gob.NewDecoder(bytes.NewReader(sent.Gob)).Decode((*[]*plan.Definition)(d))
 }
 
 // PlanReply is what `waldex plan --json` prints.
