@@ -168,7 +168,7 @@ func (c code) calls() (names []string) {
 		for node := range ast.Preorder(file) {
 			if path := literalField(p, node, "path"); path != "" {
 				request := types.Unalias(p.info.TypeOf(node.(ast.Expr))).(*types.Named).TypeArgs().At(0)
-				// Definitions travel as gob, not as their JSON.
+				// The fields of definitions are among the stored ones.
 				fields := slices.DeleteFunc(typeFields("", request, nil), func(field string) bool {
 					return strings.HasPrefix(strings.TrimPrefix(field, ".definitions"), "[]")
 				})

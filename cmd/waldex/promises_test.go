@@ -26,7 +26,7 @@ func TestPromisedNamesStay(t *testing.T) {
 	code := loadCode(t)
 	present := sortedSet(slices.Concat(
 		commandNames(), prefixed("config ", config.Keys()), problemCodes(t), metricNames(t), webhookFields(t),
-		code.outputFields(), code.routes(), code.calls(), code.notificationFields(), code.exportedNames(),
+		code.outputFields(), code.routes(), code.calls(), code.notificationFields(), code.storedFields(), code.exportedNames(),
 	))
 	list, err := os.ReadFile(promisesFile)
 	if !errors.Is(err, fs.ErrNotExist) {
