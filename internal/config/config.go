@@ -13,6 +13,8 @@ import (
 
 const maxFileBytes = 1 << 20
 
+const localFile, systemFile = "waldex.yaml", "/etc/waldex/waldex.yaml"
+
 // ErrNotFound says that no file was named and none is in the usual places.
 var ErrNotFound = errors.New("no config file: name one with -c FILE or $WALDEX_CONFIG, " +
 	"or create ./waldex.yaml or /etc/waldex/waldex.yaml")
@@ -55,10 +57,12 @@ func find(path string) (string, error) {
 			return named, nil
 		}
 	}
-	for _, usual := range []string{"waldex.yaml", "/etc/waldex/waldex.yaml"} {
-		if _, err := os.Stat(usual); !errors.Is(err, fs.ErrNotExist) {
-			return usual, nil
-		}
+	// Under `sudo -u waldex` the working directory is often one that cannot be searched.
+	if _, err := os.Stat(localFile); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+		return localFile, nil
+	}
+	if _, err := os.Stat(systemFile); !errors.Is(err, fs.ErrNotExist) {
+		return systemFile, nil
 	}
 	return "", ErrNotFound
 }

@@ -65,7 +65,7 @@ func randomID() string { return strings.ToLower(rand.Text()[:8]) }
 
 func openDataDir(cfg Config) (*dataDir, error) {
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the data directory: %w", err)
+		return nil, fmt.Errorf("make the data directory: %w; set node.data_dir to a place that can be written, which under systemd is /var/lib/waldex", err)
 	}
 	lock, err := os.Open(cfg.DataDir)
 	if err != nil {
