@@ -27,7 +27,10 @@ put() { install -D -m 0644 "$1" "$tree/$2"; }
 sed 's|=/usr/bin/waldex|=/usr/local/bin/waldex|' packaging/waldex.service | put /dev/stdin lib/systemd/system/waldex.service
 put packaging/waldex.sysusers lib/sysusers.d/waldex.conf
 install -D -m 0644 -t "$tree/share/waldex" packaging/{waldex.yaml,waldex.env,alerts.yml,dashboard.json}
-install -D -m 0644 -t "$tree/share/doc/waldex" docs/*.*
+# Laid out as in the repository, so that the manual's links hold.
+git ls-files README.md docs examples packaging/{alerts.yml,dashboard.json} | while read -r file; do
+	put "$file" "share/doc/waldex/$file"
+done
 "$waldex" completion bash | put /dev/stdin share/bash-completion/completions/waldex
 "$waldex" completion zsh | put /dev/stdin share/zsh/site-functions/_waldex
 "$waldex" completion fish | put /dev/stdin share/fish/vendor_completions.d/waldex.fish
