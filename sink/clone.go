@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -15,13 +16,14 @@ const copySuffix = "_before_waldex"
 // CodeReplaceRefused is the Problem of a Point whose Replace is not to be tried again unasked.
 const CodeReplaceRefused = "replace_refused"
 
+var errCopyExists = errors.New("an earlier clone is there, and is no current copy")
+
 // displace clones the indexes that must give way, and then changes the aliases.
-// If OpenSearch will not have that, their writers get them back.
+// If that cannot be, their writers get them back.
 func (c *Cluster) displace(ctx context.Context, p *pointing) (err error) {
 	var blocked []string
 	for _, name := range p.displaced {
-		var ourBlock bool
-		if ourBlock, err = c.keepCopy(ctx, name); ourBlock {
+		if err = c.keepCopy(ctx, name); !errors.Is(err, errCopyExists) {
 			blocked = append(blocked, name)
 		}
 		if err != nil {
@@ -31,55 +33,55 @@ func (c *Cluster) displace(ctx context.Context, p *pointing) (err error) {
 	if err == nil {
 		err = c.changeAliases(ctx, p.actions)
 	}
-	r, is := errors.AsType[*refusal](err)
-	if !is || r.status != http.StatusBadRequest && r.status != http.StatusForbidden || r.has("resource_already_exists_exception") {
+	var reason string
+	switch r, is := errors.AsType[*refusal](err); {
+	case errors.Is(err, errCopyExists):
+		reason = err.Error()
+	case is && (r.status == http.StatusBadRequest || r.status == http.StatusForbidden) && !r.has("resource_already_exists_exception"):
+		reason = r.Error() + ": " + r.reasons()
+	default:
 		return err
 	}
+	fix := "Mend the cause, delete or rename any NAME" + copySuffix + ", and run `waldex swap --replace` again. Searches go where they went."
+	// A block that was there already may be that of an earlier attempt, so it goes too.
 	for _, name := range blocked {
-		if err := c.change(ctx, http.MethodPut, pathOf(name)+"/_settings", object{"index.blocks.write": nil}); err != nil {
-			return err
+		if c.change(ctx, http.MethodPut, pathOf(name)+"/_settings", object{"index.blocks.write": nil}) != nil {
+			fix += " " + printable(name) + " may still refuse writes: set its index.blocks.write to null."
 		}
 	}
-	return &model.Problem{
-		Code: CodeReplaceRefused, Message: "OpenSearch will not clone or delete " + printable(strings.Join(p.displaced, ", ")) + ": " + r.reasons(),
-		Fix: "Searches go where they went, and waldex has lifted its write block. Mend the cause, and run `waldex swap --replace` again.",
-	}
+	return &model.Problem{Code: CodeReplaceRefused, Message: printable(strings.Join(p.displaced, ", ")) + " cannot be cloned and deleted: " + reason, Fix: fix}
 }
 
 // keepCopy blocks writes to an index and clones it, and returns once the clone
-// has every shard. A block that it finds without a clone is not ours.
-func (c *Cluster) keepCopy(ctx context.Context, name string) (ourBlock bool, err error) {
+// has every shard.
+func (c *Cluster) keepCopy(ctx context.Context, name string) error {
 	clone := name + copySuffix
 	var indexes map[string]struct{ Settings map[string]any }
 	path := pathOf(name+","+clone) + "/_settings/index.uuid,index.blocks.write,index.resize.source.uuid?flat_settings=true&ignore_unavailable=true"
 	if err := c.ask(ctx, http.MethodGet, path, nil, &indexes); err != nil {
-		return false, err
+		return err
 	}
 	original, earlier := indexes[name].Settings, indexes[clone].Settings
-	ourBlock = earlier != nil || original["index.blocks.write"] != "true"
 	switch {
 	case earlier == nil:
 		// This form of the block waits for the writes under way.
 		if err := c.change(ctx, http.MethodPut, pathOf(name)+"/_block/write", nil); err != nil {
-			return false, err
+			return err
 		}
 		if err := c.change(ctx, http.MethodPost, pathOf(name)+"/_clone"+pathOf(clone), object{"settings": object{"index.blocks.write": nil}}); err != nil {
-			return ourBlock, err
+			return err
 		}
 	case earlier["index.resize.source.uuid"] != original["index.uuid"] || original["index.blocks.write"] != "true":
-		return false, &model.Problem{
-			Code: "copy_exists", Message: "index " + clone + " is there already, and is no current copy of " + name,
-			Fix: "Delete it, or clone it under another name and delete it. waldex then goes on.",
-		}
+		return fmt.Errorf("%s: %w", printable(clone), errCopyExists)
 	}
 	var reply struct {
 		Shards shardCount `json:"_shards"`
 	}
 	if err := c.ask(ctx, http.MethodGet, pathOf(clone)+"/_count", nil, &reply); err != nil {
-		return ourBlock, err
+		return err
 	}
 	if reply.Shards.Successful < reply.Shards.Total {
-		return ourBlock, errors.New("the copy " + clone + " is not whole yet")
+		return errors.New("the copy " + clone + " is not whole yet")
 	}
-	return ourBlock, nil
+	return nil
 }

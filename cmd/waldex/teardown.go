@@ -115,7 +115,7 @@ func removeTombstones(ctx context.Context, file *config.Config, sources map[stri
 		return len(stamp.Sources) > 0 && !slices.ContainsFunc(stamp.Sources, func(s sink.Source) bool { return !feeders[s] })
 	})
 	if err == nil {
-		fmt.Println("No publication that waldex made is left, and no tombstone.")
+		fmt.Print(wrapped("", "Any publication made for a slot named above is gone, and so are the tombstones of the indexes that it fed."))
 	}
 	return err
 }

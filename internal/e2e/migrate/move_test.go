@@ -191,6 +191,9 @@ func TestARefusedMoveLeavesTheOldIndexToItsWriter(t *testing.T) {
 	testenv.Must(t, oldPipeline(db, search, name))
 
 	search.Do(t, "DELETE", "/"+name+"-obstacle", nil)
+	search.Do(t, "PUT", "/"+name+"_before_waldex", `{"settings": {"number_of_replicas": 0}}`)
+	wantTexts(t, node.CLI("swap", name, "--replace", "--yes").Stderr, "no current copy")
+	search.Do(t, "DELETE", "/"+name+"_before_waldex", nil)
 	node.Wait(t) // tends the aliases
 	testenv.Must(t, oldPipeline(db, search, name))
 
