@@ -29,6 +29,23 @@ func flipBits(path string) error {
 	return os.WriteFile(path, bytes.ReplaceAll(content, bytes.Repeat([]byte(" "), 2000), bytes.Repeat([]byte("!"), 2000)), 0o600)
 }
 
+// stopLeaderPastItsSnapshot returns a member that will read commands from its log
+// when it starts. A snapshot can come at any moment and cover them all.
+func (c *cluster) stopLeaderPastItsSnapshot() *member {
+	for {
+		c.write(2)
+		c.settle()
+		leader, _ := c.leader()
+		leader.stop()
+		var snapshot marker
+		testenv.Must(c.t, readJSON(leader.path(markerFile), &snapshot))
+		if snapshot.Applied < leader.machine.Applied() {
+			return leader
+		}
+		leader.start()
+	}
+}
+
 func TestDamagedMemberRejoinsUnderANewID(t *testing.T) {
 	t.Parallel()
 	garble := func(names ...string) func(*member) error {
@@ -54,11 +71,8 @@ func TestDamagedMemberRejoinsUnderANewID(t *testing.T) {
 			t.Parallel()
 			c := runCluster(t)
 			c.trimLog()
-			c.write(2)
-			c.settle()
-			victim, _ := c.leader()
+			victim := c.stopLeaderPastItsSnapshot()
 			before := victim.dir.identity().ID
-			victim.stop()
 			testenv.Must(t, damage(victim))
 			victim.start()
 			c.write(2)
@@ -73,6 +87,38 @@ func TestDamagedMemberRejoinsUnderANewID(t *testing.T) {
 				return nil
 			})
 		})
+	}
+}
+
+// A start reads only what follows the snapshot. Earlier entries serve followers alone.
+func TestDamageBehindTheSnapshotIsFoundBeforeAFollowerGetsIt(t *testing.T) {
+	t.Parallel()
+	c := runCluster(t)
+	behind, victim, sound := c.members[0], c.members[1], c.members[2]
+	behind.stop()
+	c.write(5)
+	// raft-wal checks its last batch when it opens, so that one must stay whole.
+	testenv.Eventually(t, func() error { return c.term.Load().Propose([]byte("short"))() })
+	c.settle()
+	r, _, _ := victim.current()
+	testenv.Must(t, r.raft().Snapshot().Error())
+	before := victim.dir.identity().ID
+	victim.stop()
+	testenv.Must(t, victim.eachSegment(flipBits))
+	victim.start()
+	c.write(1)
+	c.settle()
+	if now := victim.dir.identity().ID; now != before {
+		t.Fatalf("%s became %s before anything read the damaged entries", before, now)
+	}
+
+	sound.stop()
+	behind.start()
+	behind.reports("member_damaged", "member "+victim.cfg.Name)
+	sound.start()
+	c.settle()
+	if victim.dir.identity().ID == before {
+		t.Errorf("it still votes as %s", before)
 	}
 }
 
