@@ -31,7 +31,7 @@ const (
 	liveBacklog = 20_000
 	// liveEpochsPerSecond makes a steady flow into fewer and larger requests, since each
 	// costs OpenSearch an fsync on every shard that it touches.
-	liveEpochsPerSecond = 40
+	liveEpochsPerSecond = 64
 	// hardDeleteAge is half of the minute for which OpenSearch, by default,
 	// remembers the version of a deleted document.
 	hardDeleteAge = 30 * time.Second

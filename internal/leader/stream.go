@@ -32,7 +32,7 @@ const (
 	// entriesPerSecond limits those that are not full, since each costs every member an
 	// fsync and OpenSearch a request. Only a steady flow waits for that: burstAllowance
 	// at a time go at once.
-	entriesPerSecond = 25
+	entriesPerSecond = 40
 	burstAllowance   = 10
 )
 
