@@ -141,6 +141,30 @@ func TestEmptyMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	c.settle()
 }
 
+func TestCommandThatRaftHasOnlyQueuedIsNotCountedAsApplied(t *testing.T) {
+	t.Parallel()
+	c := runCluster(t)
+	_, followers := c.leader()
+	slow := followers[0]
+	r, _, _ := slow.current()
+	slow.machine.gate.Lock()
+	defer slow.machine.gate.Unlock()
+	c.write(1)
+	var queued uint64
+	testenv.Eventually(t, func() error {
+		r.applier.mu.Lock()
+		defer r.applier.mu.Unlock()
+		if queued = r.applier.committed; queued <= slow.machine.Applied() || r.raft().AppliedIndex() < queued {
+			return errors.New("the command has not arrived")
+		}
+		r.applier.committed = r.applier.position // As it is until raft's FSM goroutine gets its turn.
+		return nil
+	})
+	if applied := r.applied(); applied >= queued {
+		t.Errorf("the store lacks entry %d, and counts as being at %d", queued, applied)
+	}
+}
+
 func TestDamagedFilesStayUntilOthersCanReplaceThem(t *testing.T) {
 	t.Parallel()
 	c := runCluster(t)

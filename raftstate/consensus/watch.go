@@ -111,13 +111,18 @@ func (r *replica) watchLeader() {
 	}
 }
 
-// applied returns the index up to which the store lacks no command.
+// applied returns the index up to which the store lacks no command. The applier
+// stops at the last one, so raft's own entries after it are added here. Raft's
+// applied index will not do alone: it counts commands that are only queued.
 func (r *replica) applied() uint64 {
-	handed := r.raft().AppliedIndex()
-	if committed, position, _ := r.applier.progress(); position < committed {
-		return position
+	_, position, _ := r.applier.progress()
+	for handed := r.raft().AppliedIndex(); position < handed; position++ {
+		var next raft.Log
+		if r.log.GetLog(position+1, &next) != nil || next.Type == raft.LogCommand {
+			break
+		}
 	}
-	return handed
+	return position
 }
 
 func (r *replica) isCaughtUp() bool {
