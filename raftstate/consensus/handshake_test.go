@@ -2,9 +2,11 @@ package consensus
 
 import (
 	"crypto/tls"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"waldex/internal/certs"
@@ -125,13 +127,16 @@ func TestOlderMemberRefusesANewerFormatUntilItIsUpgraded(t *testing.T) {
 
 	upgrade(b)
 	old.stop()
+	written := c.words.Load()
 	c.write(1) // in the new format
 	old.start()
 	a.reports("format_mismatch", "upgrade waldex on member c")
 	old.reports("format_mismatch", message)
 	c.write(1)
-	if len(old.machine.read().Words) >= len(c.acked)-1 {
-		t.Error("the older member applied an entry of a newer one")
+	for n := written + 1; n <= c.words.Load(); n++ {
+		if slices.Contains(old.machine.read().Words, fmt.Sprint("w", n)) {
+			t.Error("the older member applied an entry of a newer one")
+		}
 	}
 	upgrade(old)
 	c.settle()

@@ -319,6 +319,9 @@ func (c *cluster) trimLog() {
 	testenv.Eventually(c.t, func() error {
 		for _, m := range c.running() {
 			if first, _ := m.bounds(); first < 50 {
+				if first == 0 {
+					_ = c.propose() // A checkpoint has emptied its log, which starts again with the next entry.
+				}
 				return fmt.Errorf("the log of %s starts at %d", m.cfg.Name, first)
 			}
 		}

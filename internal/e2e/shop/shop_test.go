@@ -109,9 +109,10 @@ func TestASteadyFlowIsGathered(t *testing.T) {
 	END LOOP; END $$`, commits))
 	s.Wait(t)
 	entries, requests := counts()
-	// These bounds hold at any speed: a slower machine only gathers more.
+	// These bounds hold at any speed: a slower machine only gathers more. That on requests lies between
+	// the leader's entriesPerSecond and its liveEpochsPerSecond.
 	seconds := time.Since(began).Seconds()
-	if entries, requests = entries-entriesBefore, requests-requestsBefore; requests > 20+40*seconds || entries > 40+140*seconds {
+	if entries, requests = entries-entriesBefore, requests-requestsBefore; requests > 20+52*seconds || entries > 40+140*seconds {
 		t.Errorf("%d commits in %.1f s took %v entries and %v requests", commits, seconds, entries, requests)
 	}
 	s.requireEqual(t)
