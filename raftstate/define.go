@@ -26,6 +26,8 @@ type Planned struct {
 	Definition *plan.Definition   `json:"definition,omitempty"`
 	Plan       *plan.Index        `json:"plan,omitempty"`
 	Halt       *model.Problem     `json:"halt,omitempty"`
+	// Rebuild is set where the generation's index cannot hold the documents of Plan.
+	Rebuild bool `json:"rebuild,omitempty" format:"2"`
 }
 
 func (c *Define) apply(a *application) error {
@@ -49,7 +51,15 @@ func (c *Define) apply(a *application) error {
 	}
 	for _, p := range c.Replanned {
 		g := a.Generation(p.Generation)
-		if g.Halt = p.Halt; p.Plan != nil && !sameJSON(p.Plan, g.Plan) {
+		g.Halt = p.Halt
+		switch {
+		case p.Plan == nil:
+		case p.Rebuild:
+			a.setPlan(g, p.Plan)
+			a.replaceGeneration(g)
+		case p.Plan.SameDocuments(g.Plan):
+			g.Plan = p.Plan
+		default:
 			if !p.Plan.ByID.Equal(&g.Plan.ByID) || !sameJSON(p.Plan.Routing, g.Plan.Routing) {
 				a.vacateAll(g)
 			}

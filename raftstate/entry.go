@@ -34,6 +34,8 @@ var commands = []reflect.Type{
 	reflect.TypeFor[Announce](), reflect.TypeFor[Delivered](), reflect.TypeFor[ForgetSource](), reflect.TypeFor[Trim](),
 	reflect.TypeFor[Verified](),
 	reflect.TypeFor[Reload](),
+	// From format 2 on:
+	reflect.TypeFor[Raise](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.
@@ -41,14 +43,20 @@ type withRows interface{ rows() *Changes }
 
 // Encode makes an entry: the format, the command's number, the leader's time, the
 // length of the command's JSON, that JSON, and any rows.
-func Encode(command Command, now time.Time) []byte {
+func Encode(command Command, now time.Time) []byte { return EncodeIn(Format, command, now) }
+
+// EncodeIn is Encode for a cluster of any format, and leaves out what that lacks.
+func EncodeIn(format model.Format, command Command, now time.Time) []byte {
+	if format < Format {
+		command = model.InFormat(format, command)
+	}
 	header := mustJSON(command)
 	var rows Changes
 	if c, ok := command.(withRows); ok {
 		rows = *c.rows()
 	}
 	entry := make([]byte, 0, entryHead+len(header)+len(rows))
-	entry = append(entry, Format, byte(slices.Index(commands, reflect.TypeOf(command).Elem())))
+	entry = append(entry, byte(format), byte(slices.Index(commands, reflect.TypeOf(command).Elem())))
 	entry = binary.BigEndian.AppendUint64(entry, uint64(now.UnixMicro()))
 	entry = binary.BigEndian.AppendUint32(entry, uint32(len(header)))
 	return append(append(entry, header...), rows...)
@@ -57,8 +65,8 @@ func Encode(command Command, now time.Time) []byte {
 const entryHead = 14
 
 func decode(entry []byte) (Command, time.Time, error) {
-	if len(entry) < entryHead || entry[0] != Format || int(entry[1]) >= len(commands) {
-		return nil, time.Time{}, fmt.Errorf("the log has an entry that is not of format %d; run the version of waldex that the leader runs", Format)
+	if len(entry) < entryHead || entry[0] < byte(model.FirstFormat) || entry[0] > Format || int(entry[1]) >= len(commands) {
+		return nil, time.Time{}, fmt.Errorf("the log has an entry that is not of format %d or earlier; run the version of waldex that the leader runs", Format)
 	}
 	command := reflect.New(commands[entry[1]]).Interface().(Command)
 	end := entryHead + int(binary.BigEndian.Uint32(entry[10:]))

@@ -6,12 +6,6 @@ import (
 	"waldex/internal/model"
 )
 
-// Format is the version of the entries and of the store's keys and values. It
-// also covers what applying an entry does, since members of two versions apply
-// one log: a new command, step or stored field needs a new Format, and so does a
-// new value of spillBytes or sweepRows.
-const Format = 1
-
 // space numbers a table's rows, or one of its indexes, and is never used twice.
 type space uint32
 

@@ -60,6 +60,11 @@ func (c *RetryRejects) apply(a *application) error {
 	if g == nil || g.Retired {
 		return ErrStale
 	}
+	a.markRejects(g)
+	return nil
+}
+
+func (a *application) markRejects(g *Generation) {
 	a.scan(noteKey(g.ID, Rejected, ""), nil, func(_, data []byte) bool {
 		var note model.Reject
 		if a.check(json.Unmarshal(data, &note)) {
@@ -70,5 +75,4 @@ func (c *RetryRejects) apply(a *application) error {
 		}
 		return true
 	})
-	return nil
 }

@@ -23,6 +23,8 @@ type State struct {
 	// Layout is large and seldom changes, so it has a key of its own.
 	*Layout `json:"-"`
 
+	// format has a key of its own too, which every release can read.
+	format     model.Format
 	superseded chan struct{}
 }
 
@@ -31,7 +33,7 @@ func (s *State) Superseded() <-chan struct{} { return s.superseded }
 
 func (s *State) successor() *State {
 	return &State{
-		Applied: s.Applied, Step: s.Step, Layout: s.Layout, superseded: make(chan struct{}),
+		Applied: s.Applied, Step: s.Step, Layout: s.Layout, format: s.format, superseded: make(chan struct{}),
 		Sources: cloneEach(s.Sources), Contents: cloneEach(s.Contents), Work: cloneEach(s.Work),
 	}
 }

@@ -52,7 +52,7 @@ func New(logger *slog.Logger) *Store {
 	return s
 }
 
-func emptyState() *State { return (&State{Layout: &Layout{}}).successor() }
+func emptyState() *State { return (&State{Layout: &Layout{}, format: model.FirstFormat}).successor() }
 
 // State is the latest state. It never waits for an entry to be applied.
 func (s *Store) State() *State { return s.state.Load() }
@@ -61,6 +61,9 @@ func (s *Store) publish(state *State) { close(s.state.Swap(state).superseded) }
 
 // Applied is the index of the last entry that the store holds whole.
 func (s *Store) Applied() uint64 { return s.State().Applied }
+
+// Format is that of what the store holds.
+func (s *Store) Format() model.Format { return s.State().format }
 
 // Failed delivers failures that no caller of Apply is told of.
 func (s *Store) Failed() <-chan error { return s.failed }
@@ -101,18 +104,19 @@ func (s *Store) Open(dir string) error {
 }
 
 func readState(db *pebble.DB) (*State, error) {
-	ours := []byte(strconv.Itoa(Format))
 	format, errFormat := get(db, nil, formatKey)
 	layout, errLayout := get(db, nil, layoutKey)
 	progress, errState := get(db, nil, stateKey)
 	state, err := emptyState(), errors.Join(errFormat, errLayout, errState)
-	switch {
+	switch number, _ := strconv.Atoi(string(format)); {
 	case err != nil:
 		return nil, err
 	case format == nil:
-		return state, db.Set(formatKey, ours, pebble.NoSync)
-	case string(format) != string(ours):
-		return nil, fmt.Errorf("the store has format %s and this waldex reads format %d; run the version that wrote it, or a later one", format, Format)
+		return state, db.Set(formatKey, []byte(strconv.Itoa(int(state.format))), pebble.NoSync)
+	case number < int(model.FirstFormat) || number > Format:
+		return nil, fmt.Errorf("the store has format %s and this waldex reads up to format %d; run the version that wrote it, or a later one", format, Format)
+	default:
+		state.format = model.Format(number)
 	}
 	if layout != nil {
 		state.Layout, err = parseLayout(layout)
@@ -136,6 +140,9 @@ func (s *Store) Apply(index uint64, entry []byte) (refusal, failure error) {
 		a := &application{
 			State: s.State().successor(), db: s.db, beforeBatch: s.beforeBatch,
 			index: index, now: now, cause: cause{lane: model.Bulk, at: now},
+		}
+		if format := model.Format(entry[0]); !a.Started() && format != a.format {
+			a.setFormat(format) // with no definitions there is nothing to migrate
 		}
 		refusal = command.apply(a)
 		if a.finish(); a.failure == nil {

@@ -93,6 +93,9 @@ func admitChange(line raftstate.Line, change raftstate.LineChange) error {
 
 // compare also gives the descriptions of the tables that the definitions use.
 func (t *tenure) compare(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]IndexChange, []*plan.Table, error) {
+	if state.Format() < raftstate.Format {
+		return nil, nil, upgradePending("definitions cannot be compared or changed")
+	}
 	plans, tables, err := t.resolve(ctx, state, definitions)
 	if err != nil {
 		return nil, nil, err

@@ -21,6 +21,8 @@ type survey struct {
 	// definitions are those whose tables the catalog was asked for.
 	definitions []*plan.Definition
 	catalog     *plan.Catalog
+	// format is the cluster's, and catalog has nothing of a later one.
+	format model.Format
 	// lacks is what its publication leaves out.
 	lacks map[model.OID]*replication.Lack
 }
@@ -78,6 +80,9 @@ func (s *source) survey(ctx context.Context) (found survey, uses []replication.U
 	if found.catalog, err = s.db.Catalog(ctx, request); err != nil {
 		return found, nil, err
 	}
+	if found.format = state.Format(); found.format < raftstate.Format {
+		found.catalog = model.InFormat(found.format, found.catalog)
+	}
 
 	s.planning.Lock()
 	surveys := maps.Clone(s.surveys)
@@ -85,7 +90,7 @@ func (s *source) survey(ctx context.Context) (found survey, uses []replication.U
 	surveys[s.name] = found
 	var plans []*plan.Index
 	for _, g := range state.Current() {
-		if p, err := replan(g, surveys); err == nil {
+		if p, err := replan(found.format, g, surveys); err == nil {
 			plans = append(plans, p)
 		}
 	}
@@ -120,17 +125,19 @@ func (s *source) canPublish(ctx context.Context, uses []replication.Use) error {
 
 // surveyed reports whether each of a generation's sources has been asked about its
 // definition in this term. A survey from before an apply lacks the tables that it added.
-func surveyed(g *raftstate.Generation, surveys map[string]survey) bool {
+func surveyed(format model.Format, g *raftstate.Generation, surveys map[string]survey) bool {
 	same := func(definition *plan.Definition) bool {
 		return definition == g.Definition || sameJSON(definition, g.Definition)
 	}
-	return !slices.ContainsFunc(g.Plan.Sources(), func(name string) bool { return !slices.ContainsFunc(surveys[name].definitions, same) })
+	return !slices.ContainsFunc(g.Plan.Sources(), func(name string) bool {
+		return surveys[name].format != format || !slices.ContainsFunc(surveys[name].definitions, same)
+	})
 }
 
 // replan gives what a generation's definition comes to now. Without all of its
 // catalogs, that is the plan that it has.
-func replan(g *raftstate.Generation, surveys map[string]survey) (*plan.Index, error) {
-	if !surveyed(g, surveys) {
+func replan(format model.Format, g *raftstate.Generation, surveys map[string]survey) (*plan.Index, error) {
+	if !surveyed(format, g, surveys) {
 		return g.Plan, nil
 	}
 	catalogs, earlier := plan.Catalogs{}, map[model.TableID]*plan.Table{}
@@ -140,7 +147,7 @@ func replan(g *raftstate.Generation, surveys map[string]survey) (*plan.Index, er
 	for _, table := range g.Tables {
 		earlier[table.ID] = table
 	}
-	return plan.Replan(g.Definition, g.Plan, earlier, catalogs)
+	return replanIn(format, g, earlier, catalogs)
 }
 
 // define proposes whatever the layout lacks of the surveys.
@@ -149,6 +156,9 @@ func (s *source) define(found survey) error {
 	defer s.planning.Unlock()
 	s.surveys[s.name] = found
 	state, change := s.Store.State(), &raftstate.Define{}
+	if found.format != state.Format() {
+		return raftstate.ErrStale
+	}
 	for _, t := range state.TablesOf(s.name) {
 		switch now := found.catalog.Tables[t.Schema.ID.OID]; {
 		case now != nil && now.Unfit == nil:
@@ -160,10 +170,10 @@ func (s *source) define(found survey) error {
 		}
 	}
 	for _, g := range state.Current() {
-		if !surveyed(g, s.surveys) {
+		if !surveyed(found.format, g, s.surveys) {
 			continue
 		}
-		p, err := replan(g, s.surveys)
+		p, err := replan(found.format, g, s.surveys)
 		next := raftstate.Planned{Generation: g.ID, Halt: s.haltFor(p, err)}
 		if next.Halt == nil && !sameJSON(p, g.Plan) {
 			next.Plan = p

@@ -147,6 +147,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	if g.Role != raftstate.Main {
 		return
 	}
+	r.objections(g)
 	if g.Paused {
 		r.status.Report(model.Stalled, *pauseOf(g))
 	}

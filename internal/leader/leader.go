@@ -91,11 +91,13 @@ func (l *Leader) Run(ctx context.Context, term *consensus.Term) error {
 	defer l.tenure.Store(nil)
 
 	for ctx.Err() == nil {
-		if _, err := t.await(ctx, func(s *raftstate.State) bool { return !s.TornDown }); err != nil {
+		state, err := t.await(ctx, func(s *raftstate.State) bool { return !s.TornDown })
+		if err != nil {
 			break
 		}
-		working, stop := t.until(ctx, func(s *raftstate.State) bool { return s.TornDown })
-		err := t.work(working)
+		// Each loop starts again in a new format, so none has to watch for one.
+		working, stop := t.until(ctx, func(s *raftstate.State) bool { return s.TornDown || s.Format() != state.Format() })
+		err = t.work(working)
 		stop()
 		if err != nil {
 			return err
@@ -111,6 +113,7 @@ func (t *tenure) work(ctx context.Context) error {
 		return err
 	}
 	var loops sync.WaitGroup
+	loops.Go(func() { t.raise(ctx) })
 	loops.Go(func() { supervise(ctx, t.Store, followedSources, t.follow) })
 	loops.Go(func() { supervise(ctx, t.Store, keptGenerations, t.keep) })
 	loops.Go(func() { supervise(ctx, t.Store, writableGenerations, t.feed) })
@@ -152,7 +155,7 @@ func (l *Leader) leading(ctx context.Context, do func(context.Context, *tenure) 
 // submit proposes a command, in order, and gives a function that waits until it
 // is applied here.
 func (t *tenure) submit(command raftstate.Command) (wait func() error) {
-	return t.term.Propose(raftstate.Encode(command, time.Now()))
+	return t.term.Propose(raftstate.EncodeIn(t.Store.State().Format(), command, time.Now()))
 }
 
 func (t *tenure) propose(command raftstate.Command) error { return t.submit(command)() }

@@ -120,6 +120,9 @@ func (r *reporter) loads() {
 
 // definitions compares this member's file with what the cluster runs, or is building.
 func (r *reporter) definitions() {
+	if r.state.Format() < raftstate.Format {
+		return // the file is read with defaults that the cluster does not have yet
+	}
 	definitions, err := r.Reread()
 	if err != nil {
 		r.status.Report(model.Degraded, model.Problem{

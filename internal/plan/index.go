@@ -40,6 +40,11 @@ type Index struct {
 	Tenant   *Tenant   `json:"tenant,omitempty"`
 	Validate []Search  `json:"validate,omitempty"`
 	Verify   *Schedule `json:"verify,omitempty"`
+
+	// Inherited is set on a plan from before an upgrade, until it has been made again.
+	Inherited bool `json:"inherited,omitempty" format:"2"`
+	// Objections are what a new definition would be refused for.
+	Objections []string `json:"objections,omitempty" format:"2"`
 }
 
 // Query is SQL that returns the documents for an array of root keys.

@@ -30,7 +30,7 @@ func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Ta
 	if err != nil {
 		return nil, err
 	}
-	index.Settings = earlier.Settings
+	index.Settings, index.HardDeletes, index.PurgeAfter = earlier.Settings, earlier.HardDeletes, earlier.PurgeAfter
 	return index, nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+
+	"waldex/internal/model"
 )
 
 var (
@@ -29,6 +31,8 @@ type Machine interface {
 	Open(dir string) error
 	// Applied returns the index of the last entry that the Machine holds whole.
 	Applied() uint64
+	// Format returns the version of what the Machine holds. It rises with an entry.
+	Format() model.Format
 	// Apply applies a committed entry. Indexes rise, with gaps. The refusal goes
 	// to the proposer. The failure stops the node or, if it wraps ErrDamaged, has
 	// it restored from the others.
@@ -54,9 +58,8 @@ type Config struct {
 	TLSDir string
 	// Version is the program's, shown to other members.
 	Version string
-	// Format is the version of the entries and the store. A member reads its own
-	// format and older ones.
-	Format  int
+	// Format is the newest version of the entries and the store that it reads.
+	Format  model.Format
 	Machine Machine
 	Logger  *slog.Logger
 

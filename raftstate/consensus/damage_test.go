@@ -192,7 +192,6 @@ func TestDataDirectoryIsOneMembersAlone(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	a := c.prepare("a", nil)
-	a.cfg.Format = 2
 	testenv.Must(t, os.Mkdir(a.cfg.DataDir, 0o755))
 	a.start()
 	c.write(2)
@@ -208,7 +207,6 @@ func TestDataDirectoryIsOneMembersAlone(t *testing.T) {
 	requireError(t, open(func(*Config) {}), "in use by another waldex process")
 	a.stop()
 	requireError(t, open(func(cfg *Config) { cfg.Name = "b" }), `belongs to member "a"`)
-	requireError(t, open(func(cfg *Config) { cfg.Format = 1 }), "has format 2, and this waldex reads up to format 1")
 
 	// Before a snapshot, the log alone restores the store.
 	testenv.Must(t, os.RemoveAll(a.path(storeDir)))

@@ -34,7 +34,7 @@ const (
 // identity says whose data a directory holds.
 type identity struct {
 	Name    string        `json:"name"`
-	Format  int           `json:"format"`
+	Format  model.Format  `json:"format"`
 	ID      raft.ServerID `json:"id"`
 	Cluster string        `json:"cluster"`
 	// Epoch is the time of the cluster's last Recover, in Unix nanoseconds.
@@ -120,16 +120,13 @@ func (d *dataDir) claim(cfg Config) error {
 		return fmt.Errorf("make the data directory private; it must belong to the user that runs waldex: %w", err)
 	}
 	if absent || d.damage != nil {
-		d.current = identity{Name: cfg.Name, Format: cfg.Format, ID: newID(cfg.Name)}
+		d.current = identity{Name: cfg.Name, Format: model.FirstFormat, ID: newID(cfg.Name)}
 		if d.damage != nil {
 			return nil //nolint:nilerr // The caller looks at damage, and sets the files aside first.
 		}
 		return writeJSON(d.path(identityFile), d.current)
 	}
 	d.current = found
-	if err := d.update(func(id *identity) { id.Format = cfg.Format }); err != nil {
-		return err
-	}
 	if found.SettingAside {
 		return d.finishSettingAside()
 	}
@@ -138,10 +135,10 @@ func (d *dataDir) claim(cfg Config) error {
 
 // refuseNewerFormat comes before all else and reads one key, since a later release
 // may change the rest, which would then look damaged. The key speaks for the log and
-// the store too, which cannot be opened without writing: claim raises it first.
-func (d *dataDir) refuseNewerFormat(ours int) error {
+// the store too, which cannot be opened without writing.
+func (d *dataDir) refuseNewerFormat(ours model.Format) error {
 	var found struct {
-		Format int `json:"format"`
+		Format model.Format `json:"format"`
 	}
 	_ = readJSON(d.path(identityFile), &found) // claim reads the file again, and judges a failure.
 	if found.Format <= ours {

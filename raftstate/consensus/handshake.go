@@ -37,7 +37,9 @@ const (
 type card struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	Format  int    `json:"format"`
+	// Format is that of its data, and Reads the newest that it could follow.
+	Format model.Format `json:"format"`
+	Reads  model.Format `json:"reads,omitempty"`
 	// Cluster is empty while the member belongs to none.
 	Cluster string `json:"cluster"`
 	Epoch   int64  `json:"epoch"`
@@ -85,7 +87,7 @@ func readMessage(r io.Reader, into any) error {
 
 func (n *Node) card() card {
 	id := n.dir.identity()
-	return card{Name: id.Name, Version: n.cfg.Version, Format: n.cfg.Format, Cluster: id.Cluster, Epoch: id.Epoch}
+	return card{Name: id.Name, Version: n.cfg.Version, Format: id.Format, Reads: n.cfg.Format, Cluster: id.Cluster, Epoch: id.Epoch}
 }
 
 // dial connects to the named member. A refusal comes back as a *model.Problem,
@@ -179,17 +181,8 @@ func refusal(member, caller card) *model.Problem {
 			Message: fmt.Sprintf("member %s belongs to cluster %s, and member %s to cluster %s", member.Name, member.Cluster, caller.Name, caller.Cluster),
 			Fix:     "correct the addresses in cluster.members; to move a node into the other cluster, stop it, empty its data directory and start it again",
 		}
-	case caller.Format > member.Format:
+	case caller.Format > member.reads():
 		return formatMismatch(member, caller)
 	}
 	return nil
-}
-
-func formatMismatch(older, newer card) *model.Problem {
-	return &model.Problem{
-		Code: "format_mismatch",
-		Message: fmt.Sprintf("member %s (waldex %s, format %d) cannot read format %d of member %s (waldex %s)",
-			older.Name, older.Version, older.Format, newer.Format, newer.Name, newer.Version),
-		Fix: fmt.Sprintf("upgrade waldex on member %s", older.Name),
-	}
 }

@@ -2,11 +2,9 @@ package consensus
 
 import (
 	"crypto/tls"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"waldex/internal/certs"
@@ -108,38 +106,6 @@ func TestMemberOfAnotherClusterIsNamedAndLeftAlone(t *testing.T) {
 	if after := ours.dir.identity(); after != before || ours.Ready() {
 		t.Errorf("its identity went from %+v to %+v", before, after)
 	}
-}
-
-func TestOlderMemberRefusesANewerFormatUntilItIsUpgraded(t *testing.T) {
-	t.Parallel()
-	c := runCluster(t)
-	upgrade := func(m *member) {
-		m.stop()
-		m.cfg.Version, m.cfg.Format = "2.0", 2
-		m.start()
-	}
-	a, b, old := c.members[0], c.members[1], c.members[2]
-	upgrade(a)
-	c.write(1)
-	c.settle()
-	const message = "member c (waldex 1.0, format 1) cannot read format 2"
-	old.reports("format_mismatch", message)
-
-	upgrade(b)
-	old.stop()
-	written := c.words.Load()
-	c.write(1) // in the new format
-	old.start()
-	a.reports("format_mismatch", "upgrade waldex on member c")
-	old.reports("format_mismatch", message)
-	c.write(1)
-	for n := written + 1; n <= c.words.Load(); n++ {
-		if slices.Contains(old.machine.read().Words, fmt.Sprint("w", n)) {
-			t.Error("the older member applied an entry of a newer one")
-		}
-	}
-	upgrade(old)
-	c.settle()
 }
 
 func TestNodeMustBeListedAndOwnItsPort(t *testing.T) {

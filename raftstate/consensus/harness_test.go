@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -80,6 +81,16 @@ func (l *list) Checkpoint(dir string) (uint64, error) {
 		(*sending)()
 	}
 	return state.Applied, err
+}
+
+// raiseWord is the entry that takes a list to format 2.
+const raiseWord = "raise"
+
+func (l *list) Format() model.Format {
+	if slices.Contains(l.read().Words, raiseWord) {
+		return 2
+	}
+	return model.FirstFormat
 }
 
 func (l *list) Applied() uint64      { return l.read().Applied }

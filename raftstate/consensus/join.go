@@ -89,7 +89,7 @@ func (n *Node) foundingObstacles(view survey) (obstacles []string) {
 			obstacles = append(obstacles, name+" is not empty")
 		case !slices.Equal(member.Listed, names):
 			obstacles = append(obstacles, name+" has other names in cluster.members")
-		case member.Format != n.cfg.Format:
+		case member.reads() != n.cfg.Format:
 			obstacles = append(obstacles, name+" runs another version of waldex")
 		}
 	}

@@ -45,6 +45,9 @@ func (s *store) open() error {
 	if err := s.machine.Open(s.dir.path(storeDir)); err != nil {
 		return fmt.Errorf("open the store: %w", err)
 	}
+	if err := s.recordFormat(); err != nil {
+		return errors.Join(err, s.machine.Close())
+	}
 	s.durable.Store(s.machine.Applied())
 	s.closing = make(chan struct{})
 	go func(failed <-chan error, closing <-chan struct{}) {
@@ -79,7 +82,8 @@ func (s *store) apply(index uint64, entry []byte) (refusal, failure error) {
 	if index <= s.machine.Applied() {
 		return nil, nil
 	}
-	return s.machine.Apply(index, entry)
+	refusal, failure = s.machine.Apply(index, entry)
+	return refusal, errors.Join(failure, s.recordFormat())
 }
 
 // flush returns the applied index that is now durable.

@@ -1,0 +1,35 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	"waldex/internal/model"
+)
+
+// refuse takes a mistake that an earlier release let pass. It gives the mistake back,
+// unless the definition was applied with it: that keeps running, and its plan lists
+// the objection. The caller then goes on as that release did.
+func (b *builder) refuse(mistake error) error {
+	if mistake == nil || b.earlier == nil {
+		return mistake
+	}
+	objection := mistake.Error()
+	if placed, is := errors.AsType[*Error](mistake); is {
+		objection = place(Position{}, placed.Path) + placed.Message
+	} else if problem, is := errors.AsType[*model.Problem](mistake); is {
+		objection = problem.Message + ". " + problem.Fix
+	}
+	if !b.earlier.Inherited && !slices.Contains(b.earlier.Objections, objection) {
+		return mistake
+	}
+	b.index.Objections = appendNew(b.index.Objections, objection)
+	return nil
+}
+
+// SameDocuments reports whether two plans differ only in what is said of them.
+func (x *Index) SameDocuments(other *Index) bool {
+	a, b := *x, *other
+	a.Inherited, a.Objections = b.Inherited, b.Objections
+	return sameJSON(a, b)
+}
