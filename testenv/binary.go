@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,6 +38,7 @@ func Binary() (string, error) { return binary() }
 
 // A Command is one call of waldex that is expected to end by itself.
 type Command struct {
+	Binary  string // default Binary()
 	Args    []string
 	Env     []string // "NAME=value", over this process's environment
 	Dir     string
@@ -65,7 +67,7 @@ func (c Command) prepare() (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	line := slices.Concat(c.Prefix, []string{path}, c.Args)
+	line := slices.Concat(c.Prefix, []string{cmp.Or(c.Binary, path)}, c.Args)
 	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir = c.Dir
 	cmd.Env = append(cmd.Environ(), c.Env...)

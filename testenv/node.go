@@ -38,6 +38,8 @@ type Node struct {
 	LogFile    string // stdout and stderr of every run
 	HTTP       string // 127.0.0.1:port
 
+	// Binary is another waldex than [Binary] for the node and its commands. It may be changed between runs.
+	Binary string
 	// These begin as in NodeOptions, and may be changed between runs.
 	Env, Args, Prefix []string
 
@@ -93,7 +95,7 @@ func (n *Node) WriteConfig(config string) error {
 // Command returns a call of waldex with this node's config file, data directory and environment.
 func (n *Node) Command(args ...string) Command {
 	args = slices.Concat(args, []string{"-c", n.ConfigFile, "--data-dir", n.DataDir})
-	return Command{Args: args, Env: slices.Clone(n.Env), Dir: n.dir, Prefix: n.Prefix}
+	return Command{Binary: n.Binary, Args: args, Env: slices.Clone(n.Env), Dir: n.dir, Prefix: n.Prefix}
 }
 
 // CLI runs a command such as "status" against this node.

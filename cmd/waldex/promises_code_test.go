@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"go/ast"
 	"go/constant"
-	"go/token"
 	"go/types"
 	"reflect"
 	"slices"
@@ -181,40 +180,4 @@ func (c code) calls() (names []string) {
 
 func (c code) notificationFields() []string {
 	return prefixed("notification ", typeFields("", c.load("internal/model").Scope().Lookup("Event").Type(), nil))
-}
-
-// exportedNames lists those of the packages that another module can import.
-func (c code) exportedNames() (names []string) {
-	for path, listed := range c.listed {
-		path, ours := strings.CutPrefix(path, module)
-		if !ours || listed.Name == "main" || slices.Contains(strings.Split(path, "/"), "internal") {
-			continue
-		}
-		p := c.load(path)
-		for _, name := range p.Scope().Names() {
-			if !token.IsExported(name) {
-				continue
-			}
-			names = append(names, path+"."+name)
-			if declared, is := p.Scope().Lookup(name).(*types.TypeName); is {
-				names = append(names, prefixed(path+"."+name+".", exportedMembers(declared.Type()))...)
-			}
-		}
-	}
-	return prefixed("go ", names)
-}
-
-func exportedMembers(of types.Type) (names []string) {
-	if shape, is := of.Underlying().(*types.Struct); is {
-		for field := range shape.Fields() {
-			names = append(names, field.Name())
-		}
-	}
-	if !types.IsInterface(of) {
-		of = types.NewPointer(of)
-	}
-	for method := range types.NewMethodSet(of).Methods() {
-		names = append(names, method.Obj().Name())
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return !token.IsExported(name) })
 }

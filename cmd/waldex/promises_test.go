@@ -26,7 +26,7 @@ func TestPromisedNamesStay(t *testing.T) {
 	code := loadCode(t)
 	present := sortedSet(slices.Concat(
 		commandNames(), prefixed("config ", config.Keys()), problemCodes(t), metricNames(t), webhookFields(t),
-		code.outputFields(), code.routes(), code.calls(), code.notificationFields(), code.storedFields(), code.exportedNames(),
+		code.outputFields(), code.routes(), code.calls(), code.notificationFields(), code.storedFields(),
 	))
 	list, err := os.ReadFile(promisesFile)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -37,7 +37,15 @@ func TestPromisedNamesStay(t *testing.T) {
 	if gone := without(promised, present); len(gone) > 0 {
 		t.Errorf("These were promised and are gone. Keep them working, beside any new name:\n%s", strings.Join(gone, "\n"))
 	}
-	if added := without(present, promised); len(added) > 0 && *update {
+	added := without(present, promised)
+	for _, name := range added {
+		for format := range releasedCommands {
+			if strings.HasPrefix(name, storedPrefix(format)) {
+				t.Fatalf("%s: members of that release cannot read this. Store it in a new field, with a tag for the next format", name)
+			}
+		}
+	}
+	if len(added) > 0 && *update {
 		testenv.Must(t, os.WriteFile(promisesFile, []byte(strings.Join(sortedSet(append(promised, added...)), "\n")+"\n"), 0o644))
 	} else if len(added) > 0 {
 		t.Errorf("These are new. To promise them for good, run `go test ./cmd/waldex -run Promised -update`:\n%s", strings.Join(added, "\n"))
