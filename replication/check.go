@@ -66,6 +66,7 @@ func (s *Source) Check(ctx context.Context) ([]Finding, error) {
 	if err := s.scan(ctx, "checking the server", s.checkSQL(), nil, &found); err != nil {
 		return asFinding(nil, err)
 	}
+	s.synchronous.Store(found.SynchronousNames != "")
 	findings := append(s.failures(ctx, found), s.risks(found)...)
 	if s.openStreams.Load() > 0 {
 		return findings, nil

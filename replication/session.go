@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,7 +22,7 @@ var pinned = map[string]string{
 
 	"client_encoding":       "UTF8",
 	"timezone":              "UTC",
-	"datestyle":             "ISO, MDY",
+	"datestyle":             "ISO,MDY",
 	"intervalstyle":         "postgres",
 	"bytea_output":          "hex",
 	"extra_float_digits":    "3",
@@ -71,8 +72,25 @@ func (s *Source) prepareSession(ctx context.Context, conn *pgconn.PgConn) error 
 // connect opens a session outside the pools.
 func (s *Source) connect(ctx context.Context, settings map[string]string) (*pgconn.PgConn, error) {
 	config := s.primary.Copy()
-	maps.Copy(config.RuntimeParams, settings)
+	addSettings(config, settings)
 	return pgconn.ConnectConfig(ctx, config)
+}
+
+var optionEscaper = strings.NewReplacer(`\`, `\\`, " ", `\ `, "\t", "\\\t", "\n", "\\\n", "\r", "\\\r")
+
+// addSettings puts settings in the start-up packet, where they outrank those that it
+// has. They go in options, since some proxies, such as Neon's, drop other parameters.
+func addSettings(config *pgconn.Config, settings map[string]string) {
+	options := config.RuntimeParams["options"]
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		switch name {
+		case "replication", "application_name": // A proxy passes these on, and may fill in the second.
+			config.RuntimeParams[name] = settings[name]
+		default:
+			options += " -c " + name + "=" + optionEscaper.Replace(settings[name])
+		}
+	}
+	config.RuntimeParams["options"] = strings.TrimLeft(options, " ")
 }
 
 // connectWalsender opens a replication session, which also takes simple SQL.

@@ -47,6 +47,8 @@ type Source struct {
 	control, reads, replica *pgxpool.Pool
 	querySlots              chan struct{}
 	openStreams             atomic.Int32
+	// synchronous is set if the last Check found that commits may wait for a standby.
+	synchronous atomic.Bool
 	// described has the last *pgconn.StatementDescription of each query's text.
 	described sync.Map
 	// slotsBySQL has a channel like querySlots for each query's text.

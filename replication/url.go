@@ -47,7 +47,11 @@ func (s *Source) parseURL(key, url string) (*pgxpool.Config, error) {
 	maps.DeleteFunc(conn.RuntimeParams, func(name, value string) bool {
 		return pinned[strings.ToLower(name)] != "" || slices.Contains(overruled, name) || name == "gssencmode" && value != "require"
 	})
-	maps.Copy(conn.RuntimeParams, pinned)
+	settings := conn.RuntimeParams
+	conn.RuntimeParams = map[string]string{"options": settings["options"]}
+	delete(settings, "options")
+	addSettings(conn, settings)
+	addSettings(conn, pinned)
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = 4 * time.Second // for each host
 	}

@@ -18,6 +18,7 @@ import (
 // PostgresOptions describes a server. The zero value is ready for logical replication and trusts every client.
 type PostgresOptions struct {
 	Version    int               // the major version; default PostgresVersion()
+	Minor      int               // the minor version, without pgvector; default the newest
 	Settings   map[string]string // for postgresql.conf, over the defaults; fsync is off unless set here
 	Encoding   string            // default UTF8, always with the C locale unless InitdbArgs names another
 	InitdbArgs []string
@@ -63,7 +64,12 @@ func NewPostgres(t T, options PostgresOptions) *Postgres {
 
 // StartPostgres starts a new server, with contrib and, from version 14, pgvector.
 func StartPostgres(options PostgresOptions) (*Postgres, error) {
-	pg, err := preparePostgres(cmp.Or(options.Version, PostgresVersion()))
+	major := cmp.Or(options.Version, PostgresVersion())
+	prefix, err := installMinor(major, options.Minor)
+	if err != nil {
+		return nil, err
+	}
+	pg, err := preparePostgres(major, prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -122,12 +128,16 @@ func installPostgres(major int) (prefix string, err error) {
 	return Install("postgresql", strconv.Itoa(major), extras...)
 }
 
-// preparePostgres finds a server its programs, a home and a port.
-func preparePostgres(major int) (*Postgres, error) {
-	prefix, err := installPostgres(major)
-	if err != nil {
-		return nil, err
+// installMinor takes 0 for the newest.
+func installMinor(major, minor int) (prefix string, err error) {
+	if minor == 0 {
+		return installPostgres(major)
 	}
+	return Install("postgresql", fmt.Sprintf("%d.%d", major, minor))
+}
+
+// preparePostgres finds a server a home and a port.
+func preparePostgres(major int, prefix string) (*Postgres, error) {
 	home, err := newServerHome("postgres")
 	if err != nil {
 		return nil, err

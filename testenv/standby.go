@@ -27,7 +27,7 @@ func (pg *Postgres) NewStandby(t T, options StandbyOptions) *Postgres {
 
 // StartStandby starts a hot standby from a base backup of pg. Its application_name is "standby".
 func (pg *Postgres) StartStandby(options StandbyOptions) (*Postgres, error) {
-	standby, err := preparePostgres(pg.Major)
+	standby, err := preparePostgres(pg.Major, pg.prefix)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package source
 
 import (
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"strings"
@@ -88,25 +87,8 @@ func TestAPoolerIsNamed(t *testing.T) {
 			break
 		}
 	}
-	ignore := func(client net.Conn, startup *pgproto3.StartupMessage) {
-		server, err := net.Dial("tcp", l.db.Server.Address)
-		if err != nil {
-			return
-		}
-		maps.DeleteFunc(startup.Parameters, func(name, _ string) bool { return name != "user" && name != "database" })
-		packet, _ := startup.Encode(nil)
-		_, _ = server.Write(packet)
-		go new(link).carry(server, client, 0)
-		new(link).carry(client, server, 0)
-	}
-	for _, answer := range []func(net.Conn, *pgproto3.StartupMessage){refuse, ignore} {
-		pooler := serve(t, func(client net.Conn) {
-			message, _ := pgproto3.NewBackend(client, client).ReceiveStartupMessage()
-			if startup, ok := message.(*pgproto3.StartupMessage); ok {
-				answer(client, startup)
-			}
-		})
-		l.connectTo(strings.Replace(l.db.URL, l.db.Server.Address, pooler, 1))
+	for _, answer := range []greeter{refuse, l.passOnly("user", "database")} {
+		l.connectTo(l.proxy(t, answer))
 		requireResult(t, l.CLI("check"), 1, "connection pooler", "Postgres itself", "1 failure,")
 		l.requireRefusal(t, "connection pooler")
 	}
