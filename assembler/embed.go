@@ -36,7 +36,7 @@ func (b *builder) join(number model.Edge, row model.Row) ([]model.Probe, error) 
 			return nil, err
 		}
 		if joins = joins && value.Joins(); !column.Elements {
-			probe.Key, probe.Values = probe.Key.Append(column.Kind, value), append(probe.Values, value)
+			probe.Key, probe.Values = column.Append(probe.Key, value), append(probe.Values, value)
 		}
 	}
 	switch {

@@ -30,7 +30,7 @@ func appendRank(rank model.Key, order []plan.SortKey, row model.Row) (model.Key,
 			place := uint16(slices.Index(term.Labels, value.Text()))
 			rank = append(rank, byte(place>>8), byte(place))
 		}
-		if rank = rank.Append(term.Kind, value); term.Descending {
+		if rank = rank.AppendFolded(term.Kind, term.Folding, value); term.Descending {
 			for j := start; j < len(rank); j++ {
 				rank[j] = ^rank[j]
 			}

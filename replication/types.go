@@ -31,6 +31,8 @@ type pgType struct {
 	Modifier              int32
 	Fields                []attribute
 	Labels                []plan.Label
+
+	folding model.Folding
 }
 
 // typeSet has some types and all that they are made of.
@@ -57,11 +59,19 @@ func readTypes(ctx context.Context, conn *pgx.Conn, relations []*relation, queri
 		oids = append(oids, query.types()...)
 	}
 	rows, err := list[pgType](ctx, conn, typesSQL, oids)
+	if err != nil {
+		return nil, err
+	}
 	types := typeSet{}
 	for _, row := range rows {
+		if row.Kind == "b" && row.Name == "citext" {
+			if row.folding, err = readFolding(ctx, conn.PgConn()); err != nil {
+				return nil, err
+			}
+		}
 		types[row.OID] = row
 	}
-	return types, err
+	return types, nil
 }
 
 func (types typeSet) column(a attribute) plan.Column {
@@ -76,7 +86,7 @@ func (types typeSet) resolve(oid model.OID) *plan.Type {
 	for t.Base != 0 {
 		t = types[t.Base]
 	}
-	resolved := &plan.Type{OID: oid, Name: t.Name, Class: plan.Other}
+	resolved := &plan.Type{OID: oid, Name: t.Name, Class: plan.Other, Folding: t.folding}
 	switch {
 	case t.Element != 0:
 		resolved.Class, resolved.Element = plan.Array, types.resolve(t.Element)

@@ -22,7 +22,7 @@ const (
 	TextKey KeyKind = "text"
 	// NumberKey compares integers, numerics and floats by value.
 	NumberKey KeyKind = "number"
-	// FoldedKey compares lower-cased text, as citext does.
+	// FoldedKey compares text after a Folding, as citext does.
 	FoldedKey KeyKind = "folded"
 	// PaddedKey ignores trailing spaces, as char(n) does.
 	PaddedKey KeyKind = "padded"
@@ -43,7 +43,10 @@ const (
 )
 
 // Append adds a value. One that is NULL, absent or unusable is added as NULL.
-func (k Key) Append(kind KeyKind, v Value) Key {
+func (k Key) Append(kind KeyKind, v Value) Key { return k.AppendFolded(kind, Folding{}, v) }
+
+// AppendFolded is Append for a kind that may be FoldedKey.
+func (k Key) AppendFolded(kind KeyKind, folding Folding, v Value) Key {
 	if !v.Joins() {
 		return append(k, tagNull)
 	}
@@ -63,7 +66,7 @@ func (k Key) Append(kind KeyKind, v Value) Key {
 		}
 		return k.appendTime(text)
 	case FoldedKey:
-		text = strings.ToLower(text)
+		text = folding.Fold(text)
 	case PaddedKey:
 		text = strings.TrimRight(text, " ")
 	}

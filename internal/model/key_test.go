@@ -97,9 +97,12 @@ func TestTextKeysCompareByBytes(t *testing.T) {
 	}
 }
 
-// The keys of citext values are stored, and a letter that gains a case would get another.
-func TestFoldedKeysHaveTheUnicodeVersionOfTheStore(t *testing.T) {
-	if unicode.Version != "15.0.0" {
-		t.Errorf("Go has Unicode %s: keep folding as 15.0.0 does, or migrate the stored keys", unicode.Version)
+// Stored keys were made with Go's tables for Unicode 15. Later ones only add letters.
+func TestTheZeroFoldingIsThatOfUnicode15(t *testing.T) {
+	for _, char := range Between(1, unicode.MaxRune) {
+		got, want := Folding{}.Fold(string(char)), string(unicode.ToLower(char))
+		if got != want && (got != string(char) || unicode.Version == "15.0.0") {
+			t.Fatalf("%U folds to %+q, not %+q", char, got, want)
+		}
 	}
 }

@@ -98,6 +98,19 @@ type Type struct {
 	Fields []Column `json:"fields,omitempty"`
 	// Labels describe an Enum, in its sort order.
 	Labels []Label `json:"labels,omitempty"`
+	// Folding is how citext ignores case in this database.
+	Folding model.Folding `json:"folding,omitzero" format:"2"`
+	// ExtraDecimals is how many more than two the currency of money has: -2 for yen.
+	ExtraDecimals int `json:"extra_decimals,omitempty" format:"2"`
+	// Spatial is set on a PostGIS type. Its values are then GeoJSON, although its Class is Other.
+	Spatial *Spatial `json:"spatial,omitempty" format:"2"`
+}
+
+// Spatial is what a PostGIS column declares of its values.
+type Spatial struct {
+	Point bool `json:"point,omitempty"`
+	// SRID is 0 if none is declared.
+	SRID int `json:"srid,omitempty"`
 }
 
 // Label is one value of an enum. Its OID outlives a rename.
@@ -158,7 +171,8 @@ func (t *Table) String() string { return t.Schema + "." + t.Name }
 func (t *Table) Key() Lookup {
 	key := Lookup{Table: t.ID}
 	for _, num := range t.Identity {
-		key.Columns = append(key.Columns, KeyColumn{Num: num, Kind: t.Column(num).Type.KeyKind()})
+		of := t.Column(num).Type
+		key.Columns = append(key.Columns, KeyColumn{Num: num, Kind: of.KeyKind(), Folding: of.Folding})
 	}
 	return key
 }
@@ -182,6 +196,7 @@ func (t *Type) printsOtherwise(earlier *Type) bool {
 		return is.Num == was.Num && is.Name == was.Name && !is.Type.printsOtherwise(was.Type)
 	}
 	return t.OID != earlier.OID || slices.ContainsFunc(earlier.Labels, renamed) ||
+		t.ExtraDecimals != earlier.ExtraDecimals || (t.Spatial == nil) != (earlier.Spatial == nil) ||
 		!slices.EqualFunc(t.Fields, earlier.Fields, sameField) ||
 		t.Element != nil && t.Element.printsOtherwise(earlier.Element)
 }

@@ -59,7 +59,10 @@ func (t *Table) keyedInOrder() bool {
 func (s *site) order(terms []Term) ([]SortKey, error) {
 	var order []SortKey
 	add := func(column *Column, term Term) error {
-		key := SortKey{Column: column.Num, Kind: column.Type.KeyKind(), Descending: term.Descending, NullsFirst: term.NullsFirst}
+		key := SortKey{
+			Column: column.Num, Kind: column.Type.KeyKind(), Folding: column.Type.Folding,
+			Descending: term.Descending, NullsFirst: term.NullsFirst,
+		}
 		for _, label := range column.Type.Labels {
 			key.Labels = append(key.Labels, label.Text)
 		}

@@ -130,6 +130,8 @@ type Computed struct {
 type SortKey struct {
 	Column model.ColumnNum `json:"column"`
 	Kind   model.KeyKind   `json:"kind"`
+	// Folding is for a FoldedKey.
+	Folding model.Folding `json:"folding,omitzero" format:"2"`
 	// Labels are an enum's, in order.
 	Labels     []string `json:"labels,omitempty"`
 	Descending bool     `json:"descending,omitempty"`

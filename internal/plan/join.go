@@ -91,8 +91,12 @@ func (s *site) join(parent *site, pairs []Pair, taken []link, spell func(string)
 		if err := cmp.Or(parent.use(l.at, l.from), s.use(l.at, l.to)); err != nil {
 			return nil, err
 		}
-		from.Columns = append(from.Columns, KeyColumn{Num: l.from.Num, Kind: kind, Elements: elements})
-		to.Columns = append(to.Columns, KeyColumn{Num: l.to.Num, Kind: kind})
+		var folding model.Folding
+		if kind == model.FoldedKey {
+			folding = l.to.Type.Folding // Between two databases, the one that is searched decides.
+		}
+		from.Columns = append(from.Columns, KeyColumn{Num: l.from.Num, Kind: kind, Folding: folding, Elements: elements})
+		to.Columns = append(to.Columns, KeyColumn{Num: l.to.Num, Kind: kind, Folding: folding})
 	}
 	edge := &s.index.Edges[s.edge]
 	edge.Parent, edge.From, edge.To = parent.edge, from, to

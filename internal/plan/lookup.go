@@ -21,13 +21,20 @@ type Lookup struct {
 	ID *IDFormat `json:"id,omitempty"`
 }
 
-// KeyColumn is a column of a lookup. Both ends of a join have the same Kind.
+// KeyColumn is a column of a lookup. Both ends of a join have the same Kind and Folding.
 type KeyColumn struct {
 	Num  model.ColumnNum `json:"num"`
 	Kind model.KeyKind   `json:"kind"`
+	// Folding is for a FoldedKey.
+	Folding model.Folding `json:"folding,omitzero" format:"2"`
 	// Elements is set on an array column that joins by each of its elements. At
 	// most one column of a lookup has it.
 	Elements bool `json:"elements,omitempty"`
+}
+
+// Append adds one of the column's values to a key.
+func (c KeyColumn) Append(key model.Key, value model.Value) model.Key {
+	return key.AppendFolded(c.Kind, c.Folding, value)
 }
 
 // Equal reports whether both find the same rows by the same keys.
@@ -55,7 +62,7 @@ func (l *Lookup) AppendKey(key model.Key, row model.Row) (model.Key, bool) {
 		if !value.Joins() {
 			return key, false
 		}
-		key = key.Append(column.Kind, value)
+		key = column.Append(key, value)
 	}
 	return key, true
 }
@@ -79,7 +86,7 @@ func (l *Lookup) Probes(row model.Row) []model.Probe {
 			for _, value := range values {
 				if value.Joins() {
 					longer = append(longer, model.Probe{
-						Key:    slices.Clip(probe.Key).Append(column.Kind, value),
+						Key:    column.Append(slices.Clip(probe.Key), value),
 						Values: append(slices.Clip(probe.Values), value),
 					})
 				}
