@@ -93,7 +93,7 @@ func TestFileAsUsersSaveIt(t *testing.T) {
 		"block lists":       edit(" [id, {url_key: slug}]", "\n    - id\n    - url_key: slug"),
 		"quotes":            edit("table: products", `"table": 'products'`),
 		"upper-case table":  edit("table: products", "table: PRODUCTS"),
-		"spelt-out default": edit("    where:", "    deletes: Tombstone\n    purge_after: 60m\n    source: source\n    where:"),
+		"spelt-out default": edit("    where:", "    deletes: Hard\n    source: source\n    where:"),
 		"anchors":           edit("sellers, columns: [name]}", "&t sellers, columns: &c [name]}", "sellers, columns: [name],", "*t, columns: *c,"),
 		"a merge":           edit("seller: {", "seller: &seller {", "{table: sellers, columns: [name], join", "{<<: *seller, join"),
 	} {
@@ -114,6 +114,15 @@ indexes:
 	}
 	if c := defs[2]; c.Table.Name != "c" || c.Columns[0].Column.Text != "x" || c.Routing.Text != "x" || c.ID[0].Text != "y" {
 		t.Errorf("got %+v", c)
+	}
+}
+
+func TestDeletesAreHardUnlessTombstonesAreAskedFor(t *testing.T) {
+	for keys, hard := range map[string]bool{"": true, "deletes: hard": true, "deletes: tombstone": false, "purge_after: 1h": false} {
+		defs, err := read(t, "source: {url: unused}\nindexes: {a: {table: a, columns: [x], "+keys+"}}").Definitions()
+		if err != nil || defs[0].HardDeletes != hard || defs[0].PurgeAfter != 0 {
+			t.Errorf("%q gave %+v, %v", keys, defs, err)
+		}
 	}
 }
 

@@ -109,11 +109,13 @@ func readID(f field, def *plan.Definition) {
 }
 
 func readDeletes(f field, def *plan.Definition) {
-	def.HardDeletes = f.get("deletes").choice("tombstone", "hard") == "hard"
-	purge := f.get("purge_after")
+	deletes, purge := f.get("deletes"), f.get("purge_after")
+	def.HardDeletes = deletes.choice("hard", "tombstone") == "hard"
 	if !purge.given() {
 		return
 	}
+	// By itself, purge_after asks for the tombstones that it is about.
+	def.HardDeletes = def.HardDeletes && deletes.given()
 	after, err := time.ParseDuration(purge.required())
 	switch {
 	case def.HardDeletes:

@@ -112,7 +112,7 @@ func TestMistakesInKeysAndValues(t *testing.T) {
 		{inIndex("»columns: id, title"), "must be a list such as"},
 		{inIndex("columns: []\n»source: sorce"), "did you mean source?"},
 		{inIndex("columns: []\n»where: id > > 1"), "at column 6 of the expression"},
-		{inIndex("columns: []\n»deletes: soft"), "must be tombstone or hard"},
+		{inIndex("columns: []\n»deletes: soft"), "must be hard or tombstone"},
 		{inIndex("columns: []\n»purge_after: 2 days"), "such as 90m or 48h"},
 		{inIndex("columns: []\ndeletes: hard\n»purge_after: 1h"), "remove one of them"},
 		{inIndex("columns: []\n»watch: {b: {}}"), "use embed"},
