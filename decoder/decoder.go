@@ -42,6 +42,8 @@ type Event struct {
 	// Final is where the transaction's commit record starts, at Begin.
 	Final   model.LSN
 	Changes []model.Change
+	// Content is that of a Fence.
+	Content string
 }
 
 const fencePrefix = "waldex"
@@ -140,9 +142,9 @@ func logicalMessage(r *reader) Event {
 	transactional := r.uint8()&1 != 0
 	r.uint64() // its LSN
 	prefix := r.cstring()
-	r.take(r.uint32())
+	content := r.take(r.uint32())
 	if transactional && string(prefix) == fencePrefix {
-		return Event{Kind: Fence}
+		return Event{Kind: Fence, Content: string(content)}
 	}
 	return Event{}
 }

@@ -2,6 +2,7 @@ package raftstate
 
 import (
 	"slices"
+	"time"
 
 	"waldex/internal/model"
 )
@@ -16,6 +17,34 @@ type ClaimSlot struct {
 	// Forked is set when versions that were written may come again, for other
 	// states. Only a new generation is rid of them.
 	Forked bool `json:"forked,omitempty"`
+	// Loss is set if the server's side took the last slot away.
+	Loss Loss `json:"loss,omitempty" format:"2"`
+}
+
+// Loss is a way in which a slot is lost.
+type Loss string
+
+const (
+	// SlotGone means that the server has no slot of that name.
+	SlotGone Loss = "gone"
+	// SlotInvalidated means that the server gave it up.
+	SlotInvalidated Loss = "invalidated"
+)
+
+// Losses is the latest run of one Loss, each within lossesApart of the one before.
+type Losses struct {
+	Loss  Loss      `json:"loss"`
+	Count int       `json:"count"`
+	Last  time.Time `json:"last"`
+}
+
+const lossesApart = 30 * 24 * time.Hour
+
+func (l Losses) with(loss Loss, now time.Time) Losses {
+	if loss != l.Loss || now.Sub(l.Last) > lossesApart {
+		return Losses{Loss: loss, Count: 1, Last: now}
+	}
+	return Losses{Loss: loss, Count: l.Count + 1, Last: now}
 }
 
 func (c *ClaimSlot) apply(a *application) error {
@@ -25,6 +54,10 @@ func (c *ClaimSlot) apply(a *application) error {
 	}
 	a.edit()
 	source.Origin, source.Slot, source.Revision = c.Origin, Claimed, a.index
+	source.Dismantled = false
+	if c.Loss != "" {
+		source.Losses = source.Losses.with(c.Loss, a.now)
+	}
 	if c.Forked {
 		for _, g := range a.Current() {
 			if g.Fed && slices.Contains(g.Sources, c.Source) {
@@ -95,10 +128,13 @@ type TearDown struct{}
 func (*TearDown) apply(a *application) error {
 	a.edit()
 	a.TornDown = true
+	for _, source := range a.Sources {
+		source.Dismantled = a.Format() >= 2
+	}
 	return nil
 }
 
-// Resync loads tables again, and ends a TearDown.
+// Resync loads tables again, forgets the Losses of their sources, and ends a TearDown.
 type Resync struct {
 	Tables []model.TableID `json:"tables"`
 	// Adopt lets the generations take their aliases from another cluster's.
@@ -111,6 +147,7 @@ func (c *Resync) apply(a *application) error {
 	for _, id := range c.Tables {
 		if t := a.Table(id); t != nil {
 			a.wantLoad(t, "a resync was asked for")
+			a.Sources[id.Source].Losses = Losses{}
 		}
 	}
 	for _, g := range a.Current() {

@@ -71,6 +71,9 @@ type Source struct {
 	// Revision changes when the stream must be opened again, since the slot or
 	// the way to decode it is new.
 	Revision uint64 `json:"revision"`
+	Losses   Losses `json:"losses,omitzero" format:"2"`
+	// Dismantled is set from a TearDown until the next slot is claimed.
+	Dismantled bool `json:"dismantled,omitempty" format:"2"`
 }
 
 // Contents is what the store has of one table.

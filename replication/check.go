@@ -125,7 +125,7 @@ func (s *Source) risks(found settings) (findings []Finding) {
 	if found.Unguarded != "" {
 		warn(s.problem("standby_unguarded",
 			"ALTER SYSTEM SET synchronized_standby_slots = "+literal(found.Unguarded)+"; SELECT pg_reload_conf(); -- changes then wait for those standbys",
-			"waldex may get changes before the standby of slot %s does, and a failover that loses them means building the indexes again", found.Unguarded))
+			"waldex may get changes, or its own messages, before the standby of slot %s does, and a failover that loses them means building the indexes again", found.Unguarded))
 	}
 	if found.Slot == nil && found.OldTransaction != nil {
 		warn(s.problem("open_transaction", "Let it end, or end it.", "the slot cannot be made until %s has ended", found.OldTransaction))

@@ -1,14 +1,18 @@
 package replication
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgxpool"
 
+	"waldex/internal/model"
 	"waldex/internal/tick"
 )
 
@@ -68,6 +72,33 @@ func (st *Stream) send(message pgproto3.FrontendMessage, limit time.Duration) er
 	}
 	_, err = st.conn.Write(encoded)
 	return err
+}
+
+// AwaitConfirmed returns once the slot has taken a position that was given to Confirm.
+// The next stream then decodes no transaction from before it.
+func (st *Stream) AwaitConfirmed(ctx context.Context, lsn model.LSN) error {
+	return poll(ctx, 32*time.Millisecond, nil, func() (string, error) {
+		var confirmed model.LSN
+		err := st.source.call(ctx, "reading the slot", func(ctx context.Context, conn *pgxpool.Conn) (err error) {
+			confirmed, err = st.confirmedOn(ctx, conn)
+			return err
+		})
+		if confirmed >= lsn {
+			return "", err
+		}
+		return "the slot to reach " + lsn.String(), err
+	})
+}
+
+// confirmedOn gives the slot's position. It fails unless conn's server is the one that streams.
+func (st *Stream) confirmedOn(ctx context.Context, conn *pgxpool.Conn) (model.LSN, error) {
+	const sql = "SELECT confirmed_flush_lsn - '0/0' FROM pg_replication_slots WHERE slot_name = $1 AND active_pid::text = $2"
+	var confirmed uint64
+	err := conn.QueryRow(ctx, sql, st.source.slot, st.pid).Scan(&confirmed)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, errUnheld
+	}
+	return model.LSN(confirmed), err
 }
 
 // probe learns from another session what the stream cannot say. A walsender that

@@ -7,16 +7,15 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"waldex/internal/model"
 )
 
-// Fence commits a logical message with the prefix "waldex", and gives the LSN
-// that the message has in the stream. Its commit ends later.
-func (s *Source) Fence(ctx context.Context) (model.LSN, error) {
-	var lsn uint64
-	err := s.scan(ctx, "writing a fence", "SELECT pg_logical_emit_message(true, 'waldex', ''::text) - '0/0'", nil, &lsn)
-	return model.LSN(lsn), err
+// Fence commits a logical message with the prefix "waldex". The stream is to be
+// searched for its content: the position that Aurora returns may be of another scale.
+func (s *Source) Fence(ctx context.Context, content string) error {
+	return s.call(ctx, "writing a fence", func(ctx context.Context, conn *pgxpool.Conn) error {
+		_, err := conn.Exec(ctx, "SELECT pg_logical_emit_message(true, 'waldex', $1::text)", content)
+		return err
+	})
 }
 
 // AwaitVisible waits for the end of every transaction that has written to this
@@ -67,6 +66,25 @@ func (t transaction) String() string {
 // AwaitCommits waits until these recent transactions are no longer running, and
 // so are visible to any later read on the primary.
 func (s *Source) AwaitCommits(ctx context.Context, xids []uint32, waiting func(what string)) error {
+	return s.awaitCommits(ctx, xids, waiting, func(context.Context, *pgxpool.Conn) error { return nil })
+}
+
+// AwaitStandbys waits until these streamed transactions have the acknowledgements that
+// they asked of synchronous standbys. Postgres streams a commit before that, while a
+// failover can still lose it. Any goroutine may call it.
+func (st *Stream) AwaitStandbys(ctx context.Context, xids []uint32, waiting func(what string)) error {
+	if !st.source.synchronous.Load() {
+		return nil
+	}
+	// On a promoted standby, a transaction that was lost is not running either.
+	return st.source.awaitCommits(ctx, xids, waiting, func(ctx context.Context, conn *pgxpool.Conn) error {
+		_, err := st.confirmedOn(ctx, conn)
+		return err
+	})
+}
+
+// awaitCommits believes only the answers of a connection that vouch accepts.
+func (s *Source) awaitCommits(ctx context.Context, xids []uint32, waiting func(string), vouch func(context.Context, *pgxpool.Conn) error) error {
 	xids = slices.Clone(xids)
 	return poll(ctx, 128*time.Millisecond, waiting, func() (awaited string, err error) {
 		if len(xids) == 0 {
@@ -75,7 +93,10 @@ func (s *Source) AwaitCommits(ctx context.Context, xids []uint32, waiting func(w
 		var running []transaction
 		err = s.call(ctx, "listing transactions", func(ctx context.Context, conn *pgxpool.Conn) (err error) {
 			running, err = list[transaction](ctx, conn.Conn(), runningSQL, xids)
-			return err
+			if err != nil {
+				return err
+			}
+			return vouch(ctx, conn)
 		})
 		if len(running) == 0 {
 			return "", err

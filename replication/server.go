@@ -21,6 +21,19 @@ type Server struct {
 	History []Switch
 	// Slot is nil if there is none.
 	Slot *SlotState
+	// StaleCaches is set if a walsender that decodes a transaction which was open across
+	// a change of the catalog may keep the old catalog for as long as it runs. It then
+	// sends nothing of a table that the change has published.
+	StaleCaches bool
+}
+
+// cachesMendedIn has the first minor version without StaleCaches. No later major one has them.
+var cachesMendedIn = map[int]int{14: 18, 15: 13, 16: 9, 17: 5}
+
+func hasStaleCaches(conn *pgconn.PgConn) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(conn.ParameterStatus("server_version"), "%d.%d", &major, &minor) // a beta has no minor version
+	return minor < cachesMendedIn[major]
 }
 
 // Switch is the position at which a server's history left a timeline.
@@ -51,7 +64,7 @@ func (s *Source) inspect(ctx context.Context) (Server, error) {
 	}
 	server := Server{
 		Origin:  model.Origin{SystemID: system.SystemID, Database: system.DBName, Slot: s.slot, Timeline: system.Timeline},
-		Flushed: model.LSN(system.XLogPos),
+		Flushed: model.LSN(system.XLogPos), StaleCaches: hasStaleCaches(conn),
 	}
 	row, err := lastRow(ctx, conn, "SELECT oid, "+s.slotSQL()+" FROM pg_database WHERE datname = current_database()")
 	if err != nil {

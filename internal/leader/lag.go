@@ -56,7 +56,7 @@ func (s *source) measureLag(ctx context.Context) {
 		idle := measured.Flushed == flushed && stored >= flushed
 		if flushed = measured.Flushed; idle && measured.Retained > idleRetention && time.Since(nudged) > nudgeEvery {
 			nudged = time.Now()
-			_ = s.fences.do(ctx, func() error { return s.fence(ctx) }) // it is tried again
+			_ = s.fence(ctx) // it is tried again
 		}
 	}
 }

@@ -37,7 +37,8 @@ func (s *source) wantedLoads(state *raftstate.State) []raftstate.LoadID {
 // loader reads one table beside the stream.
 type loader struct {
 	*source
-	id raftstate.LoadID
+	connection *connection
+	id         raftstate.LoadID
 	// table and progress are as of the last refresh.
 	table    *raftstate.Table
 	progress raftstate.Load
@@ -45,8 +46,8 @@ type loader struct {
 }
 
 // load takes a table's load from wherever the log has it to its end.
-func (s *source) load(ctx context.Context, id raftstate.LoadID) {
-	l := &loader{source: s, id: id}
+func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
+	l := &loader{source: s, connection: c, id: id}
 	if l.refresh() != nil {
 		return
 	}
@@ -107,6 +108,9 @@ func (l *loader) run(ctx context.Context, moved func()) error {
 func (l *loader) begin(ctx context.Context) error {
 	if err := l.review(ctx); err != nil {
 		return err
+	}
+	if !l.connection.serves(l.id) {
+		return l.renew(ctx)
 	}
 	fence, err := l.pass(ctx)
 	if err != nil {
@@ -187,16 +191,18 @@ func (l *loader) sweep(ctx context.Context) error {
 		return err
 	}
 	keys, err := view.Lacking(l.table, 64*lackingRows)
-	sees := view.Sources[l.name].Commit.End
+	stored := view.Sources[l.name]
 	view.Close()
 	if err != nil {
 		return err
+	} else if stored == nil {
+		return raftstate.ErrStale
 	} else if keys == nil {
 		return l.propose(&raftstate.Sweep{LoadID: l.id})
 	}
 	replayed, err := l.settle(ctx)
 	for some := range slices.Chunk(keys, lackingRows) {
-		rows := l.newRows(sees, false)
+		rows := l.newRows(stored.Commit.End, false)
 		if err == nil {
 			err = l.db.ReadKeys(ctx, l.table.Schema, l.table.Columns, some, replayed, l.troubles.waiting(l.held), rows.add)
 		}

@@ -83,52 +83,57 @@ func unconfigured(name string) error {
 func (s *source) session(ctx context.Context) error {
 	defer s.trusted.Store(false)
 	defer s.troubles.clear(s.heldBack())
-	slot, err := s.connect(ctx)
+	c, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
 	state := s.Store.State()
-	revision := state.Sources[s.name].Revision
+	stored := state.Sources[s.name]
+	if stored == nil {
+		return raftstate.ErrStale
+	}
 	ctx, stop := s.until(ctx, func(now *raftstate.State) bool {
-		return now.Sources[s.name] == nil || now.Sources[s.name].Revision != revision
+		return now.Sources[s.name] == nil || now.Sources[s.name].Revision != stored.Revision
 	})
 	defer stop()
 
 	loops, ctx := errgroup.WithContext(ctx)
-	loops.Go(func() error { return s.stream(ctx, state, slot) })
+	loops.Go(func() error { return s.stream(ctx, state, c) })
 	loops.Go(func() error { return s.watch(ctx) })
 	loops.Go(func() error {
-		supervise(ctx, s.Store, s.wantedLoads, s.load)
+		supervise(ctx, s.Store, s.wantedLoads, func(ctx context.Context, id raftstate.LoadID) { s.load(ctx, c, id) })
 		return nil
 	})
 	err = loops.Wait()
 
-	origin := state.Sources[s.name].Origin
+	claim := raftstate.ClaimSlot{Origin: stored.Origin}
 	switch {
 	case errors.Is(err, replication.ErrGap):
-		return errors.Join(raftstate.ErrStale, s.claim(origin, "the publication was missing for part of the WAL", false))
+		claim.Reason = "the publication was missing for part of the WAL"
 	case errors.Is(err, replication.ErrUnsendable):
-		return errors.Join(raftstate.ErrStale, s.claim(origin, replication.ErrUnsendable.Error(), false))
+		claim.Reason = replication.ErrUnsendable.Error()
 	case errors.Is(err, errForked):
-		return errors.Join(raftstate.ErrStale, s.claim(origin, "the server was restored to an earlier state", true))
+		claim.Reason, claim.Forked = "the server was restored to an earlier state", true
+	default:
+		return context.Cause(ctx)
 	}
-	return context.Cause(ctx)
+	return errors.Join(raftstate.ErrStale, s.claim(claim))
 }
 
 // connect finds out whether the server continues what is stored, does what that
-// calls for, and gives the position of a slot that is ours and free.
-func (s *source) connect(ctx context.Context) (model.LSN, error) {
+// calls for, and leaves a slot that is ours and free.
+func (s *source) connect(ctx context.Context) (*connection, error) {
 	s.db.Follows(s.stored().Origin)
 	if err := s.check(ctx); err != nil {
-		return 0, err
+		return nil, err
 	}
 	server, err := s.db.Inspect(ctx)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	stored := s.stored()
 	if err := recognise(server, stored); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if server.Slot != nil {
 		// The last leader may confirm more until it is gone.
@@ -140,19 +145,22 @@ func (s *source) connect(ctx context.Context) (model.LSN, error) {
 		err = s.settleHistory(server, stored)
 	}
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 
 	s.db.Follows(server.Origin)
 	s.trusted.Store(true)
+	c := &connection{staleCaches: server.StaleCaches, renewed: s.renewed.Load(), renewals: make(chan renewal)}
 	// A lock on one table must not keep the slot from moving. watch tries again.
 	err = s.review(ctx)
 	if s.stored().Slot == raftstate.Made && (err == nil || errors.Is(err, replication.ErrLocked)) {
-		return server.Slot.Confirmed, nil
+		c.slot = server.Slot.Confirmed
+		return c, nil
 	} else if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return s.makeSlot(ctx)
+	c.slot, err = s.makeSlot(ctx)
+	return c, err
 }
 
 // recognise refuses a database or a slot that the log does not know.
@@ -188,15 +196,16 @@ func (s *source) settleHistory(server replication.Server, stored *raftstate.Sour
 	if stored.Slot == raftstate.Unclaimed {
 		return s.propose(&raftstate.ClaimSlot{Source: s.name, Origin: server.Origin})
 	}
+	loss, reason := lossOf(server.Slot, stored)
 	switch verdict := server.Judge(stored.Origin, stored.Commit.End, stored.Position); {
 	case verdict == replication.Forked:
-		return s.claim(server.Origin, "the server lost commits that had been streamed", true)
+		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: "the server lost commits that had been streamed", Forked: true, Loss: loss})
 	case verdict == replication.SlotLost && stored.Slot == raftstate.Made:
 		// Members that were lost may have indexed rows that this store never held and
 		// that are gone again, which no reading of the tables would find.
-		return s.claim(server.Origin, "the slot was lost", s.term.Recovered)
+		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: reason, Forked: s.term.Recovered, Loss: loss})
 	case stored.Slot == raftstate.Claimed && server.Origin != stored.Origin:
-		return s.claim(server.Origin, "the slot was lost", false)
+		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: reason})
 	case server.Origin != stored.Origin:
 		s.Logger.Info("following a promoted standby", "source", s.name, "timeline", server.Origin.Timeline)
 		fallthrough
@@ -206,9 +215,10 @@ func (s *source) settleHistory(server replication.Server, stored *raftstate.Sour
 	return nil
 }
 
-func (s *source) claim(origin model.Origin, reason string, forked bool) error {
-	s.Logger.Warn("making a new slot and reading the tables again", "source", s.name, "reason", reason, "new_generations", forked)
-	return s.propose(&raftstate.ClaimSlot{Source: s.name, Origin: origin, Reason: reason, Forked: forked})
+func (s *source) claim(claim raftstate.ClaimSlot) error {
+	s.Logger.Warn("making a new slot and reading the tables again", "source", s.name, "reason", claim.Reason, "new_generations", claim.Forked)
+	claim.Source = s.name
+	return s.propose(&claim)
 }
 
 // makeSlot replaces any slot of the claimed name. The publication comes first: a

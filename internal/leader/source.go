@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"waldex/internal/model"
 	"waldex/raftstate"
@@ -23,9 +22,9 @@ type source struct {
 	// trusted is set while the server is known to continue the stored history.
 	trusted atomic.Bool
 	reviews *shared
-	fences  *shared
-	// lastFence is the position that the latest shared fence has.
-	lastFence atomic.Uint64
+	fences  *fences
+	// renewed is the last entry of the log for whose loads the stream was opened anew.
+	renewed atomic.Uint64
 	// chunks has room for the chunks that loads may hold in memory.
 	chunks chan struct{}
 	lag    lag
@@ -41,7 +40,7 @@ type source struct {
 func newSource(t *tenure, name string, db *replication.Source) *source {
 	return &source{
 		tenure: t, name: name, db: db, chunks: make(chan struct{}, chunksInMemory),
-		reviews: newShared(), fences: newShared(), sights: newShared(),
+		reviews: newShared(), fences: newFences(), sights: newShared(),
 	}
 }
 
@@ -77,52 +76,7 @@ func unmet(findings []replication.Finding) (err error) {
 // heldBack is for a stream that is connected, and that Postgres sends nothing.
 func (s *source) heldBack() trouble { return trouble{subject: sourceSubject(s.name)} }
 
-var (
-	errNotConnected = errors.New("the stream is not connected")
-	errServerBehind = errors.New("the server is behind the stored position")
-)
-
-// refenceAfter is how long a fence may take before another is sent, in case the
-// first was lost with its server.
-const refenceAfter = 5 * time.Second
-
-// pass returns once the store has every commit from before the call, and gives
-// a position that the stream has passed and that lies after them.
-func (s *source) pass(ctx context.Context) (model.LSN, error) {
-	target := ^model.LSN(0)
-	for {
-		if err := s.fences.do(ctx, func() error { return s.fence(ctx) }); err != nil {
-			return 0, err
-		}
-		target = min(target, model.LSN(s.lastFence.Load()))
-		patience, cancel := context.WithTimeout(ctx, refenceAfter)
-		_, err := s.await(patience, func(state *raftstate.State) bool {
-			stored := state.Sources[s.name]
-			return stored != nil && stored.Slot == raftstate.Made && stored.Commit.End >= target
-		})
-		cancel()
-		if err == nil || ctx.Err() != nil {
-			return target, err
-		}
-	}
-}
-
-func (s *source) fence(ctx context.Context) error {
-	if !s.trusted.Load() {
-		return errNotConnected
-	}
-	before := s.stored().Commit.End
-	fence, err := s.db.Fence(ctx)
-	if err != nil {
-		return err
-	}
-	// On a restored server the stream would seem to have passed it already.
-	if fence <= before {
-		return errServerBehind
-	}
-	s.lastFence.Store(uint64(fence))
-	return nil
-}
+var errNotConnected = errors.New("the stream is not connected")
 
 // mostRecent bounds the commits that are remembered for a query to wait on.
 const mostRecent = 100_000
@@ -140,8 +94,7 @@ func (s *source) streamed(xid uint32) {
 }
 
 // awaitStreamed returns once other sessions can see every commit in the store. A
-// commit is streamed before that: briefly, or for as long as a synchronous
-// standby takes.
+// commit is streamed a moment before that.
 func (s *source) awaitStreamed(ctx context.Context, waiting func(what string)) error {
 	return s.sights.do(ctx, func() (err error) {
 		s.mutex.Lock()

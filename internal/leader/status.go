@@ -36,6 +36,7 @@ func (l *Leader) Status(leaderless time.Duration) model.Status {
 	lags := map[string]time.Duration{}
 	for _, name := range slices.Sorted(maps.Keys(r.state.Sources)) {
 		lags[name] = r.source(name)
+		r.slotLosses(name)
 	}
 	r.loads()
 	for _, line := range r.state.Lines("") {

@@ -49,6 +49,8 @@ type piece struct {
 	commit model.Commit
 	// count is the transaction's changes so far.
 	count int
+	// fence is the number of the transaction's fence, if it has one of ours.
+	fence uint64
 	// position is set alone.
 	position model.LSN
 }
@@ -57,6 +59,14 @@ func (p piece) large() bool { return p.count > largeTransaction }
 
 // small reports whether the piece may share an entry with others.
 func (p piece) small() bool { return p.parts == 0 && p.commit.End != 0 && !p.large() }
+
+// appendWriter adds the transaction's id, unless it is only a fence.
+func (p piece) appendWriter(xids []uint32) []uint32 {
+	if p.count == 0 {
+		return xids
+	}
+	return append(xids, p.commit.XID)
+}
 
 func (p piece) weight() int64 { return int64(min(len(p.changes), queueBytes)) }
 
@@ -75,10 +85,12 @@ type pipe struct {
 type proposal struct {
 	wait    func() error
 	confirm model.LSN
+	// fence is the highest number of our fences in it.
+	fence uint64
 }
 
-// stream follows the slot, which stands at the given position, until it fails.
-func (s *source) stream(ctx context.Context, state *raftstate.State, slot model.LSN) error {
+// stream follows the slot until it fails, or must be opened again.
+func (s *source) stream(ctx context.Context, state *raftstate.State, c *connection) error {
 	var tables []decoder.Table
 	for _, t := range state.TablesOf(s.name) {
 		if !t.Lost {
@@ -90,6 +102,7 @@ func (s *source) stream(ctx context.Context, state *raftstate.State, slot model.
 		return err
 	}
 	defer conn.Close()
+	s.fences.streamOpened()
 
 	stored := state.Sources[s.name]
 	p := &pipe{
@@ -100,14 +113,19 @@ func (s *source) stream(ctx context.Context, state *raftstate.State, slot model.
 	loops, ctx := errgroup.WithContext(ctx)
 	loops.Go(func() error {
 		messages := decoder.New(tables)
-		if slot < stored.Commit.End {
+		if c.slot < stored.Commit.End {
 			if err := p.skipTo(ctx, messages, stored.Commit); err != nil {
 				return err
+			}
+			// What was sent again may have left the walsender with a catalog from before a load.
+			if c.staleCaches {
+				return p.endAfter(ctx, stored.Commit.End)
 			}
 		}
 		s.troubles.clear(sourceTrouble(s.name))
 		return p.read(ctx, messages)
 	})
+	loops.Go(func() error { return p.renewOnRequest(ctx, c) })
 	loops.Go(func() error {
 		defer close(proposals)
 		return p.write(ctx, slots, proposals)
@@ -120,6 +138,9 @@ func (s *source) stream(ctx context.Context, state *raftstate.State, slot model.
 				loops.Go(func() error { return failure })
 			} else if err == nil && proposed.confirm != 0 {
 				conn.Confirm(proposed.confirm)
+				if proposed.fence != 0 {
+					s.fences.stored(proposed.fence, proposed.confirm)
+				}
 			}
 			slots.Release(1)
 		}
@@ -178,7 +199,7 @@ func (p *pipe) read(ctx context.Context, messages *decoder.Decoder) error {
 		case decoder.Begin:
 			open, inside, fence = piece{changes: open.changes[:0]}, true, false
 		case decoder.Fence:
-			fence = true
+			fence, open.fence = true, p.fences.number(event.Content)
 		case decoder.Changes:
 			open.count += len(event.Changes)
 			for _, change := range event.Changes {
@@ -186,7 +207,7 @@ func (p *pipe) read(ctx context.Context, messages *decoder.Decoder) error {
 			}
 			if len(open.changes) >= entryBytes {
 				err = p.enqueue(ctx, open)
-				open = piece{changes: open.changes[:0], parts: open.parts + 1, count: open.count}
+				open = piece{changes: open.changes[:0], parts: open.parts + 1, count: open.count, fence: open.fence}
 			}
 		case decoder.Commit:
 			if open.commit, inside = event.Commit, false; fence || open.count > 0 {
@@ -256,7 +277,7 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 		switch {
 		case next == nil:
 			logged = heard
-			proposals <- proposal{p.submit(&raftstate.Advance{Place: p.place, To: heard}), heard}
+			proposals <- proposal{wait: p.submit(&raftstate.Advance{Place: p.place, To: heard}), confirm: heard}
 		case next.commit.End == 0:
 			proposals <- proposal{wait: p.submit(&raftstate.Part{Place: p.place, Number: next.parts, Changes: next.changes})}
 		case next.commit.End <= p.place.After:
@@ -267,20 +288,43 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 			entry := &raftstate.Transactions{
 				Place: p.place, Parts: next.parts, Large: next.large(), Since: next.commit.Time, Last: next.commit, Changes: next.changes,
 			}
+			fence, writers := next.fence, next.appendWriter(nil)
 			for next.small() && len(entry.Changes) < entryBytes {
 				if next = take(); next == nil || !next.small() {
 					held = next
 					break
 				}
 				entry.Changes, entry.Last = append(entry.Changes, next.changes...), next.commit
+				fence, writers = max(fence, next.fence), next.appendWriter(writers)
 			}
-			proposals <- proposal{p.submit(entry), entry.Last.End}
+			if err := p.awaitStandbys(ctx, writers); err != nil {
+				return err
+			}
+			proposals <- proposal{wait: p.submit(entry), confirm: entry.Last.End, fence: fence}
 			if p.place.After = entry.Last.End; next == nil && !hasUrgent(p.Store.State()) {
 				p.gather(ctx, gathering.Reserve())
 			}
 		}
 	}
 	return ctx.Err()
+}
+
+// standbyPatience is how long a commit may wait for a standby before status says so.
+const standbyPatience = 2 * time.Second
+
+// awaitStandbys keeps out of the log what a synchronous failover could still undo.
+func (p *pipe) awaitStandbys(ctx context.Context, xids []uint32) error {
+	at := trouble{
+		subject: sourceSubject(p.name), code: "commit_waiting", health: model.Stalled,
+		fix: "That commit waits for a synchronous standby, and later changes wait behind it. Start the standby, or take it out of synchronous_standby_names.",
+	}
+	defer p.troubles.clear(at)
+	began := time.Now()
+	return p.conn.AwaitStandbys(ctx, xids, func(what string) {
+		if time.Since(began) > standbyPatience {
+			p.troubles.waiting(at)(what)
+		}
+	})
 }
 
 // gather lets changes pile up until the next entry's turn, or until a fence comes.

@@ -115,11 +115,9 @@ func (p pair) stalledSynchronousStandby(t *testing.T) {
 	go func() {
 		committed <- db.Run("SET synchronous_commit = on; UPDATE notes SET body = 'held back' WHERE id = 1")
 	}()
-	s.awaitProblem(t, "query_waiting", s.prefix+"queried", "of pid")
-	testenv.Eventually(t, func() error {
-		_, reply := s.get(t, "stored", "1")
-		return missing(reply, []string{"held back"})
-	})
+	s.awaitProblem(t, "commit_waiting", "of pid")
+	_, reply := s.get(t, "stored", "1")
+	testenv.Must(t, missing(reply, []string{"first"}))
 	if body := testenv.Value[string](t, db, "SELECT body FROM notes WHERE id = 1"); body != "first" {
 		t.Fatalf("the commit is visible already: %s", body)
 	}

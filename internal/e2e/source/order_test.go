@@ -61,7 +61,7 @@ func TestSynchronousReplication(t *testing.T) {
 		l.requireFlowing(t)
 	})
 
-	t.Run("a load waits for a commit that is streamed but hidden", func(t *testing.T) {
+	t.Run("a commit that waits for its standby is not searchable", func(t *testing.T) {
 		writer, committed := l.db.Connect(t), make(chan error, 1)
 		pid := writer.PgConn().PID()
 		go func() {
@@ -69,12 +69,10 @@ func TestSynchronousReplication(t *testing.T) {
 			committed <- err
 		}()
 		await(t, l.db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')")
-		l.Wait(t)
-		requireText(t, fmt.Sprint(l.search.Documents(t, l.alias)["1"]), "hidden")
-		requireText(t, testenv.Value[string](t, l.db, "SELECT title FROM books WHERE id = 1"), "book 1")
+		requireResult(t, l.CLI("wait", "--timeout", "2s"), 1)
+		requireText(t, l.awaitProblem(t, "commit_waiting").Message, fmt.Sprintf("pid %d", pid))
+		requireText(t, fmt.Sprint(l.search.Do(t, "GET", "/"+l.alias+"/_doc/1", nil)), "book 1")
 
-		requireResult(t, l.CLI("resync", "--no-wait"), 0)
-		requireText(t, l.awaitProblem(t, "load_waiting").Message, fmt.Sprintf("pid %d", pid))
 		l.db.Exec(t, "SELECT pg_cancel_backend($1)", pid) // ends the wait, not the commit
 		testenv.Must(t, <-committed)
 		l.requireFlowing(t)

@@ -1,6 +1,9 @@
 package source
 
 import (
+	"bytes"
+	"encoding/binary"
+	"io"
 	"maps"
 	"net"
 	"net/url"
@@ -36,7 +39,10 @@ func (l *library) forward(client net.Conn, startup *pgproto3.StartupMessage, rel
 	defer server.Close()
 	packet, _ := startup.Encode(nil)
 	_, _ = server.Write(packet)
-	go new(link).carry(server, client, 0)
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
 	relay(server)
 }
 
@@ -65,4 +71,47 @@ func TestAProxyThatTakesSettingsOnlyAsOptions(t *testing.T) {
 	l.db.Exec(t, `INSERT INTO "far \ away".loans VALUES (2, '2025-05-03 07:00Z')`)
 	l.Wait(t)
 	l.search.RequireEqual(t, l.alias, l.db, `SELECT id::text, jsonb_build_object('due', due) FROM "far \ away".loans`)
+}
+
+// Aurora is reported to answer pg_logical_emit_message with positions of another scale than the stream's.
+func TestFencesAreKnownByTheirContent(t *testing.T) {
+	t.Parallel()
+	l := newLibrary(t, testenv.Database(t))
+	l.db.Exec(t, `
+		CREATE FUNCTION skewed_emit_the_message(bool, text, text) RETURNS pg_lsn LANGUAGE sql
+		AS 'SELECT pg_logical_emit_message($1, $2, $3) + current_setting(''skew.bytes'')::numeric'`)
+	skewed := l.proxy(t, func(client net.Conn, startup *pgproto3.StartupMessage) {
+		l.forward(replacing{client, "pg_logical_emit_message(", "skewed_emit_the_message("}, startup, func(server net.Conn) { new(link).carry(client, server, 0) })
+	})
+	l.connectTo(skewed)
+	for _, skew := range []string{"1e15", "-1e6"} {
+		l.db.Exec(t, "ALTER DATABASE "+l.db.Name+" SET skew.bytes = '"+skew+"'")
+		l.start(t)
+		l.requireFlowing(t)
+		l.stop(t)
+	}
+}
+
+// replacing changes a text to another of its length in what a client sends.
+type replacing struct {
+	net.Conn
+	old, new string
+}
+
+func (r replacing) WriteTo(server io.Writer) (written int64, err error) {
+	for {
+		message := make([]byte, 5)
+		if _, err := io.ReadFull(r.Conn, message); err != nil {
+			return written, err
+		}
+		message = append(message, make([]byte, binary.BigEndian.Uint32(message[1:])-4)...)
+		if _, err := io.ReadFull(r.Conn, message[5:]); err != nil {
+			return written, err
+		}
+		n, err := server.Write(bytes.ReplaceAll(message, []byte(r.old), []byte(r.new)))
+		written += int64(n)
+		if err != nil {
+			return written, err
+		}
+	}
 }

@@ -84,6 +84,27 @@ func TestChangesThatTheSlotCannotGiveAreLoaded(t *testing.T) {
 	})
 }
 
+func TestRepeatedLossesOfTheSlotAreNamed(t *testing.T) {
+	t.Parallel()
+	l := newLibrary(t, testenv.Database(t))
+	l.start(t)
+	lose := func() {
+		l.stop(t)
+		l.db.Exec(t, "SELECT pg_drop_replication_slot($1)", l.slot)
+		l.start(t)
+	}
+	requireResult(t, l.CLI("teardown", "--yes", "--slot-only"), 0) // which is no loss
+	requireResult(t, l.CLI("resync"), 0)
+	lose()
+	l.requireFlowing(t)
+
+	lose()
+	problem := l.awaitProblem(t, "slot_keeps_being_lost")
+	requireText(t, problem.Message+problem.Fix, "2 times", "Patroni", "ignore_slots: [{name: "+l.slot+"}]")
+	requireResult(t, l.CLI("resync", "authors"), 0)
+	l.requireFlowing(t)
+}
+
 func TestTheSlotIsInvalidatedUnderANode(t *testing.T) {
 	t.Parallel()
 	l := newLibrary(t, ownServer(t, map[string]string{"max_slot_wal_keep_size": "32MB"}))
