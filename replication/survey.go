@@ -13,7 +13,7 @@ import (
 const surveySQL = `
 SELECT json_build_object(
 	'OID', c.oid::int8, 'Database', current_database(), 'Visible', pg_table_is_visible(c.oid), 'Stored', relkind IN ('r', 'p'),
-	'Rows', CASE WHEN reltuples > 0 THEN reltuples::int8 ELSE pg_stat_get_live_tuples(c.oid) END)
+	'RowSecurity', relrowsecurity, 'Rows', CASE WHEN reltuples > 0 THEN reltuples::int8 ELSE pg_stat_get_live_tuples(c.oid) END)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 ORDER BY nspname COLLATE "C", relname COLLATE "C"`
@@ -30,6 +30,45 @@ type Surveyed struct {
 	Visible, Stored bool
 	// Rows is an estimate, or 0.
 	Rows int64
+	// RowSecurity is set if policies may hide rows from some role.
+	RowSecurity bool
+	// Publications is filled by SurveyPublications. It has each of the database's, with nil for those that lack the table.
+	Publications map[string]*Published
+}
+
+// Published is what a publication sends of a table.
+type Published struct {
+	// Columns is nil before Postgres 15, which sends all.
+	Columns []string `json:"attnames"`
+	// RowFilter is SQL, or empty.
+	RowFilter string `json:"rowfilter"`
+}
+
+const publicationsSQL = `
+SELECT json_build_object('Name', p.pubname, 'Tables', (
+	SELECT json_object_agg(c.oid, to_jsonb(t)) FROM pg_publication_tables t
+	JOIN pg_namespace n ON nspname = schemaname JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
+	WHERE t.pubname = p.pubname))
+FROM pg_publication p`
+
+// SurveyPublications fills in the tables' Publications. Unlike Survey, it may wait for a lock on a table.
+func (s *Source) SurveyPublications(ctx context.Context, tables []*Surveyed) error {
+	type listing struct {
+		Name   string
+		Tables map[model.OID]*Published
+	}
+	var publications []listing
+	err := s.call(ctx, "listing the publications", func(ctx context.Context, conn *pgxpool.Conn) (err error) {
+		publications, err = list[listing](ctx, conn.Conn(), publicationsSQL)
+		return err
+	})
+	for _, table := range tables {
+		table.Publications = map[string]*Published{}
+		for _, p := range publications {
+			table.Publications[p.Name] = p.Tables[table.OID]
+		}
+	}
+	return err
 }
 
 // Survey describes every table and view of the database, in order of schema and

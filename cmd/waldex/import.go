@@ -15,13 +15,15 @@ import (
 	"waldex/internal/debezium"
 	"waldex/internal/draft"
 	"waldex/internal/pgsync"
+	"waldex/replication"
 )
 
 const maxImportBytes = 1 << 20
 
 const importHelp = "The config goes to stdout. What did not carry over, and how the documents will\n" +
 	"differ, goes to stderr. With --url or $DATABASE_URL the catalog is read too,\n" +
-	"which makes both exact. Nothing is changed, and no password is copied."
+	"which makes both exact. An index that might show what the old pipeline hid is\n" +
+	"commented out. Nothing is changed, and no password is copied."
 
 func importCommand() *cobra.Command {
 	return group(&cobra.Command{
@@ -73,7 +75,7 @@ func importer(cmd *cobra.Command, convert func([]draft.File, draft.Database) (*d
 		printNotes("How the documents will differ", config.Differences)
 		printNotes("Left to do", config.ToDo)
 		if config.Empty() {
-			return errors.New("no index could be carried over")
+			return errors.New("no index could be carried over; the notes above say why")
 		}
 		return nil
 	}
@@ -86,12 +88,25 @@ func surveyIfNamed(ctx context.Context, url string) (draft.Database, error) {
 	if connection == "" {
 		return nil, nil
 	}
-	db, err := survey(ctx, connection)
+	db, err := surveyWithPublications(ctx, connection)
 	if err == nil || url != "" || ctx.Err() != nil {
 		return db, err
 	}
 	printNotes("Going on without the catalog at $DATABASE_URL", draft.Notes{err.Error()})
 	return nil, nil
+}
+
+func surveyWithPublications(ctx context.Context, url string) (draft.Database, error) {
+	source, err := replication.New(replication.Config{URL: url})
+	if err != nil {
+		return nil, usageError{err}
+	}
+	defer source.Close()
+	tables, err := source.Survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return append(draft.Database{}, tables...), source.SurveyPublications(ctx, tables)
 }
 
 func readImport(path string) (draft.File, error) {

@@ -16,6 +16,8 @@ type connector struct {
 	file     draft.File
 	name     string
 	settings []*setting
+	// asked has the keys whose values were looked at, and not just skipped.
+	asked map[string]bool
 	// err is the first mistake found in it.
 	err error
 }
@@ -30,7 +32,7 @@ type setting struct {
 // readConnectors takes .properties, or JSON as the REST API takes or gives it.
 func readConnectors(file draft.File) ([]*connector, error) {
 	var found []*connector
-	if start := bytes.TrimSpace(file.Data); len(start) > 0 && (start[0] == '{' || start[0] == '[') || strings.HasSuffix(strings.ToLower(file.Name), ".json") {
+	if start := bytes.TrimSpace(file.Data); len(start) == 0 || start[0] == '{' || start[0] == '[' || strings.HasSuffix(strings.ToLower(file.Name), ".json") {
 		value, err := file.JSON()
 		if err != nil {
 			return nil, err
@@ -88,7 +90,11 @@ func inJSON(file draft.File, value any, name string) []*connector {
 // get gives the value of the first of the keys that has one. Of a key that is given twice, the last counts.
 func (c *connector) get(keys ...string) string {
 	var first string
+	if c.asked == nil {
+		c.asked = map[string]bool{}
+	}
 	for _, key := range keys {
+		c.asked[key] = true
 		var value string
 		for _, s := range c.settings {
 			if s.key == key {
@@ -101,7 +107,7 @@ func (c *connector) get(keys ...string) string {
 }
 
 // is compares without regard to case, as Kafka Connect does for booleans and modes.
-func (c *connector) is(key, value string) bool { return strings.EqualFold(c.get(key), value) }
+func (c *connector) is(key, value string) bool { return strings.EqualFold(c.plain(key), value) }
 
 // plain is get for a value that decides the documents, which therefore cannot be left to a config provider.
 func (c *connector) plain(keys ...string) string {
@@ -113,7 +119,19 @@ func (c *connector) plain(keys ...string) string {
 	return value
 }
 
-var provided = regexp.MustCompile(`\$\{[^}]*:[^}]*\}|^\$\{[A-Z_]+\}$`)
+// provided also matches the gaps of a template that was never filled in.
+var provided = regexp.MustCompile(`\$\{[^}]*:[^}]*\}|\$\{[A-Z_][A-Z0-9_]*\}|\{\{.*\}\}`)
+
+// either is plain for a setting that has an older name. Which of the two counts depends on the version.
+func (c *connector) either(keys ...string) string {
+	value := c.plain(keys...)
+	for _, key := range keys {
+		if other := c.plain(key); other != "" && other != value {
+			c.failf("%s and %s are one setting, and differ; keep the one that the connector reads", keys[0], key)
+		}
+	}
+	return value
+}
 
 func (c *connector) list(keys ...string) []string { return split(c.plain(keys...), ",") }
 

@@ -12,7 +12,7 @@ import (
 func Import(files []draft.File, db draft.Database) (*draft.Config, error) {
 	out := &draft.Config{Heading: "Made by `waldex import debezium`. Next, run `waldex check`."}
 	var sources []*source
-	var sinks []*sink
+	var sinks, strangers []*sink
 	var used []*connector
 	for _, file := range files {
 		connectors, err := readConnectors(file)
@@ -28,6 +28,7 @@ func Import(files []draft.File, db draft.Database) (*draft.Config, error) {
 			default:
 				out.Lost.Addf("%s: the whole connector, as %s is neither Debezium's for Postgres nor a sink for OpenSearch or Elasticsearch.",
 					c.name, plan.Show(c.get("connector.class")))
+				strangers = append(strangers, &sink{connector: c, out: out})
 				continue
 			}
 			used = append(used, c)
@@ -37,7 +38,7 @@ func Import(files []draft.File, db draft.Database) (*draft.Config, error) {
 		return nil, &plan.Error{Message: "no file has a connector of the class io.debezium.connector.postgresql.PostgresConnector; give that one too, as it names the tables"}
 	}
 	addSources(out, sources, db)
-	addIndexes(out, sources, sinks)
+	addIndexes(out, sources, sinks, strangers)
 	for _, c := range used {
 		if c.err != nil {
 			return nil, c.err
@@ -74,7 +75,7 @@ func addSources(out *draft.Config, sources []*source, db draft.Database) {
 	out.ToDo.Addf("Set $DATABASE_URL to the URL with the password, or set $PGPASSWORD.")
 }
 
-func addIndexes(out *draft.Config, sources []*source, sinks []*sink) {
+func addIndexes(out *draft.Config, sources []*source, sinks, strangers []*sink) {
 	var topics []string
 	for _, sink := range sinks {
 		sink.connect()
@@ -91,6 +92,9 @@ func addIndexes(out *draft.Config, sources []*source, sinks []*sink) {
 		for _, table := range s.tables(topics) {
 			r := s.record(table)
 			s.transform(out, r)
+			if len(sinks) == 0 {
+				r.stopAtStrangers(strangers)
+			}
 			made := r.indexes(sinks)
 			if len(made) == 0 {
 				unused = append(unused, table.Schema+"."+table.Name)
@@ -112,13 +116,20 @@ func addIndexes(out *draft.Config, sources []*source, sinks []*sink) {
 			out.Lost.Addf("The index name %s, which is taken or is not valid here. That index is %s.", plan.Show(wanted), index.Name)
 		}
 		if index.Off != "" {
-			// What is commented out must be safe to uncomment.
-			index.Fields = draft.Fields{}
 			out.Lost.Addf("%s, which is commented out: %s", index.Name, index.Off)
 			continue
 		}
 		index.MapAsGuessed(false)
 		from[index].noteValues(index)
+	}
+}
+
+// stopAtStrangers covers a sink of another class, which may be the one that feeds the old index.
+func (r *record) stopAtStrangers(strangers []*sink) {
+	for _, s := range strangers {
+		if s.takes(r.topic) || s.err != nil {
+			r.stop("%s reads the topic of %s, and may hide columns or rows. If it does not feed the old index, import without it.", s.name, r.table)
+		}
 	}
 }
 
@@ -129,6 +140,13 @@ func (r *record) indexes(sinks []*sink) []*draft.Index {
 		for _, field := range r.key.List {
 			indexes[0].ID = append(indexes[0].ID, field.Column)
 		}
+		if slices.ContainsFunc(r.key.List, func(f draft.Field) bool { return !asItIs(f) }) {
+			indexes[0].ID = nil
+		}
+		if indexes[0].ID == nil && !r.key.Rest {
+			r.checkID()
+		}
+		r.withholdIfInDoubt(indexes[0])
 	}
 	for _, sink := range sinks {
 		if r.topic == "" || !sink.takes(r.topic) {

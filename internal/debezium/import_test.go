@@ -1,11 +1,14 @@
 package debezium
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
 
 	"waldex/internal/draft"
+	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 const (
@@ -100,13 +103,106 @@ func TestImport(t *testing.T) {
 		"a map of topics": {"", "topic.index.map=pg.public.items:things", []string{"things: table: items"}},
 		"a filter by topic": {"table.include.list=public.a,public.b", transforms("Filter ; predicate=p ; negate=true") +
 			"predicates=p\npredicates.p.type=x.TopicNameMatches\npredicates.p.pattern=.*a", []string{"table: a", "!table: b", "a Filter drops"}},
-		"scripts and strangers": {transforms("Filter ; condition=value.x == 'hunter2'", "Encrypt ; key=hunter2"), "",
-			[]string{"its condition is a script", "transforms.b (Encrypt): waldex cannot"}},
-		"a look-ahead":    {"table.include.list=(?!x).*", "", []string{"error: f: connector src: table.include.list has a regular expression"}},
-		"a provided list": {"column.exclude.list=${env:HIDE}", "", []string{"error:", "column.exclude.list comes from a config provider"}},
-		"a broken escape": {`x.y=hunter\u12`, "", []string{`error: f:9: \u needs four`}},
+		"a provided list":             {"column.exclude.list=${env:HIDE}", "", []string{"error:", "column.exclude.list comes from a config provider"}},
+		"a provided mask":             {"column.mask.with.3.chars=${env:HIDE}", "", []string{"error:", "comes from a config provider"}},
+		"a list under both its names": {"column.exclude.list=a.b.c\ncolumn.blacklist=a.b.d", "", []string{"error:", "are one setting"}},
+		"a broken escape":             {`x.y=hunter\u12`, "", []string{`error: f:9: \u needs four`}},
 	} {
 		expect(t, name, imported(baseSource+c.source, baseSink+c.sink), c.want...)
+	}
+}
+
+// A wanted text is looked for among the lines that are not commented out, where "" stands for no index at all.
+func TestNothingThatMayHaveBeenHiddenIsLive(t *testing.T) {
+	const unwrap, drop = "ExtractNewRecordState", "ReplaceField$Value ; exclude=tax_id"
+	const open = "columns: [id, title, born, place, tax-no]"
+	db := draft.Database{{Visible: true, Stored: true, Database: "shop", Table: &plan.Table{Schema: "public", Name: "items",
+		PrimaryKey: []model.ColumnNum{1}, Identity: []model.ColumnNum{1}, Columns: []plan.Column{
+			{Num: 1, Name: "id", Type: &plan.Type{Name: "int4", Class: plan.Integer}},
+			{Num: 2, Name: "title", Type: &plan.Type{Name: "text", Class: plan.Text}},
+			{Num: 3, Name: "tax_id", Type: &plan.Type{Name: "int8", Class: plan.Integer}},
+			{Num: 4, Name: "born", Type: &plan.Type{Name: "date", Class: plan.Date}},
+			{Num: 5, Name: "place", Type: &plan.Type{Name: "point", Class: plan.Other}},
+			{Num: 6, Name: "tax-no", Type: &plan.Type{Name: "text", Class: plan.Text}},
+			{Num: 7, Name: "words", Type: &plan.Type{Name: "tsvector", Class: plan.Other}},
+		}}}}
+	for name, c := range map[string]struct {
+		source, sink, want string
+		offline            bool
+	}{
+		"the old name of unwrap":       {source: transforms("UnwrapFromEnvelope", drop), want: open},
+		"harmless transforms":          {sink: transforms(unwrap+" ; add.headers=op", "InsertHeader ; header=a", "Flatten$Value", drop, "TimestampRouter"), want: open},
+		"a flattened envelope":         {source: transforms("Flatten$Value", "ReplaceField$Value ; exclude=after.tax_id")},
+		"a drop before any unwrap":     {sink: transforms(drop)},
+		"a stranger before a drop":     {source: transforms("Unwrap"), sink: transforms(drop), offline: true},
+		"a stranger on the key":        {sink: transforms(unwrap, "Hash$Key ; salt=hunter2")},
+		"a script":                     {source: transforms("Filter ; condition=value.x == 'hunter2'")},
+		"a predicate on headers":       {sink: transforms(unwrap, drop+" ; predicate=p") + "predicates.p.type=HasHeaderKey"},
+		"a predicate on a dated topic": {sink: transforms(unwrap, "TimestampRouter", drop+" ; predicate=p") + "predicates.p.type=TopicNameMatches\npredicates.p.pattern=.*-20.*"},
+		"a topic chosen by the row":    {source: transforms(unwrap + " ; route.by.field=title")},
+		"a router with a script":       {source: transforms("ContentBasedRouter")},
+		"an unknown option":            {source: transforms(unwrap + " ; drop.fields.header.name=h")},
+		"a part of a column":           {sink: transforms(unwrap, "Flatten$Value", "ReplaceField$Value ; exclude=place.x")},
+		"a converter":                  {source: "converters=blur"},
+		"an encrypting converter":      {sink: "value.converter=com.example.Decrypt"},
+		"a post processor":             {source: "post.processors=p\np.type=com.example.Blur"},
+		"a naming strategy":            {source: "topic.naming.strategy=com.example.Names"},
+		"a SELECT for the snapshot":    {source: "snapshot.select.statement.overrides=public.items"},
+		"a hidden key as the id":       {source: "column.exclude.list=public.items.id", sink: "key.ignore=true"},
+		"a masked key as the id":       {sink: transforms(unwrap, "MaskField$Value ; fields=id", "ValueToKey ; fields=id")},
+		"a publication made by hand":   {source: "publication.autocreate.mode=disabled"},
+		"a publication, unseen":        {source: "plugin.name=pgoutput", offline: true},
+		"a look-ahead":                 {source: "column.include.list=public.items.(?!tax_).*", sink: "topics.regex=pg(?!.*audit).*", want: open},
+		"a look-ahead, unseen":         {source: "column.include.list=public.items.(?!tax_).*", offline: true},
+		"a class, unseen":              {source: "column.include.list=public.items.[^t].*", offline: true},
+		"a column like an added field": {sink: transforms(unwrap+" ; add.fields=op", "ReplaceField$Value ; exclude=__op,__pin"), offline: true, want: "exclude: [__pin]"},
+		"a mask on a number":           {source: "column.mask.with.3.chars=public.items.tax_id", want: open},
+		"a cast to boolean":            {sink: transforms(unwrap, "Cast$Value ; spec=tax_id:boolean"), want: open},
+		"a year of birth": {sink: transforms(unwrap, drop, "TimestampConverter$Value ; field=born ; target.type=string ; format=yyyy"),
+			want: "columns: [id, title, place, tax-no]"},
+		"a whole date": {sink: transforms(unwrap, drop, "TimestampConverter$Value ; field=born ; target.type=string ; format=yyyy-MM-dd"), want: open},
+		"names for Avro": {source: "field.name.adjustment.mode=avro", sink: transforms(unwrap, "ReplaceField$Value ; exclude=tax_id,tax_no"),
+			want: "columns: [id, title, born, place]"},
+	} {
+		catalog := db
+		if c.offline {
+			catalog = nil
+		}
+		config, err := Import([]draft.File{{Data: []byte(baseSource + c.source)}, {Data: []byte(baseSink + c.sink)}}, catalog)
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+			continue
+		}
+		text := config.YAML()
+		if config.Empty() != (c.want == "") || !strings.Contains(text, cmp.Or(c.want, "#   where: 'false'")) {
+			t.Errorf("%s: want %q, got:\n%s", name, c.want, text)
+		}
+		expect(t, name, text+strings.Join(slices.Concat(config.Lost, config.ToDo), " "))
+	}
+	expect(t, "an unknown sink", imported(baseSource, "connector.class=CamelSink\ntopics=pg.public.items"), "# pg.public.items:", "!columns: all")
+}
+
+func TestPatternsMatchAsInJava(t *testing.T) {
+	// Each has a name that matches, and one that does not.
+	for source, names := range map[string][2]string{
+		`a(?!b).`: {"ac", "ab"}, `.*(?<!_secret)`: {"a", "a_secret"}, `\Qa.b\E.`: {"a.bc", "axbc"}, `a++b|x*+x`: {"aab", "xx"},
+		`[a-z&&[^x]]+`: {"ab", "ax"}, `[a[0-9]]`: {"7", "7]"}, `[^a-c_]`: {"d", "_"}, `[\w-.]+`: {"a-.", "é"}, `[]a-]+`: {"]-a", "b"},
+		`\p{Lower}\P{Digit}\p{L}`: {"aBé", "a1é"}, `(?<x>a)(b)\k<x>\2`: {"abab", "abba"}, `(?i)a\_\.{1,2}`: {"A_..", "a_x"}, `\d$`: {"1", "٣"},
+	} {
+		c := &connector{}
+		p := c.pattern("key", source, "")
+		if !p.matches(names[0]) || p.matches(names[1]) || c.err != nil {
+			t.Errorf("%s must match %q and not %q: %v", source, names[0], names[1], c.err)
+		}
+	}
+	for _, source := range []string{`(a`, `a)`, `[a`, `[a-`, `\h`, `a\`, `(?x)a`, `*`, `a{`, `[z-a]`, `(a+)+b`} {
+		c := &connector{}
+		if c.pattern("key", source, "").matches(strings.Repeat("a", 60)); c.err == nil {
+			t.Errorf("%s is accepted", source)
+		}
+	}
+	if got := (&connector{}).pattern("key", `(?<s>\w+)\.(\w+)`, "").replace("a.b", `$2_${s}\$$1`); got != "b_a$a" {
+		t.Errorf("the replacement is %q", got)
 	}
 }
 
@@ -120,6 +216,7 @@ func TestFiles(t *testing.T) {
 	expect(t, "another connector", imported(baseSource, "connector.class=S3SinkConnector\nkey=hunter2"), "the whole connector")
 	expect(t, "no source", imported(baseSink), "error: no file has a connector")
 	expect(t, "no connector", imported("kind: KafkaConnector"), "error: f: there is no connector.class")
+	expect(t, "an empty file", imported(" \n"), "error: f: this is empty")
 	expect(t, "bad JSON", imported(`{"password": hunter2}`), "error: f:1: not valid JSON")
 }
 

@@ -4,24 +4,81 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2"
 )
 
-// pattern is a regular expression that must match a whole name.
+// matchTimeout ends an expression that backtracks without end.
+const matchTimeout = 2 * time.Second
+
+// pattern is one of Java's regular expressions, which must match a whole name.
+// One that is wrong or too slow fails its connector, and with it the import.
 type pattern struct {
-	*regexp.Regexp
-	source string
+	owner       *connector
+	key, source string
+	compiled    *regexp2.Regexp
+	groups      []string
 }
 
 type patterns []pattern
 
 func (c *connector) pattern(key, source, flags string) pattern {
-	whole, err := regexp.Compile(flags + "^(?:" + source + ")$")
+	p := pattern{owner: c, key: key, source: source}
+	text, groups, err := fromJava(source)
 	if err != nil {
-		c.failf("%s has a regular expression that is wrong, or that only Java reads, such as a look-ahead; list the names instead", key)
-		return pattern{regexp.MustCompile(`^$`), ""}
+		c.failf("%s has a regular expression that cannot be read: %v; mend it, or list the names instead", key, err)
+		return p
 	}
-	return pattern{whole, source}
+	// With RE2, \w and \d are ASCII, as in Java.
+	p.compiled, err = regexp2.Compile(flags+`\A(?:`+text+`)\z`, regexp2.RE2)
+	if err != nil {
+		c.failf("%s has a regular expression that cannot be read; mend it, or list the names instead", key)
+		return p
+	}
+	p.compiled.MatchTimeout, p.groups = matchTimeout, groups
+	return p
+}
+
+// find gives nil for a name that does not match.
+func (p pattern) find(name string) *regexp2.Match {
+	if p.owner.err != nil {
+		return nil
+	}
+	match, err := p.compiled.FindStringMatch(name)
+	if err != nil {
+		p.owner.failf("%s has a regular expression that takes over %s for one name; simplify it, or list the names instead", p.key, matchTimeout)
+	}
+	return match
+}
+
+func (p pattern) matches(name string) bool { return p.find(name) != nil }
+
+var groupReference = regexp.MustCompile(`\\.|\$\d|\$\{\w+\}`)
+
+// replace gives the replacement with its groups filled in, or the name if that does not match.
+func (p pattern) replace(name, replacement string) string {
+	match := p.find(name)
+	if match == nil {
+		return name
+	}
+	return groupReference.ReplaceAllStringFunc(replacement, func(found string) string {
+		if found[0] == '\\' {
+			return found[1:]
+		}
+		reference := strings.Trim(found, "${}")
+		number, err := strconv.Atoi(reference)
+		if err != nil {
+			number = slices.Index(p.groups, reference) + 1
+		}
+		if number > len(p.groups) || number == 0 && err != nil {
+			p.owner.failf("%s lacks a group that its replacement names", p.key)
+			return ""
+		}
+		return match.GroupByNumber(number).String()
+	})
 }
 
 // listItem ends at a comma that is neither escaped nor in a count such as {1,3}.
@@ -29,7 +86,7 @@ var listItem = regexp.MustCompile(`(?:\\.|\{\d+,\d*\}|[^,])+`)
 
 // patterns reads one of Debezium's lists, which ignore case.
 func (c *connector) patterns(keys ...string) patterns {
-	return c.patternsIn(keys[0], c.plain(keys...))
+	return c.patternsIn(keys[0], c.either(keys...))
 }
 
 func (c *connector) patternsIn(key, value string) patterns {
@@ -43,7 +100,7 @@ func (c *connector) patternsIn(key, value string) patterns {
 }
 
 func (list patterns) match(name string) bool {
-	return slices.ContainsFunc(list, func(p pattern) bool { return p.MatchString(name) })
+	return slices.ContainsFunc(list, func(p pattern) bool { return p.matches(name) })
 }
 
 // filter is a pair of lists to include and to exclude.
@@ -64,11 +121,23 @@ const maxSpellings = 1000
 
 // spell lists the names that a pattern matches. A lone dot is taken for a dot, as its writer meant.
 func (p pattern) spell() []string {
-	parsed, err := syntax.Parse(p.source, syntax.Perl)
-	if err != nil {
+	parsed := p.parse()
+	if parsed == nil {
 		return []string{wildcard}
 	}
 	return spell(parsed)
+}
+
+// setOperation matches a union or an intersection of classes, which Go reads as plain characters.
+var setOperation = regexp.MustCompile(`&&|\[[^\]]*\[`)
+
+// parse gives nil for a pattern that only Java reads.
+func (p pattern) parse() *syntax.Regexp {
+	parsed, err := syntax.Parse(p.source, syntax.Perl)
+	if err != nil || setOperation.MatchString(p.source) {
+		return nil
+	}
+	return parsed
 }
 
 func spell(re *syntax.Regexp) []string {
@@ -138,7 +207,29 @@ func (list patterns) columnsOf(table string) (columns []string, complete bool) {
 	return columns, complete
 }
 
-// takeAllOf reports whether a pattern matches any column of schema.table at all.
+// takeAllOf reports whether a pattern is certain to match every column of schema.table: it ends in .*, and
+// what comes before that is done with the table's name.
 func (list patterns) takeAllOf(table string) bool {
-	return slices.ContainsFunc(list, func(p pattern) bool { return p.MatchString(table+".x") && p.MatchString(table+".7 \u00e9-_") })
+	return slices.ContainsFunc(list, func(p pattern) bool {
+		parsed := p.parse()
+		if parsed == nil {
+			return false
+		}
+		parts := []*syntax.Regexp{parsed}
+		if parsed.Op == syntax.OpConcat {
+			parts = slices.DeleteFunc(parsed.Sub, func(part *syntax.Regexp) bool { return part.Op == syntax.OpEndText })
+		}
+		for len(parts) > 0 && parts[len(parts)-1].Op == syntax.OpCapture {
+			parts[len(parts)-1] = parts[len(parts)-1].Sub[0]
+		}
+		if len(parts) == 0 {
+			return false
+		}
+		head, last := &syntax.Regexp{Op: syntax.OpConcat, Sub: parts[:len(parts)-1]}, parts[len(parts)-1]
+		if last.Op != syntax.OpStar && last.Op != syntax.OpPlus || last.Sub[0].Op != syntax.OpAnyCharNotNL {
+			return false
+		}
+		starts, err := regexp.MatchString("(?i)^(?:"+head.String()+")", table+".")
+		return err == nil && starts && p.matches(table+".x")
+	})
 }

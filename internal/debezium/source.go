@@ -33,8 +33,18 @@ type record struct {
 	bareKey, bareValue bool
 	// deletesLost is set once something keeps deletes from the sink.
 	deletesLost bool
-	// stopped is why the records reach no index that waldex could make.
-	stopped string
+	// where is the publication's row filter, which reads whereColumns.
+	where        string
+	whereColumns []string
+	// added are the fields that Debezium adds to the row, and delimiter is that of a Flatten.
+	added     []string
+	delimiter string
+	// dated is set once the topic has a time in it, so that topic is only a part of it.
+	dated bool
+	// doubts are why the pipeline may have hidden more than the record says, and
+	// fieldsUnknown is set if that may be any field.
+	doubts        []string
+	fieldsUnknown bool
 }
 
 func (s *source) database() string { return s.get("database.dbname") }
@@ -91,7 +101,7 @@ func (s *source) tables(topics []string) []plan.TableName {
 			}
 		}
 		for _, p := range tables.include {
-			if !slices.ContainsFunc(all, p.MatchString) {
+			if !slices.ContainsFunc(all, p.matches) {
 				s.out.Lost.Addf("%s: %s in table.include.list, which matches no table of the database.", s.name, plan.Show(p.source))
 			}
 		}
@@ -131,14 +141,18 @@ func (s *source) record(name plan.TableName) *record {
 	} else if table != nil {
 		r.key.Keep(draft.ColumnNames(table, table.PrimaryKey))
 	}
+	s.followPublication(table, r)
+	s.followSnapshot(qualified, r)
 	columns := s.filter("column")
-	if columns.include != nil && !columns.include.takeAllOf(qualified) {
+	if columns.include != nil && (table != nil || !columns.include.takeAllOf(qualified)) {
 		r.value.Keep(s.columns("column.include.list", columns.include, qualified, r))
 	}
 	for _, column := range s.columns("column.exclude.list", columns.exclude, qualified, r) {
 		r.value.Drop(column)
 	}
+	s.dropUnknownTypes(r)
 	s.mask(qualified, r)
+	s.adjustNames(r)
 	return r
 }
 
@@ -149,7 +163,7 @@ func (s *source) columns(key string, list patterns, table string, r *record) []s
 	if s.draft.Database == nil {
 		names, complete := list.columnsOf(table)
 		if !complete {
-			r.stopped = fmt.Sprintf("Only the catalog can tell which columns of %s match %s. Import with --url.", r.table, key)
+			r.stop("Only the catalog can tell which columns of %s match %s. Import with --url.", r.table, key)
 		}
 		return names
 	}
@@ -167,13 +181,13 @@ func (s *source) keyColumns(table string, all draft.Fields) []string {
 	var names []string
 	for _, entry := range split(s.plain(key), ";") {
 		tables, columns, _ := strings.Cut(entry, ":")
-		if !s.pattern(key, strings.TrimSpace(tables), "(?i)").MatchString(table) {
+		if !s.pattern(key, strings.TrimSpace(tables), "(?i)").matches(table) {
 			continue
 		}
 		for _, column := range split(columns, ",") {
 			p := s.pattern(key, column, "(?i)")
 			for _, field := range all.List {
-				if p.MatchString(field.Name) {
+				if p.matches(field.Name) {
 					names = append(names, field.Name)
 				}
 			}
@@ -187,7 +201,7 @@ func (s *source) keyColumns(table string, all draft.Fields) []string {
 	return names
 }
 
-var maskKey = regexp.MustCompile(`^column\.(?:(mask\.with|truncate\.to)\.(\d{1,5})\.chars|mask\.hash\..*)$`)
+var maskKey = regexp.MustCompile(`^column\.(?:(mask\.with|truncate\.to)\.(\d{1,9})\.chars|(?:mask|truncate)\..*)$`)
 
 func (s *source) mask(table string, r *record) {
 	for _, setting := range s.settings {
@@ -201,12 +215,18 @@ func (s *source) mask(table string, r *record) {
 			shown = setting.key
 		}
 		setting.read = true
+		if provided.MatchString(setting.value) {
+			s.failf("%s comes from a config provider; write its value in the file", shown)
+		}
 		for _, name := range s.columns(shown, s.patternsIn(shown, setting.value), table, r) {
 			field, found := r.value.Get(name)
 			length, _ := strconv.Atoi(parts[2])
 			switch {
-			case !found || field.Type != nil && !field.Is(plan.Text, plan.Enum, plan.Other, plan.JSON):
-				// Debezium masks only what it sends as text.
+			case !found:
+				continue
+			case field.Type != nil && !field.Is(plan.Text, plan.Enum, plan.Other, plan.JSON):
+				r.value.Drop(name)
+				s.out.Lost.Addf("%s: %s.%s, which is under %s and is no text. That field is left out.", s.name, r.table, plan.Show(name), shown)
 				continue
 			case parts[1] == "":
 				r.value.Drop(name)
@@ -242,9 +262,5 @@ func (s *source) noteBehaviour() {
 	}
 	if mode := strings.ToLower(s.get("snapshot.mode")); !slices.Contains([]string{"", "initial", "always", "when_needed", "exported"}, mode) {
 		s.out.Differences.Addf("%s: whatever snapshot.mode says, waldex loads every row and then follows the changes.", s.name)
-	}
-	if s.get("snapshot.select.statement.overrides") != "" {
-		s.skip("snapshot.select.statement.overrides")
-		s.out.Lost.Addf("%s: snapshot.select.statement.overrides. The rows that it leaves out are indexed, unless you add a where.", s.name)
 	}
 }

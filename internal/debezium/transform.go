@@ -36,17 +36,50 @@ func (t transform) lose(format string, args ...any) {
 	t.out.Lost.Addf("%s: %s (%s): %s", t.name, strings.TrimSuffix(t.prefix, "."), plan.Show(strings.ReplaceAll(t.class, "$", ".")), fmt.Sprintf(format, args...))
 }
 
+// stop is for a transform that may hide what waldex cannot tell.
+func (t transform) stop(r *record, format string, args ...any) {
+	t.skip(t.prefix)
+	r.stop("%s: %s (%s) %s, and may hide columns or rows of %s. Say what it leaves with columns, computed and where.",
+		t.name, plan.Show(strings.TrimSuffix(t.prefix, ".")), plan.Show(strings.ReplaceAll(t.class, "$", ".")), fmt.Sprintf(format, args...), r.table)
+}
+
+var harmlessOption = regexp.MustCompile(`^(negate|add\.(headers|fields\.prefix).*|replace\.null\.with\.default|static\.value|field\.syntax\.version|` +
+	`key\.(enforce\.uniqueness|field\..*)|schema\.name\.adjustment\.mode|logical\.table\.cache\.size|operation\.header)$`)
+
+func (t transform) stopAtUnreadOptions(r *record) {
+	for _, s := range t.settings {
+		option, ours := strings.CutPrefix(s.key, t.prefix)
+		if ours && !t.asked[s.key] && s.value != "" && !harmlessOption.MatchString(option) {
+			t.stop(r, "has the option %s, which waldex does not know", plan.Show(option))
+		}
+	}
+}
+
+// ignore is for a transform whose options cannot hide anything.
+func (t transform) ignore() {
+	for _, s := range t.settings {
+		if strings.HasPrefix(s.key, t.prefix) {
+			t.get(s.key)
+		}
+	}
+}
+
 func className(full string) string { return full[strings.LastIndex(full, ".")+1:] }
 
 // transform sends a record through the connector's transforms.
 func (c *connector) transform(out *draft.Config, r *record) {
+	c.stopAtForeignCode(r)
 	for _, alias := range c.list("transforms") {
 		t := transform{connector: c, out: out, prefix: "transforms." + alias + "."}
 		if t.class = className(t.option("type")); t.class == "" {
 			c.failf("%stype is missing", t.prefix)
 		}
 		if r.topic != "" && t.applies(r) {
+			doubts := len(r.doubts)
 			t.apply(r)
+			if len(r.doubts) == doubts {
+				t.stopAtUnreadOptions(r)
+			}
 		}
 	}
 }
@@ -61,14 +94,16 @@ func (t transform) applies(r *record) bool {
 	prefix, negated := "predicates."+name+".", t.is(t.prefix+"negate", "true")
 	switch className(t.plain(prefix + "type")) {
 	case "TopicNameMatches":
-		return t.pattern(prefix+"pattern", t.plain(prefix+"pattern"), "").MatchString(r.topic) != negated
+		if r.dated {
+			t.stop(r, "is chosen by a topic that has a time in it")
+		}
+		return t.pattern(prefix+"pattern", t.plain(prefix+"pattern"), "").matches(r.topic) != negated
 	case "RecordIsTombstone":
 		r.deletesLost = r.deletesLost || !negated && t.class == "Filter"
 		return negated
 	}
-	t.skip(t.prefix)
 	t.skip(prefix)
-	t.lose("its predicate %s depends on more than the topic, so it is applied to no row. Rows and fields that it hides are indexed.", plan.Show(name))
+	t.stop(r, "has the predicate %s, which depends on more than the topic", plan.Show(name))
 	return false
 }
 
@@ -78,7 +113,7 @@ func (t transform) apply(r *record) {
 		t.route(r, "regex", "replacement")
 	case "ByLogicalTableRouter", "ToLogicalTopicRouter":
 		t.route(r, "topic.regex", "topic.replacement")
-	case "ExtractNewRecordState":
+	case "ExtractNewRecordState", "UnwrapFromEnvelope":
 		t.unwrap(r)
 	case "ValueToKey":
 		r.key, r.bareKey = r.value.Clone(), false
@@ -86,7 +121,7 @@ func (t transform) apply(r *record) {
 	case "ExtractField$Key":
 		t.extractKey(r)
 	case "ReplaceField$Key":
-		t.replace(&r.key)
+		t.replace(r, &r.key)
 	case "Cast$Key":
 		t.option("spec") // An id is text whatever it is cast to.
 	case "Filter":
@@ -94,14 +129,24 @@ func (t transform) apply(r *record) {
 			r.topic = ""
 			return
 		}
-		t.skip(t.prefix)
-		t.lose("its condition is a script. The rows that it drops are indexed, unless you say it again with where.")
+		t.stop(r, "runs a script")
 	case "EventRouter":
-		t.skip(t.prefix)
-		r.stopped = fmt.Sprintf("%s is an outbox, whose rows are events and not documents. Index the tables that the events are about.", r.table)
-	case "TimestampRouter", "MessageTimestampRouter", "ContentBasedRouter", "ExtractTopic$Key", "ExtractTopic$Value", "ExtractTopic$Header":
-		t.skip(t.prefix)
-		t.lose("waldex does not choose an index by time or by content. Each table goes to one index.")
+		t.ignore()
+		r.stop("%s is an outbox, whose rows are events and not documents. Index the tables that the events are about.", r.table)
+	case "TimestampRouter", "MessageTimestampRouter":
+		t.ignore()
+		r.dated = true
+		t.lose("waldex does not choose an index by time. Each table goes to one index.")
+	case "ContentBasedRouter", "ExtractTopic$Key", "ExtractTopic$Value", "ExtractTopic$Header":
+		t.stop(r, "chooses the topic by the row")
+	case "InsertHeader", "DropHeaders", "SetSchemaMetadata$Key", "SetSchemaMetadata$Value", "PartitionRouting", "ExtractChangedRecordState":
+		t.ignore() // They leave the key and the row as they are.
+	case "TombstoneHandler":
+		t.ignore()
+		r.deletesLost = true
+	case "TimezoneConverter":
+		t.ignore()
+		t.lose("times with a zone are now in UTC.")
 	default:
 		t.applyToValue(r)
 	}
@@ -112,7 +157,7 @@ func (t transform) applyToValue(r *record) {
 	case t.class == "ExtractField$Value" && !r.bareValue && t.option("field") == "after":
 		r.bareValue = true
 	case t.class == "ReplaceField$Value" && r.bareValue:
-		t.replace(&r.value)
+		t.replace(r, &r.value)
 	case t.class == "MaskField$Value" && r.bareValue:
 		t.mask(r)
 	case t.class == "InsertField$Value" && r.bareValue:
@@ -120,31 +165,45 @@ func (t transform) applyToValue(r *record) {
 	case t.class == "Cast$Value" && r.bareValue:
 		t.cast(r)
 	case t.class == "Flatten$Value" && r.bareValue:
-		t.option("delimiter") // A row is flat already.
-	case t.class == "TimestampConverter$Value":
-		t.skip(t.prefix)
-		t.lose("%s is now ISO 8601 text if it is a time, and otherwise as it is in Postgres.", plan.Show(t.option("field")))
+		r.delimiter = cmp.Or(t.option("delimiter"), ".") // A row is flat already, but for a few types.
+	case t.class == "TimestampConverter$Value" && r.bareValue:
+		t.convertTime(r)
 	default:
-		t.skip(t.prefix)
-		t.lose("waldex cannot do the same here. Whatever it adds, changes or hides is indexed as it is in Postgres; say it with computed, exclude and where.")
+		t.stop(r, "is not understood here")
 	}
 }
 
-var javaGroup = regexp.MustCompile(`\\.|\$\d|\$\{\w+\}`)
+// convertTime keeps a time only if the old field had all of it. A year of birth must not become a date.
+func (t transform) convertTime(r *record) {
+	t.ignore()
+	name, target, format := t.option("field"), t.option("target.type"), t.option("format")
+	field, _ := r.value.Get(name)
+	hasDay := target == "Date" || target == "string" && strings.Contains(format, "yyyy") && strings.Contains(format, "MM") && strings.Contains(format, "dd")
+	hasTime := target == "string" && strings.Contains(format, "mm") && strings.Contains(format, "ss")
+	if target == "Timestamp" || target == "unix" || hasDay && (hasTime || field.Is(plan.Date)) {
+		t.lose("%s is now ISO 8601 text if it is a time, and otherwise as it is in Postgres.", plan.Show(name))
+		return
+	}
+	r.value.Drop(name)
+	t.lose("it may keep only a part of %s, so that field is left out.", plan.Show(name))
+}
+
+// fieldNames reads a list of fields. After a Flatten one may be a part of a column, which cannot be hidden alone.
+func (t transform) fieldNames(r *record, options ...string) []string {
+	names := split(t.either(t.keys(options)...), ",")
+	for _, name := range names {
+		name, _, _ = strings.Cut(name, ":")
+		isField := slices.ContainsFunc(r.value.List, func(f draft.Field) bool { return f.Name == name })
+		if r.delimiter != "" && !isField && slices.ContainsFunc(r.value.List, func(f draft.Field) bool { return strings.HasPrefix(name, f.Name+r.delimiter) }) {
+			t.stop(r, "names %s, a part of a column", plan.Show(name))
+		}
+	}
+	return names
+}
 
 func (t transform) route(r *record, patternKey, replacementKey string) {
 	topics := t.pattern(t.prefix+patternKey, t.option(patternKey), "")
-	// To Java $1_x is group 1 and _x, and to Go the group named 1_x.
-	replacement := javaGroup.ReplaceAllStringFunc(t.get(t.prefix+replacementKey), func(found string) string {
-		if found[0] == '\\' {
-			return strings.ReplaceAll(found[1:], "$", "$$")
-		}
-		return "${" + strings.Trim(found, "${}") + "}"
-	})
-	if provided.MatchString(t.get(t.prefix + replacementKey)) {
-		t.option(replacementKey)
-	}
-	r.topic = topics.ReplaceAllString(r.topic, replacement)
+	r.topic = topics.replace(r.topic, t.option(replacementKey))
 }
 
 func (t transform) unwrap(r *record) {
@@ -157,11 +216,14 @@ func (t transform) unwrap(r *record) {
 	// With none of the three, it depends on Debezium's version.
 	r.deletesLost = r.deletesLost || mode == "drop" || mode == "rewrite" || mode == "" && older != "none" && !keepsTombstones
 	if fields := t.options("add.fields"); len(fields) > 0 {
-		t.option("add.fields.prefix")
+		for _, field := range fields {
+			name := strings.ReplaceAll(field[strings.Index(field, ":")+1:], ".", "_")
+			r.added = append(slices.Clip(r.added), cmp.Or(t.option("add.fields.prefix"), "__")+name)
+		}
 		t.lose("the added fields %s. _waldex.source_version and _waldex.indexed_at may serve instead.", draft.Names(fields))
 	}
 	if field := t.option("route.by.field"); field != "" {
-		t.lose("the choice of an index by the field %s. Each table goes to one index.", plan.Show(field))
+		t.stop(r, "chooses the topic by the field %s", plan.Show(field))
 	}
 }
 
@@ -175,21 +237,22 @@ func (t transform) extractKey(r *record) {
 	r.bareKey = true
 }
 
-func (t transform) replace(fields *draft.Fields) {
-	if included := t.options("include", "whitelist"); len(included) > 0 {
+func (t transform) replace(r *record, fields *draft.Fields) {
+	if included := t.fieldNames(r, "include", "whitelist"); len(included) > 0 {
 		fields.Keep(included)
 	}
-	for _, name := range t.options("exclude", "blacklist") {
-		if !strings.HasPrefix(name, "__") || !fields.Rest {
+	for _, name := range t.fieldNames(r, "exclude", "blacklist") {
+		if name != "__deleted" && !slices.Contains(r.added, name) || !fields.Rest {
 			fields.Drop(name)
 		}
 	}
+	t.fieldNames(r, "renames")
 	fields.Rename(t.pairs(t.prefix + "renames"))
 }
 
 func (t transform) mask(r *record) {
 	replacement := t.option("replacement")
-	for _, name := range t.options("fields") {
+	for _, name := range t.fieldNames(r, "fields") {
 		field, found := r.value.Get(name)
 		masked := strconv.Quote(replacement)
 		_, notNumber := strconv.ParseFloat(replacement, 64)
@@ -212,7 +275,7 @@ func (t transform) mask(r *record) {
 func (t transform) insert(r *record) {
 	name := func(option string) string { return strings.TrimRight(t.option(option), "!?") }
 	if field := name("static.field"); secretKey.MatchString(field) || strings.Contains(t.get(t.prefix+"static.value"), "://") && strings.Contains(t.get(t.prefix+"static.value"), "@") {
-		t.skip(t.prefix + "static.")
+		t.get(t.prefix + "static.value")
 		t.lose("the field %s, which looks like a secret.", plan.Show(field))
 	} else if field != "" {
 		r.value.Set(draft.Field{Name: field, Expression: strconv.Quote(t.option("static.value"))})
@@ -234,6 +297,11 @@ func (t transform) cast(r *record) {
 		switch {
 		case !found:
 		case !slices.Contains([]string{"int", "float", "string"}, function) || field.Type != nil && !field.Is(plan.Integer, plan.Numeric, plan.Float, plan.Text) && function != "string":
+			if function == "boolean" && !field.Is(plan.Boolean) {
+				r.value.Drop(spec.Key)
+				t.lose("the cast of %s to a boolean, which hides its value. That field is left out.", plan.Show(spec.Key))
+				continue
+			}
 			t.lose("the cast of %s, which stays as it is in Postgres.", plan.Show(spec.Key))
 		default:
 			field.Expression = function + "(" + field.Value() + ")"

@@ -72,7 +72,7 @@ func (s *source) noteValues(index *draft.Index) {
 			"and names the columns whose values change.")
 	}
 	if s.draft.Database == nil || slices.ContainsFunc(index.List, func(f draft.Field) bool { return f.Is(plan.Composite) }) {
-		s.out.Differences.Addf("Columns of types that Debezium does not know, such as composite ones, are now there as to_jsonb gives them.")
+		s.out.Differences.Addf("Columns of types that Debezium does not know, such as composite ones, are there as to_jsonb gives them, if columns has them.")
 	}
 	s.out.Differences.Addf("A long value that an update left unchanged is now whole, where Debezium may have sent a placeholder. " +
 		"NULL is now null, where a converter may have put the column's default.")

@@ -67,10 +67,20 @@ type Index struct {
 	ID                 []string
 	IDTemplate         string
 	Routing            string
+	Where              string
 	HardDeletes        bool
 	Aliases            []string
 	Settings, Mappings Map
 	Comment            string
+}
+
+// Withhold comments the index out because it might show what another tool hid. Uncommented
+// as it stands, it takes no row.
+func (i *Index) Withhold(reason string) {
+	if !strings.Contains(i.Off, reason) {
+		i.Off = strings.TrimSpace(i.Off + " " + reason)
+	}
+	i.Where = "false"
 }
 
 // Embed is a table joined to the enclosing one.
@@ -209,6 +219,7 @@ func (i *Index) entries() Map {
 	m.add(i.Routing != "", "routing", i.Routing)
 	m.add(i.HardDeletes, "deletes", "hard")
 	m.add(len(i.Aliases) > 0, "aliases", list(i.Aliases))
+	m.add(i.Where != "", "where", i.Where)
 	m = append(m, i.Fields.entries(false)...)
 	m = append(m, i.embeds()...)
 	m.add(len(i.Settings) > 0, "settings", i.Settings)

@@ -121,6 +121,14 @@ func (f *Fields) Rename(names Map) {
 	}
 }
 
+// Whole reports whether the fields are certain to show every column as it is.
+func (f *Fields) Whole() bool {
+	return f.Rest && !slices.ContainsFunc(f.List, func(field Field) bool { return field.Expression != "" && field.Column != "" }) &&
+		!slices.ContainsFunc(f.gone, func(column string) bool {
+			return !slices.ContainsFunc(f.List, func(field Field) bool { return field.Column == column })
+		})
+}
+
 // Clone gives fields that change apart from these.
 func (f *Fields) Clone() Fields {
 	return Fields{List: slices.Clone(f.List), Rest: f.Rest, gone: slices.Clone(f.gone)}

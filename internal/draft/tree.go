@@ -60,6 +60,9 @@ func (m Map) index(key string) int {
 // JSON gives the value of the file. Its errors quote nothing of the file, which may hold passwords.
 func (f File) JSON() (any, error) {
 	data := f.Data
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, f.Errorf("this is empty; check the command or the copy that was to fill it")
+	}
 	if !utf8.Valid(data) {
 		return nil, f.Errorf("this is not UTF-8 text; save the file as UTF-8")
 	}

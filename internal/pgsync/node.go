@@ -44,6 +44,7 @@ func (im *importer) object(path string, node draft.Map) draft.Object {
 		object.Off = fmt.Sprintf("%s is a view, whose changes are not in the WAL. Embed its tables, or select from it with query and list them under watch.", object.Table)
 		im.Lost.Addf("%s, which is commented out: %s", im.at(path), object.Off)
 	}
+	im.checkRowSecurity(object.Table)
 	all := draft.AllColumns(table)
 	columns := im.texts(path+"columns", node.Get("columns"))
 	for _, column := range columns {
@@ -66,6 +67,13 @@ func (im *importer) object(path string, node draft.Map) draft.Object {
 	return object
 }
 
+// checkRowSecurity covers policies: PGSync selects its documents under them, and the WAL has every row.
+func (im *importer) checkRowSecurity(name plan.TableName) {
+	if table := im.db.Find(name); table != nil && table.RowSecurity {
+		im.withhold("Row-level security on %s may hide rows from PGSync's role. If it does, say the policies with where.", name)
+	}
+}
+
 func (im *importer) embed(path string, node draft.Map, parent plan.TableName) *draft.Embed {
 	relationship := node.Map("relationship")
 	im.expect(path+"relationship.", relationship, relationshipKeys)
@@ -85,6 +93,7 @@ func (im *importer) embed(path string, node draft.Map, parent plan.TableName) *d
 		}
 		// Through a table PGSync gives a list whatever the type, and for one_to_one only the first column.
 		embed.Through, embed.As = im.db.Shorten(schema, table), ""
+		im.checkRowSecurity(embed.Through)
 		if kind == "one_to_one" && variant == "object" && len(embed.Embeds) == 0 {
 			im.keepFirst(path, embed)
 		}

@@ -2,6 +2,7 @@ package pgsync
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -107,12 +108,23 @@ func (im *importer) at(path string) string {
 	return strings.TrimSuffix(im.index.Name+": "+strings.TrimSuffix(path, "."), ": ")
 }
 
-// expect notes the keys that are not known, and fails on one whose value has another form than its example.
+// withhold comments the index out, since it might show what PGSync hid.
+func (im *importer) withhold(format string, args ...any) {
+	reason := fmt.Sprintf(format, args...)
+	im.index.Withhold(reason)
+	im.Lost.Addf("%s, which is commented out: %s", im.at(""), reason)
+}
+
+// remark matches the keys that stand in for the comments that JSON lacks.
+var remark = regexp.MustCompile(`(?i)^(//.*|#.*|[_$]*(comments?|description|notes?)|\$schema)$`)
+
+// expect withholds the index for a key that is not known, and fails on one whose value has another form than its example.
 func (im *importer) expect(path string, object, known draft.Map) {
 	for _, entry := range object {
 		switch example := known.Get(entry.Key); {
+		case example == nil && remark.MatchString(entry.Key):
 		case example == nil:
-			im.Lost.Addf("%s: the key %s, which waldex does not know.", im.at(path), plan.Show(entry.Key))
+			im.withhold("The key %s, which waldex does not know, may hide columns or rows.", plan.Show(path+entry.Key))
 		case entry.Value != nil && form(entry.Value) != example && example != anyForm:
 			im.failf("%s%s must be %s", path, entry.Key, example)
 		}
@@ -159,21 +171,23 @@ func (im *importer) entry(entry draft.Map, source *draft.Source) {
 	}
 	im.expect("", entry, entryKeys)
 	root := entry.Map("nodes")
-	if im.index.Object = im.object("", root); im.err != nil {
+	object := im.object("", root)
+	if im.err != nil {
 		return
 	}
+	object.Off = strings.TrimSpace(object.Off + " " + im.index.Off)
+	im.index.Object = object
 	im.transform(root)
 	im.id(root)
 	im.routing(entry.Text("routing"))
 	im.mappings(entry)
 	im.noteLists()
 	if plugins := im.texts("plugins", entry.Get("plugins")); len(plugins) > 0 {
-		im.Lost.Addf("%s: the plugins %s. Whatever they add, change, hide or drop is now indexed as it is in Postgres. "+
-			"Say it with computed, exclude and where before you run.", im.at(""), draft.Names(plugins))
+		im.withhold("The plugins %s may hide columns or rows. Say what they do with columns, computed and where.", draft.Names(plugins))
 	}
 	if pipeline := entry.Text("pipeline"); pipeline != "" {
 		im.index.Settings = im.index.Settings.With("default_pipeline", pipeline)
-		im.Differences.Addf("%s: the pipeline %s became the setting default_pipeline. `waldex verify` takes what it changes for drift.", im.at(""), plan.Show(pipeline))
+		im.Differences.Addf("%s: the pipeline %s became the setting default_pipeline.", im.at(""), plan.Show(pipeline))
 	}
 }
 

@@ -63,6 +63,12 @@ func (im *importer) replace(path string, object *draft.Object, rules draft.Map) 
 		case embed != nil && embed.Pluck && plain && replaceIn(&embed.List[0], pairs):
 		case embed == nil && found && plain && replaceIn(&field, pairs):
 			object.Set(field)
+		case embed != nil:
+			embed.Off = "PGSync replaces text in it, which waldex cannot do here, and which may hide something."
+			im.Lost.Addf("%s, which is commented out: %s", im.at(path+embed.Name), embed.Off)
+		case found:
+			object.Drop(rule.Key)
+			im.Lost.Addf("%s: the field %s. Its replace may hide something, and waldex replaces only in text, not inside JSON.", im.at(path), plan.Show(rule.Key))
 		default:
 			im.unapplied(path, "replace", rule.Key)
 		}
