@@ -22,6 +22,7 @@ require (
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.9
 	github.com/tidwall/gjson v1.19.0
+	github.com/twpayne/go-geom v1.6.1
 	github.com/vbauerster/mpb/v8 v8.17.0
 	golang.org/x/net v0.59.0
 	golang.org/x/sync v0.25.0

@@ -172,6 +172,12 @@ func (s *site) use(at Position, column *Column) error {
 	if column.Unfit != nil {
 		return s.unfit(at, column.Unfit)
 	}
+	// A query may transform the shapes that it watches.
+	if s.def.Query.IsZero() {
+		if err := s.requireWGS84(at, column); err != nil {
+			return err
+		}
+	}
 	edge := &s.index.Edges[s.edge]
 	if i, found := slices.BinarySearch(edge.Columns, column.Num); !found {
 		edge.Columns = slices.Insert(edge.Columns, i, column.Num)

@@ -104,13 +104,13 @@ type Type struct {
 	ExtraDecimals int `json:"extra_decimals,omitempty" format:"2"`
 	// Spatial is set on a PostGIS type. Its values are then GeoJSON, although its Class is Other.
 	Spatial *Spatial `json:"spatial,omitempty" format:"2"`
+	// ForeignSRID is set instead where the column declares another than WGS84. Its values stay hex.
+	ForeignSRID int `json:"foreign_srid,omitempty" format:"2"`
 }
 
 // Spatial is what a PostGIS column declares of its values.
 type Spatial struct {
 	Point bool `json:"point,omitempty"`
-	// SRID is 0 if none is declared.
-	SRID int `json:"srid,omitempty"`
 }
 
 // Label is one value of an enum. Its OID outlives a rename.
@@ -140,6 +140,12 @@ const (
 	Hstore      Class = "hstore"
 	Other       Class = "other"
 )
+
+// Contains reports whether the type, or one that it is made of, matches.
+func (t *Type) Contains(matches func(*Type) bool) bool {
+	return matches(t) || t.Element != nil && t.Element.Contains(matches) ||
+		slices.ContainsFunc(t.Fields, func(field Column) bool { return field.Type.Contains(matches) })
+}
 
 // KeyKind is how the type's values compare among themselves.
 func (t *Type) KeyKind() model.KeyKind {

@@ -135,6 +135,17 @@ func (f *IDFormat) Of(row model.Row) model.DocumentID {
 	return model.Unnamed(key)
 }
 
+// Lack says why a row's id is model.Unnamed.
+func (f *IDFormat) Lack(row model.Row) string {
+	switch id, ok := joinText(f.Columns, f.Literals, row); {
+	case !ok:
+		return "a column of its id is NULL"
+	case id == "":
+		return "the column of its id is empty, and OpenSearch takes no empty id"
+	}
+	return "its id would be longer than " + strconv.Itoa(longestID) + " bytes"
+}
+
 func (f *IDFormat) equal(other *IDFormat) bool {
 	return slices.Equal(f.Columns, other.Columns) && slices.Equal(f.Literals, other.Literals) &&
 		slices.Equal(f.RowKey, other.RowKey)

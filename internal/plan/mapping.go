@@ -37,6 +37,9 @@ const (
 type object = map[string]any
 
 func typeMapping(t *Type) *mapping {
+	if t.Spatial != nil {
+		return &mapping{kind: t.Spatial.kind()}
+	}
 	switch t.Class {
 	case Boolean:
 		return &mapping{kind: "boolean"}

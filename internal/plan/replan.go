@@ -126,6 +126,9 @@ func (s *site) checkFields(derived *mapping, fixed, given object, path string) e
 // holds reports whether a mapping indexes the field's values without loss.
 func holds(have object, field *mapping) bool {
 	is := func(kinds ...string) bool { return slices.Contains(kinds, field.kind) }
+	if is(pointKind, shapeKind) {
+		return holdsShapes(have, field)
+	}
 	switch have["type"] {
 	case nil, "object", "nested":
 		return !holdsFields(have)
