@@ -79,6 +79,7 @@ func (k *keys) paths(prefix string, above []*keys) (paths []string) {
 func (f field) checkKeys(k *keys) {
 	switch {
 	case k == nil || f.name == "through" && f.value.kind != mapping:
+	case f.name == "verify" && (f.is(literal) || f.is(text)):
 	case k.listed && f.is(list):
 		for _, item := range f.items() {
 			item.checkKeys(&keys{fixed: k.fixed})

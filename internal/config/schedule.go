@@ -7,15 +7,16 @@ import (
 	"waldex/internal/plan"
 )
 
-const (
-	defaultSample = 100
-	defaultEvery  = 5 * time.Minute
-)
-
-// readSchedule reads an index's verify key. It samples unless only sweeps are asked for.
+// readSchedule reads an index's verify key. A block samples unless only sweeps are asked for.
 func readSchedule(f field) *plan.Schedule {
-	if !f.given() {
+	switch {
+	case !f.given():
 		return nil
+	case !f.is(literal) && !f.is(text):
+	case f.choice("true", "false") == "true":
+		return nil
+	default:
+		return &plan.Schedule{Off: true}
 	}
 	s := &plan.Schedule{
 		Sample: f.get("sample").positive(), Every: f.get("every").period(), Sweep: f.get("sweep").period(),
@@ -25,7 +26,7 @@ func readSchedule(f field) *plan.Schedule {
 		f.get("sample").failf("sample must be at most %d; to look at more, use sweep", plan.MaxSample)
 	}
 	if s.Sample > 0 || s.Every > 0 || s.Sweep == 0 {
-		s.Sample, s.Every = cmp.Or(s.Sample, defaultSample), cmp.Or(s.Every, defaultEvery)
+		s.Sample, s.Every = cmp.Or(s.Sample, plan.DefaultSample), cmp.Or(s.Every, plan.DefaultEvery)
 	}
 	return s
 }
