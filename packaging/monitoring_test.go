@@ -51,7 +51,9 @@ func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 	node := testenv.RunNode(t, testenv.NodeOptions{Config: config + "    mappings: {properties: {status: {type: ip}}}\n", Env: testenv.Connections(db, search)})
 	prometheus := testenv.NewPrometheus(t, "alerts.yml", node)
 	node.Wait(t)
-	testenv.Must(t, node.CLI("verify").Err())
+	if result := node.CLI("verify"); !strings.Contains(result.Stdout, "999 documents checked, 1 rejected") {
+		t.Fatalf("verify gave %+v", result)
+	}
 	search.Do(t, "PUT", "/"+alias+"_v1/_doc/2?version=9000000000000&version_type=external", `{}`)
 	db.Exec(t, `UPDATE products SET title = 'Loses' WHERE id = 2`)
 	node.Wait(t)

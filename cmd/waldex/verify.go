@@ -27,7 +27,7 @@ func (o *options) verifyCommand() *cobra.Command {
 		Use:   "verify [INDEX]",
 		Short: "Compare indexes with Postgres, and repair what differs",
 		Long: "Compares the documents of an index, or of each, with a join that Postgres makes,\n" +
-			"while changes keep flowing. Exits 1 if any is missing, stale or extra, and not\nrepaired.",
+			"while changes keep flowing. Exits 1 if any is missing, stale or extra and not\nrepaired, is a reject, or cannot be checked.",
 		Example: `  waldex verify products
   waldex verify --sample 1000
   waldex verify products --repair
@@ -65,7 +65,7 @@ func (o *options) verifyCommand() *cobra.Command {
 		for _, problem := range report.Problems {
 			err = errors.Join(err, &problem)
 		}
-		if err == nil && slices.ContainsFunc(report.Indexes, func(r verify.Result) bool { return r.Drift() > r.Repaired }) {
+		if err == nil && slices.ContainsFunc(report.Indexes, func(r verify.Result) bool { return !r.Whole() }) {
 			return errReported
 		}
 		return err
@@ -104,18 +104,30 @@ func printVerified(w io.Writer, results []verify.Result, request leader.VerifyRe
 		if r.Target != model.DefaultTarget {
 			name += " on " + r.Target
 		}
-		if r.Drift() == 0 {
-			fmt.Fprintf(w, "%s equals %s: %s checked.\n", name, reference, plural(r.Checked, "document"))
-		} else {
-			fmt.Fprint(w, wrapped("", fmt.Sprintf("%s differs from %s: %s checked, %s missing, %s stale, %s extra.", name, reference,
-				plural(r.Checked, "document"), formatCount(r.Missing), formatCount(r.Stale), formatCount(r.Extra))))
-		}
+		fmt.Fprint(w, wrapped("", name+" "+verdictOn(r, reference)))
 		printFindings(w, r, reference)
 		printGroups(w, r, request.CountBy, reference)
 		for _, note := range notesOn(r, request.Repair) {
 			fmt.Fprint(w, "\n", wrapped("", note))
 		}
 	}
+}
+
+func verdictOn(r verify.Result, reference string) string {
+	counts := plural(r.Checked, "document") + " checked"
+	if r.Drift() > 0 {
+		counts += fmt.Sprintf(", %s missing, %s stale, %s extra", formatCount(r.Missing), formatCount(r.Stale), formatCount(r.Extra))
+	}
+	if r.Rejected > 0 {
+		counts += ", " + formatCount(r.Rejected) + " rejected"
+	}
+	verdict := "equals"
+	if r.Drift() > 0 || r.Rejected > 0 {
+		verdict = "differs from"
+	} else if r.Unchecked > 0 {
+		verdict = "may differ from"
+	}
+	return fmt.Sprintf("%s %s: %s.", verdict, reference, counts)
 }
 
 func printFindings(w io.Writer, r verify.Result, reference string) {
@@ -127,15 +139,20 @@ func printFindings(w io.Writer, r verify.Result, reference string) {
 		fmt.Fprintln(w)
 		printTable(w, []string{"FIELD", "DIFFERS", "MISSING", "EXTRA", "EXAMPLE"}, rows)
 	}
-	if len(r.Examples) > 0 {
-		fmt.Fprintln(w, "\nExamples:")
+	printExamples(w, "Examples:", r.Examples, reference, r.Generation)
+	printExamples(w, "Wrong after the repair:", r.StillWrong, reference, r.Generation)
+}
+
+func printExamples(w io.Writer, title string, examples []verify.Finding, reference, generation string) {
+	if len(examples) > 0 {
+		fmt.Fprintln(w, "\n"+title)
 	}
-	for _, example := range r.Examples {
+	for _, example := range examples {
 		fmt.Fprintf(w, "  %-7s %s\n", example.Kind, printable(withRouting(string(example.ID), example.Routing)))
 		if example.Reason != "" {
 			fmt.Fprint(w, wrapped("    ", printable(example.Reason)))
 		}
-		printDifferences(w, "    ", example.Differences, reference, r.Generation)
+		printDifferences(w, "    ", example.Differences, reference, generation)
 	}
 }
 
@@ -178,7 +195,7 @@ func printGroups(w io.Writer, r verify.Result, field, reference string) {
 
 func notesOn(r verify.Result, repairing bool) (notes []string) {
 	if r.Rejected > 0 {
-		notes = append(notes, fmt.Sprintf("Not compared: %s; see `waldex rejects list %s`.", plural(r.Rejected, "reject"), r.Name))
+		notes = append(notes, fmt.Sprintf("No repair can write a reject: `waldex rejects list %s` gives the reasons.", r.Name))
 	}
 	if r.Unchecked > 0 {
 		notes = append(notes, fmt.Sprintf("Not compared: %s that Postgres could not give.", plural(r.Unchecked, "document")))

@@ -165,18 +165,21 @@ func mappingOf(index *plan.Index) (m mapping) {
 	return m
 }
 
+// Comparable reports whether an index keeps its documents' _source.
+func Comparable(index *plan.Index) bool {
+	source := mappingOf(index).Source
+	return (source.Enabled == nil || *source.Enabled) && source.Includes == nil
+}
+
 // ignoredFields gives patterns for the fields that OpenSearch does not return as they were sent.
-func ignoredFields(index *plan.Index, transformed bool) ([]string, error) {
-	m := mappingOf(index)
-	if m.Source.Enabled != nil && !*m.Source.Enabled || m.Source.Includes != nil {
+func ignoredFields(index *plan.Index) ([]string, error) {
+	if !Comparable(index) {
 		return nil, &model.Problem{
 			Code: "source_not_kept", Message: "index " + index.Name + " does not keep its documents' _source, so there is nothing to compare",
 			Fix: "Under mappings, remove enabled and includes from _source; list what is not to be kept under excludes.",
 		}
 	}
-	if transformed {
-		return []string{"*"}, nil
-	}
+	m := mappingOf(index)
 	return append(m.Source.Excludes, m.vectors("")...), nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"waldex/decoder"
 	"waldex/internal/model"
@@ -46,6 +47,7 @@ type join struct {
 	sources map[string]*replication.Source
 	waiting func(what string)
 	turns   Turns
+	spent   func(context.Context, time.Duration)
 
 	root *object
 	// whole reads the rows of root. The others read only where a row's document lies.
@@ -77,7 +79,7 @@ var (
 )
 
 func newJoin(s Subject) (j *join, err error) {
-	j = &join{index: s.Index.Plan, tables: s.Tables, sources: s.Sources, waiting: s.Waiting, turns: s.Turns}
+	j = &join{index: s.Index.Plan, tables: s.Tables, sources: s.Sources, waiting: s.Waiting, turns: s.Turns, spent: s.Spent}
 	table := j.tables[j.index.Key.Table]
 	var idColumns []model.ColumnNum
 	for _, column := range j.index.ByID.ID.Columns {
@@ -99,9 +101,12 @@ func newJoin(s Subject) (j *join, err error) {
 func (j *join) read(ctx context.Context, edges []plan.Edge, at Positions, work func(*snapshot) error) error {
 	used := &plan.Index{Edges: edges}
 	s := &snapshot{readings: map[string]*replication.Reading{}, room: math.MaxInt}
+	var worked time.Duration
+	defer func() { j.spend(ctx, worked) }()
 	var open func(names []string) error
 	open = func(names []string) error {
 		if len(names) == 0 {
+			defer func(began time.Time) { worked += time.Since(began) }(time.Now())
 			return work(s)
 		}
 		tables := map[*plan.Table][]model.ColumnNum{}
@@ -123,6 +128,23 @@ func (j *join) read(ctx context.Context, edges []plan.Edge, at Positions, work f
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	})
+}
+
+// spend is called outside any transaction and turn, since it may wait.
+func (j *join) spend(ctx context.Context, worked time.Duration) {
+	if j.spent != nil {
+		j.spent(ctx, worked)
+	}
+}
+
+// timed is patiently for a read that is one call to the source.
+func (j *join) timed(ctx context.Context, attempt func() error) error {
+	return patiently(ctx, func() error {
+		began := time.Now()
+		err := attempt()
+		j.spend(ctx, time.Since(began))
+		return err
 	})
 }
 
@@ -191,7 +213,7 @@ func (j *join) build(ctx context.Context, keys []rowKey, at Positions) (document
 		if len(keys) == 1 {
 			room = math.MaxInt
 		}
-		err = patiently(ctx, func() error { return j.query(ctx, documents[from:to], queryKeys[from:to], room, at) })
+		err = j.timed(ctx, func() error { return j.query(ctx, documents[from:to], queryKeys[from:to], room, at) })
 	}
 	return documents, err
 }

@@ -58,7 +58,14 @@ func (r *run) observe(ctx context.Context, suspects []*suspect, documents []docu
 	if err != nil || !slices.ContainsFunc(seen, func(o observation) bool { return o.expected && o.Kind != Equal }) {
 		return seen, err
 	}
-	return seen, r.Inspect(func(store Store) error {
+	if err := r.markRejects(seen); err != nil {
+		return nil, err
+	}
+	return seen, r.allowForPipelines(ctx, seen, documents)
+}
+
+func (r *run) markRejects(seen []observation) error {
+	return r.Inspect(func(store Store) error {
 		for i := range seen {
 			if o := &seen[i]; o.expected && o.Kind != Equal {
 				if reject, err := store.Reject(o.ID); err != nil {

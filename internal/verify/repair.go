@@ -11,7 +11,7 @@ import (
 	"waldex/sink"
 )
 
-// mostUnmended is how many addresses a sweep remembers for mendStore. With more, it sweeps again.
+// mostUnmended is how many addresses a sweep remembers for reload. With more, it reads all tables.
 const mostUnmended = 10_000
 
 // unmended are the documents that came out wrong when they were written again,
@@ -38,7 +38,7 @@ func (r *run) mendIndex(ctx context.Context, wrong []observation) error {
 	}
 	var evicted error
 	if blocking != nil {
-		evicted = r.Target.Evict(ctx, r.Index, blocking, r.Version)
+		evicted = r.Evict(ctx, blocking)
 	}
 	// Also after a failure, which may have left some of them deleted.
 	if err := r.Rewrite(addresses); err != nil {
@@ -60,8 +60,10 @@ func (r *run) countMended(ctx context.Context, addresses []sink.Address) error {
 		defer r.mutex.Unlock()
 		u := &r.unmended
 		switch {
-		case !o.Kind.drift():
+		case o.Kind == Equal:
 			r.result.Repaired++
+			return
+		case !o.Kind.drift(): // It is a reject now, or cannot be checked. Reading tables helps neither.
 			return
 		case len(u.addresses) < max(mostUnmended, 2*r.Sample):
 			u.addresses = append(u.addresses, sink.Address{ID: o.ID, Routing: o.Routing})
@@ -99,9 +101,22 @@ func blame(index *plan.Index, differences []Difference) (edges []model.Edge) {
 	return edges
 }
 
-// mendStore reads again the tables that the unmended documents point to, and then,
-// if that was not enough, the generation's others. A wrong row is seldom the only one.
+// mendStore reloads tables if writing documents again was not enough. A reload can
+// change any document, also one that was right, so all are then compared once more.
 func (r *run) mendStore(ctx context.Context) error {
+	if err := r.reload(ctx); err != nil || r.result.Reloaded == nil {
+		return err
+	}
+	after, err := Run(ctx, r.Subject, Options{})
+	if err == nil {
+		r.result.allowFor(after)
+	}
+	return err
+}
+
+// reload reads again the tables that the unmended documents point to, and then,
+// if that was not enough, the generation's others. A wrong row is seldom the only one.
+func (r *run) reload(ctx context.Context) error {
 	all := slices.Collect(maps.Keys(plan.Uses(r.Index.Plan)))
 	overflow, blamed := r.unmended.overflow, r.unmended.tables
 	innocent := func(table model.TableID) bool { return !blamed[table] && !overflow }
@@ -119,12 +134,7 @@ func (r *run) mendStore(ctx context.Context) error {
 			r.result.Reloaded = append(r.result.Reloaded, r.Tables[table].String())
 		}
 		slices.Sort(r.result.Reloaded)
-		if err := r.Settle(ctx); err != nil {
-			return err
-		}
-		if overflow {
-			again, err := Run(ctx, r.Subject, Options{})
-			r.result.Repaired = max(r.result.Repaired, r.result.Drift()-again.Drift())
+		if err := r.Settle(ctx); err != nil || overflow {
 			return err
 		}
 		r.unmended = unmended{}

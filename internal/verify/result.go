@@ -58,6 +58,20 @@ type Result struct {
 	GroupsLeftOut int     `json:"counts_left_out,omitempty"`
 	// Reloaded names the tables that a repair read again.
 	Reloaded []string `json:"reloaded,omitempty"`
+	// StillWrong has examples of what differed after that.
+	StillWrong []Finding `json:"still_wrong,omitempty"`
+}
+
+// Whole reports whether each document that was looked at is now known to be right.
+func (r Result) Whole() bool { return r.Drift() == r.Repaired && r.Rejected == 0 && r.Unchecked == 0 }
+
+// allowFor corrects the counts by a full comparison that followed the repair. What
+// that found wrong is unrepaired, whether or not this run had found it.
+func (r *Result) allowFor(after Result) {
+	r.Missing, r.Stale, r.Extra = max(r.Missing, after.Missing), max(r.Stale, after.Stale), max(r.Extra, after.Extra)
+	left := after.Drift() + max(0, after.Rejected-r.Rejected) + max(0, after.Unchecked-r.Unchecked)
+	r.Repaired = max(0, r.Drift()-left)
+	r.Rejected, r.Unchecked, r.StillWrong = after.Rejected, after.Unchecked, after.Examples
 }
 
 // Finding is one wrong document.

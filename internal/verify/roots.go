@@ -130,7 +130,7 @@ func (j *join) keysAfter(ctx context.Context, after []string, limit int, at Posi
 		Table: table, Columns: table.Identity, After: after, Rows: limit, Bytes: batchBytes, Replayed: at[table.ID.Source], Waiting: j.waiting,
 	}
 	var chunk replication.Chunk
-	err = patiently(ctx, func() (err error) {
+	err = j.timed(ctx, func() (err error) {
 		keys = nil
 		chunk, err = j.sources[table.ID.Source].ReadChunk(ctx, request, func(values [][]byte) error {
 			keys = append(keys, keyOfCells(values))

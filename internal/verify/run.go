@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +53,12 @@ type Subject struct {
 	// Waiting is told what a read is waiting for, and Progress of documents that were looked at.
 	Waiting  func(what string)
 	Progress func(pass Pass, documents int)
+	// Spent, if set, is told for how long Postgres worked on each read. It may hold the run up.
+	Spent func(context.Context, time.Duration)
+	// Unrefreshed lists the index's documents as searches see them, without a refresh.
+	Unrefreshed bool
+	// Evict removes copies whose version is too high to be overwritten.
+	Evict func(context.Context, []sink.Copy) error
 }
 
 // Pass is a part of a run.
@@ -96,6 +103,7 @@ type run struct {
 	tally
 	join    *join
 	ignored []string
+	ingest  ingest
 	// width is the bytes of a document in the last batch.
 	width    atomic.Int64
 	suspects chan *suspect
@@ -103,16 +111,17 @@ type run struct {
 }
 
 func newRun(ctx context.Context, subject Subject, options Options) (r *run, err error) {
-	transformed, err := subject.Target.Transforms(ctx, subject.Index)
+	pipelines, err := subject.Target.Pipelines(ctx, subject.Index)
 	if err != nil {
 		return nil, err
 	}
 	r = &run{Subject: subject, Options: options, tally: tally{fields: map[string]*FieldSummary{}, groups: map[string]*Group{}}}
 	r.width.Store(batchBytes / firstBatch)
-	if r.ignored, err = ignoredFields(subject.Index.Plan, transformed); err != nil {
+	r.ingest.pipelines = pipelines
+	if r.ignored, err = ignoredFields(subject.Index.Plan); err != nil {
 		return nil, err
 	}
-	r.result = Result{Name: subject.Index.Alias, Generation: subject.Index.Name(), Against: options.Against, Ignored: r.ignored}
+	r.result = Result{Name: subject.Index.Alias, Generation: subject.Index.Name(), Against: options.Against}
 	r.join, err = newJoin(subject)
 	return r, err
 }
@@ -130,6 +139,7 @@ func Run(ctx context.Context, subject Subject, options Options) (Result, error) 
 			err = r.mendStore(ctx)
 		}
 	}
+	r.result.Ignored = slices.Concat(r.ignored, r.ingest.fields())
 	return r.finish(), err
 }
 

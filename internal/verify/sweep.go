@@ -47,8 +47,10 @@ func (r *run) compareRows(ctx context.Context, start func(func() error)) error {
 
 // listDocuments suspects each document of the index that compareRows may not have come to.
 func (r *run) listDocuments(ctx context.Context, start func(func() error)) error {
-	if err := r.refresh(ctx); err != nil {
-		return err
+	if !r.Unrefreshed {
+		if err := r.refresh(ctx); err != nil {
+			return err
+		}
 	}
 	return r.Target.EachAddress(ctx, r.Index.Name(), r.Sample, func(addresses []sink.Address) error {
 		start(func() error {

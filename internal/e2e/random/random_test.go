@@ -5,11 +5,14 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"waldex/internal/leader"
 	"waldex/internal/model"
+	"waldex/internal/verify"
 	"waldex/testenv"
 )
 
@@ -128,8 +131,18 @@ func (r *trial) run() {
 			r.redefine()
 		}
 	}
-	testenv.Must(r, r.node.CLI("verify").Err())
+	r.requireNoDrift()
 	r.Logf("compared %d documents", r.compared)
+}
+
+// requireNoDrift allows for rejects, such as a row with no id, which also fail the command.
+func (r *trial) requireNoDrift() {
+	var report leader.VerifyReport
+	result := r.node.CLI("verify", "--json")
+	drifted := func(index verify.Result) bool { return index.Drift() > 0 }
+	if json.Unmarshal([]byte(result.Stdout), &report) != nil || report.Problems != nil || slices.ContainsFunc(report.Indexes, drifted) {
+		r.Fatalf("verify gave %+v", result)
+	}
 }
 
 func (r *trial) pause() { time.Sleep(time.Duration(r.IntN(400)) * time.Millisecond) }

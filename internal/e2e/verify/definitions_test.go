@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"strings"
 	"testing"
 
 	"waldex/testenv"
@@ -29,7 +30,7 @@ func TestDefinitions(t *testing.T) {
 	db := testenv.Database(t)
 	db.Exec(t, notesSchema)
 	s := newSite(t, db, connections+notesIndexes).start(t)
-	s.run(t, "verify", 0, "~hard_v1 equals", "~queried_v1 equals", "~shared_v1 equals", "Not compared: 3 rejects", "the fields body")
+	s.run(t, "verify", 1, "~hard_v1 equals", "~queried_v1 equals", "~rejects_v1 differs from Postgres", "rejects list ~rejects", "the fields body")
 
 	t.Run("routing, filters and shared ids", func(t *testing.T) {
 		equal(t, s.verify(t, "~shared", counts{Checked: 6}).Rejected, "1")
@@ -46,14 +47,15 @@ func TestDefinitions(t *testing.T) {
 		s.tamper(t, "PUT", "/~shared_v1/_doc/note%20s10?routing=elsewhere", `{"id": 10, "body": "10"}`)
 		// The losing row finds its own document in the index, so it counts as checked too.
 		s.verify(t, "~shared", counts{Checked: 7, Missing: 1, Stale: 1, Extra: 3})
-		s.run(t, "verify ~shared --repair", 0, "Repaired")
+		s.run(t, "verify ~shared --repair", 1, "Repaired")
 		s.verify(t, "~shared", counts{Checked: 6})
 		s.Wait(t)
 		s.search.RequireEqual(t, s.name+"shared", db, `SELECT DISTINCT ON (slug) 'note ' || slug, jsonb_build_object('id', id, 'body', body)
 			FROM notes WHERE slug IS NOT NULL AND NOT hidden ORDER BY slug, id`)
 	})
-	t.Run("rejects are no drift", func(t *testing.T) {
+	t.Run("rejects fail, but are no drift", func(t *testing.T) {
 		equal(t, s.verify(t, "~rejects --repair", counts{Checked: 7}).Rejected, "3")
+		equal(t, strings.Contains(s.Log(t), "stored rows are wrong"), "false")
 		s.run(t, "explain ~rejects 6", 1, "rejected", "mapper_parsing_exception")
 		s.run(t, "explain ~rejects 7", 1, "rejected", `column "extra"`)
 		s.run(t, "explain ~rejects 8", 1, "rejected", "computed field part")

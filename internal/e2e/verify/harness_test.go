@@ -76,16 +76,19 @@ type counts = model.VerifyCounts
 // verify runs `waldex verify` for one index, and checks its counts and its exit code.
 func (s *site) verify(t *testing.T, arguments string, want counts) verify.Result {
 	t.Helper()
-	exitCode := 0
-	if want.Drift() > want.Repaired {
-		exitCode = 1
-	}
-	result := s.run(t, "verify --json "+arguments, exitCode)
+	result := s.CLI(strings.Fields(s.named("verify --json " + arguments))...)
 	var report struct{ Indexes []verify.Result }
 	if json.Unmarshal([]byte(result.Stdout), &report) != nil || len(report.Indexes) != 1 || report.Indexes[0].VerifyCounts != want {
 		t.Fatalf("verify %s: want %+v, got:\n%s%s", arguments, want, result.Stdout, result.Stderr)
 	}
-	return report.Indexes[0]
+	found, exitCode := report.Indexes[0], 0
+	if want.Drift() > want.Repaired || found.Rejected > 0 || found.Unchecked > 0 {
+		exitCode = 1
+	}
+	if result.ExitCode != exitCode {
+		t.Errorf("verify %s: exit code %d, want %d:\n%s%s", arguments, result.ExitCode, exitCode, result.Stdout, result.Stderr)
+	}
+	return found
 }
 
 // tamper sends a request to OpenSearch, as someone at its console would.
