@@ -36,6 +36,7 @@ var commands = []reflect.Type{
 	reflect.TypeFor[Reload](),
 	// From format 2 on:
 	reflect.TypeFor[Raise](),
+	reflect.TypeFor[BeginWriteEpoch](), reflect.TypeFor[Owe](), reflect.TypeFor[Repay](), reflect.TypeFor[TombstonesGone](), reflect.TypeFor[Retry](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

@@ -65,6 +65,8 @@ type Generation struct {
 	// Identity is what the sink knows the index by, once it is made. An amendment
 	// has one once the main index is ready for it.
 	Identity string `json:"identity,omitempty"`
+	// NoTombstones is set while the index is known to hold none.
+	NoTombstones bool `json:"no_tombstones,omitempty" format:"2"`
 	// Rewrites is set on an amendment that changes documents.
 	Rewrites bool `json:"rewrites,omitempty"`
 

@@ -13,6 +13,7 @@ type space uint32
 type area byte
 
 const (
+	areaDebt    area = 'd' // generation, debt, document id, routing: nothing
 	areaIndex   area = 'i' // space, lookup key, row key: nothing
 	areaLacking area = 'l' // space, row key: the values that a load has yet to find
 	areaMark    area = 'm' // generation, lane, epoch, edge, value: nothing

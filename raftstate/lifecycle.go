@@ -42,6 +42,7 @@ func (c *Progress) apply(a *application) error {
 		g.Number = a.nextNumber(g.Alias(), g.Target)
 	case Created:
 		g.Identity = c.Identity
+		g.NoTombstones = a.Format() >= 2 && g.Plan.HardDeletes
 	case Adopted:
 		g.Adopts, g.Replaces = false, false
 	case Replace:
@@ -170,7 +171,7 @@ func (a *application) replaceGeneration(g *Generation) {
 func (a *application) retire(g *Generation) {
 	g.Retired, g.Job, g.Since, g.Tenants = true, nil, nil, nil
 	delete(a.Work, g.ID)
-	a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)))
+	a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)))
 	if g.Role == Amendment {
 		a.forget(g)
 	}
@@ -222,6 +223,7 @@ func (a *application) amendLoaded() (amended bool) {
 			a.vacateAll(g)
 		}
 		g.Definition, g.Plan, g.Tables, g.Halt = next.Definition, next.Plan, next.Tables, nil
+		g.NoTombstones = g.NoTombstones && g.Plan.HardDeletes
 		g.Sources = slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.Sources, next.Sources))))
 		if g.Revision = a.index; rewrites {
 			a.suspend(g)

@@ -129,6 +129,8 @@ type Drained struct {
 	Resume *Bookmark `json:"resume,omitempty"`
 	// Deferred marks fan out too far for their lane, and move to the bulk lane.
 	Deferred []model.Mark `json:"deferred,omitempty"`
+	// Provisional are the addresses of deletes that an older write may yet undo.
+	Provisional []model.Mark `json:"provisional,omitempty" format:"2"`
 
 	Noted   [noteKinds][]model.Reject     `json:"noted"`
 	Cleared [noteKinds][]model.DocumentID `json:"cleared"`
@@ -153,6 +155,7 @@ func (c *Drained) apply(a *application) error {
 		a.mark(g, mark, max(1, lane.Sealed.Documents/lane.Sealed.Marks))
 	}
 	a.updateNotes(g, c)
+	a.owe(g, Repeat, c.Provisional)
 	a.Work[g.ID].Drained += c.Documents
 
 	if c.Resume != nil {

@@ -24,13 +24,15 @@ func (a *application) note(key []byte) (note model.Reject, found bool) {
 }
 
 func (a *application) updateNotes(g *Generation, c *Drained) {
-	counts := &a.Work[g.ID].Notes
+	work := a.Work[g.ID]
+	counts := &work.Notes
 	for kind := range noteKinds {
 		for _, id := range c.Cleared[kind] {
 			key := noteKey(g.ID, kind, id)
 			if note, found := a.note(key); found && note.Version <= c.Version {
 				a.delete(key)
 				counts[kind]--
+				work.countRetried(note, -1)
 			}
 		}
 		for _, note := range c.Noted[kind] {
@@ -40,6 +42,8 @@ func (a *application) updateNotes(g *Generation, c *Drained) {
 				continue
 			}
 			a.set(key, mustJSON(note))
+			work.countRetried(earlier, -1)
+			work.countRetried(note, 1)
 			if !found {
 				counts[kind]++
 				// Another lane may have written the document well since, when there
@@ -48,6 +52,42 @@ func (a *application) updateNotes(g *Generation, c *Drained) {
 			}
 		}
 	}
+}
+
+func (w *Work) countRetried(note model.Reject, by int64) {
+	if note.Retried() {
+		w.Retried += by
+	}
+}
+
+// EachReject visits a generation's rejects, by id.
+func (v *View) EachReject(generation model.GenerationID, visit func(model.Reject) (more bool)) error {
+	return scan(v.snapshot, noteKey(generation, Rejected, ""), nil, func(_, data []byte) (bool, error) {
+		var note model.Reject
+		if err := json.Unmarshal(data, &note); err != nil {
+			return false, err
+		}
+		return visit(note), nil
+	})
+}
+
+// Retry marks some rejects. Unlike RetryRejects it waits for no new version, since none of
+// them was written at the present one.
+type Retry struct {
+	Generation model.GenerationID `json:"generation"`
+	Marks      []model.Mark       `json:"marks"`
+}
+
+func (c *Retry) apply(a *application) error {
+	g := a.Generation(c.Generation)
+	if g == nil || g.Retired {
+		return ErrStale
+	}
+	a.cause = cause{lane: model.Live, at: a.now, committed: true}
+	for _, mark := range c.Marks {
+		a.mark(g, mark, 1)
+	}
+	return nil
 }
 
 // RetryRejects marks each of a generation's rejects.

@@ -93,6 +93,12 @@ type Work struct {
 	Notes [noteKinds]int64  `json:"notes"`
 	// Drained counts the documents of all pages so far.
 	Drained int64 `json:"drained"`
+	// Retried counts the rejects that are tried again unasked.
+	Retried int64 `json:"retried,omitempty" format:"2"`
+	// Debts counts the addresses that have each.
+	Debts [debts]int64 `json:"debts,omitzero" format:"2"`
+	// WriteEpoch is the last that a leader has begun.
+	WriteEpoch uint64 `json:"write_epoch,omitempty" format:"2"`
 }
 
 // Lane has at most two epochs. New marks go to the open one, which is sealed as

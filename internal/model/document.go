@@ -1,6 +1,9 @@
 package model
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // DocumentID is a document's _id.
 type DocumentID string
@@ -16,7 +19,7 @@ func (id DocumentID) Unnamed() (rowKey string, is bool) { return strings.CutPref
 type Action uint8
 
 const (
-	// Skip sends nothing: the document is a reject, or there is nothing to remove.
+	// Skip has nothing to write: the document is a reject, or there is nothing to remove.
 	Skip Action = iota
 	// Write indexes Body at the version.
 	Write
@@ -25,6 +28,9 @@ const (
 	// Vacate removes a copy under an old routing at one below the version, since
 	// it may share a shard with the new copy.
 	Vacate
+	// Withdraw deletes the old copy of a reject, at one below the version so that a
+	// retry can land. It never leaves a tombstone.
+	Withdraw
 	// Query asks for the body to be read from Postgres by Claims. Settle turns it
 	// into another action before it reaches the sink.
 	Query
@@ -56,4 +62,11 @@ type Reject struct {
 	Routing string     `json:"routing,omitempty"`
 	Version Version    `json:"version"`
 	Reason  string     `json:"reason"`
+	// FailingSince is set if it is an ingest pipeline that fails on the document, and
+	// Removed once the old copy has gone for that. Any other reject's goes at once.
+	FailingSince time.Time `json:"failing_since,omitzero" format:"2"`
+	Removed      bool      `json:"removed,omitempty" format:"2"`
 }
+
+// Retried reports whether the document is sent again unasked.
+func (r Reject) Retried() bool { return !r.FailingSince.IsZero() }

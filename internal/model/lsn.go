@@ -36,6 +36,9 @@ func (l *LSN) UnmarshalText(text []byte) (err error) {
 // last stored commits of its sources. It is the document's external version.
 type Version int64
 
+// MaxVersion is the highest that OpenSearch can hold.
+const MaxVersion Version = 1<<63 - 1
+
 // Commit identifies a transaction well enough to tell it from another that a
 // different history placed at the same position.
 type Commit struct {
