@@ -37,6 +37,7 @@ var commands = []reflect.Type{
 	// From format 2 on:
 	reflect.TypeFor[Raise](),
 	reflect.TypeFor[BeginWriteEpoch](), reflect.TypeFor[Owe](), reflect.TypeFor[Repay](), reflect.TypeFor[TombstonesGone](), reflect.TypeFor[Retry](),
+	reflect.TypeFor[Sighted](), reflect.TypeFor[Counted](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

@@ -112,6 +112,8 @@ type Since struct {
 	Version model.Version `json:"version,omitempty"`
 	Time    time.Time     `json:"time,omitzero"`
 	UpTo    model.Version `json:"up_to"`
+	// Refill is set where the index lost writes, and nobody asked.
+	Refill bool `json:"refill,omitempty" format:"2"`
 }
 
 // Alias is the name that applications query.

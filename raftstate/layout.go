@@ -25,6 +25,8 @@ type Layout struct {
 	Announced model.Health `json:"announced,omitempty"`
 	// Verified is by alias.
 	Verified map[string]*Verifications `json:"verified,omitempty"`
+	// Shards has what was last seen of each generation's.
+	Shards map[model.GenerationID]ShardRecord `json:"shards,omitempty" format:"2"`
 	// Operations changes with the generations, so that an operator's command that
 	// was judged against others is refused.
 	Operations  uint64 `json:"operations"`

@@ -62,7 +62,7 @@ type Conclude struct {
 }
 
 func (c *Conclude) apply(a *application) error {
-	if g := a.Generation(c.Generation); g == nil || g.Job == nil || g.Job.ID != c.Job || !g.Writable() {
+	if g := a.Generation(c.Generation); g == nil || g.Job == nil || g.Job.ID != c.Job || !g.Writable() || g.Refilling() {
 		return ErrStale
 	}
 	a.edit()

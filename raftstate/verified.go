@@ -2,6 +2,7 @@ package raftstate
 
 import (
 	"maps"
+	"slices"
 
 	"waldex/internal/model"
 )
@@ -12,6 +13,8 @@ type Verifications struct {
 	// Wrong counts, by generation, the documents that were found wrong and left so.
 	// Unrepaired is worked out from it for the generations that are main.
 	Wrong map[model.GenerationID]int64 `json:"wrong,omitempty"`
+	// Unswept has the generations in which a sample has found drift, until a sweep looks for the rest.
+	Unswept []model.GenerationID `json:"unswept,omitempty" format:"2"`
 }
 
 // Verification gives an alias's record, or nil if it has never been verified.
@@ -27,12 +30,20 @@ func (l *Layout) Verification(alias string) *model.Verification {
 	return &verification
 }
 
+// Unswept reports whether one of an alias's main generations waits for a sweep.
+func (l *Layout) Unswept(alias string) bool {
+	record := l.Verified[alias]
+	return record != nil && slices.ContainsFunc(l.Lines(alias), func(line Line) bool { return slices.Contains(record.Unswept, line.Main.ID) })
+}
+
 // Verified records a finished comparison, and announces any drift that it found.
 type Verified struct {
 	Alias string          `json:"alias"`
 	Run   model.VerifyRun `json:"run"`
 	// Found has the counts of each generation that was looked at.
 	Found []GenerationCounts `json:"found"`
+	// Heals is set on a sample whose drift is to be followed by a sweep.
+	Heals bool `json:"heals,omitempty" format:"2"`
 }
 
 // GenerationCounts is one generation's part of a comparison.
@@ -52,7 +63,7 @@ func (c *Verified) apply(a *application) error {
 	record := a.Verified[c.Alias]
 	record.Totals.Add(c.Run.VerifyCounts)
 	if record.Last = c.Run; c.Run.Sweep {
-		record.LastSweep = c.Run.Time
+		record.LastSweep, record.Unswept = c.Run.Time, nil
 	}
 	if record.Wrong == nil {
 		record.Wrong = map[model.GenerationID]int64{}
@@ -65,6 +76,9 @@ func (c *Verified) apply(a *application) error {
 		record.Wrong[found.Generation] = left
 		if g := a.Generation(found.Generation); g != nil && found.Drift() > 0 {
 			a.announce(g, model.Event{Type: model.DriftFound, Drift: &found.VerifyCounts})
+			if c.Heals && !slices.Contains(record.Unswept, g.ID) {
+				record.Unswept = append(record.Unswept, g.ID)
+			}
 		}
 	}
 	maps.DeleteFunc(record.Wrong, func(id model.GenerationID, left int64) bool { return left == 0 || a.Generation(id) == nil })
