@@ -176,7 +176,7 @@ func (s *source) define(found survey) error {
 		p, err := replan(found.format, g, s.surveys)
 		next := raftstate.Planned{Generation: g.ID, Halt: s.haltFor(p, err)}
 		if next.Halt == nil && !sameJSON(p, g.Plan) {
-			next.Plan = p
+			next.Plan, next.Rebuild = p, !sameJSON(p.Mappings, g.Plan.Mappings)
 			for _, edge := range p.Edges {
 				table := s.surveys[edge.Table.Source].catalog.Tables[edge.Table.OID]
 				if state.Table(edge.Table) == nil && !slices.Contains(change.Tables, table) {

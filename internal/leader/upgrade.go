@@ -50,6 +50,9 @@ func replanIn(format model.Format, g *raftstate.Generation, tables map[model.Tab
 	earlier := *g.Plan
 	earlier.Inherited = true
 	p, err := plan.Replan(g.Definition, &earlier, tables, catalogs)
+	if err == nil && !sameJSON(p.Mappings, earlier.Mappings) {
+		return plan.Replan(g.Definition, g.Plan, tables, catalogs) // which says what no longer fits
+	}
 	return model.InFormat(format, p), err
 }
 

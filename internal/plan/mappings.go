@@ -34,7 +34,10 @@ func (s *site) mappings(members []member) (json.RawMessage, error) {
 		return nil, s.errorf(s.def.MappingsAt, "mappings: %v", err)
 	}
 	if s.earlier != nil {
-		return s.earlier.Mappings, s.stillHolds(derived, given)
+		// An upgrade may correct a field into another kind of value, which then takes a new index.
+		if err := s.stillHolds(derived, given); err == nil || !s.earlier.Inherited {
+			return s.earlier.Mappings, err
+		}
 	}
 	whole := overlay(derived.json(), given)
 	properties(whole)[ownField] = object{"properties": object{

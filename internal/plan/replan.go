@@ -13,7 +13,8 @@ import (
 // Replan is Build after a schema change, for a definition that gave earlier from
 // earlierTables. What was settled then stays: the columns of all, the shapes, the
 // joins found from foreign keys, and the mappings and settings. It fails if a
-// field's type has become one that its mapping cannot hold.
+// field's type has become one that its mapping cannot hold; an Inherited plan gets
+// other mappings instead.
 func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Table, catalogs Catalogs) (*Index, error) {
 	e := &earlierPlan{Index: earlier, tables: earlierTables, nodes: map[model.Edge]*Node{}}
 	var visit func(*Node)
