@@ -104,7 +104,9 @@ func (c *Cluster) Point(ctx context.Context, gen Generation, aliases Aliases) (t
 			taken++
 		}
 	}
-	if p.settle(); len(p.actions) == 0 {
+	p.settle()
+	p.moveTemplateAliases()
+	if len(p.actions) == 0 {
 		return taken, nil
 	} else if p.displaced != nil {
 		return taken, c.displace(ctx, p)
@@ -208,7 +210,7 @@ func (c *Cluster) Unpoint(ctx context.Context, gen Generation) (err error) {
 	}
 	var actions []object
 	for name, options := range indexes[gen.Name()].Aliases {
-		if _, ours := options.tenant(); ours {
+		if _, ours := options.tenant(); ours || indexes[gen.Name()].hasFromTemplate(name) {
 			actions = append(actions, removeAlias(gen.Name(), name))
 		}
 	}

@@ -44,7 +44,11 @@ func (c *Cluster) Configure(ctx context.Context, gen Generation, earlier *plan.I
 			return asDefinitionProblem(err)
 		}
 	}
-	mappings, err := stampedMappings(gen)
+	indexes, err := c.describe(ctx, gen.Name())
+	if err != nil {
+		return err
+	}
+	mappings, err := stampedMappings(gen, indexes[gen.Name()].templateAliases())
 	if err != nil {
 		return err
 	}

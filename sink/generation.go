@@ -55,6 +55,8 @@ type meta struct {
 	Format     int    `json:"format"`
 	Alias      string `json:"alias"`
 	Generation int    `json:"generation"`
+	// TemplateAliases are withheld from the index while it is not the live one.
+	TemplateAliases []templateAlias `json:"template_aliases,omitempty"`
 }
 
 // description is what OpenSearch holds about an index.

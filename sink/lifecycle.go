@@ -39,7 +39,7 @@ func (c *Cluster) Create(ctx context.Context, gen Generation) (identity string, 
 	case !found.Ours:
 		return "", ErrTaken
 	}
-	return found.Identity, nil
+	return found.Identity, c.withholdAliases(ctx, gen)
 }
 
 func (c *Cluster) create(ctx context.Context, gen Generation) error {
@@ -47,11 +47,17 @@ func (c *Cluster) create(ctx context.Context, gen Generation) error {
 	if err != nil {
 		return err
 	}
-	mappings, err := stampedMappings(gen)
+	mappings, err := stampedMappings(gen, nil)
 	if err != nil {
 		return err
 	}
-	for _, attempt := range buildSettings(settings) {
+	attempts := buildSettings(settings)
+	if _, err := c.templateSettings(ctx, gen.Name()); errors.Is(err, errNotAllowed) {
+		attempts = attempts[len(attempts)-1:] // what a template sets could not be put back
+	} else if err != nil {
+		return err
+	}
+	for _, attempt := range attempts {
 		err = c.ask(ctx, http.MethodPut, pathOf(gen.Name()),
 			object{"settings": attempt, "mappings": mappings, "aliases": object{gen.writeAlias(): object{}}}, nil)
 		r, ok := errors.AsType[*refusal](err)
@@ -69,7 +75,7 @@ func (c *Cluster) create(ctx context.Context, gen Generation) error {
 }
 
 // stampedMappings keeps whatever else the user put in _meta.
-func stampedMappings(gen Generation) (map[string]json.RawMessage, error) {
+func stampedMappings(gen Generation, withheld []templateAlias) (map[string]json.RawMessage, error) {
 	mappings, all := map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	err := json.Unmarshal(gen.Plan.Mappings, &mappings)
 	if given := mappings["_meta"]; given != nil && string(given) != "null" {
@@ -78,7 +84,7 @@ func stampedMappings(gen Generation) (map[string]json.RawMessage, error) {
 	if err != nil {
 		return nil, notAnObject("mappings or mappings._meta")
 	}
-	if all["waldex"], err = json.Marshal(meta{gen.Stamp, indexFormat, gen.Alias, gen.Number}); err != nil {
+	if all["waldex"], err = json.Marshal(meta{gen.Stamp, indexFormat, gen.Alias, gen.Number, withheld}); err != nil {
 		return nil, err
 	}
 	mappings["_meta"], err = json.Marshal(all)
@@ -176,11 +182,18 @@ func (c *Cluster) refresh(ctx context.Context, gen Generation) error {
 	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_refresh", nil, &reply); err != nil {
 		return err
 	}
-	// Total counts replicas that have no node, so it may never be reached.
-	if reply.Shards.Failed > 0 || reply.Shards.Successful == 0 {
-		return fmt.Errorf("%d of %d shards answered", reply.Shards.Successful, reply.Shards.Total)
+	switch shards := reply.Shards; {
+	case shards.Failed > 0 || shards.Successful == 0:
+		return fmt.Errorf("%d of %d shards answered", shards.Successful, shards.Total)
+	case shards.Successful == shards.Total:
+		return nil
 	}
-	return nil
+	// A copy without a node is not counted as failed, be it a spare replica or a shard's only one.
+	nothing := object{"query": object{"match_none": object{}}}
+	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_count", nothing, &reply); err != nil {
+		return err
+	}
+	return reply.Shards.whole()
 }
 
 // Drop deletes the generation's index, and does nothing if that is gone or is

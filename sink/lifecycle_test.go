@@ -151,7 +151,7 @@ func TestAnIndexOfANewerFormatIsLeftAlone(t *testing.T) {
 	f.send(10, remove("gone"))
 	_, err := f.cluster.Point(t.Context(), f.gen, Aliases{})
 	testenv.Must(t, err)
-	f.search.Do(t, "PUT", "/"+f.gen.Name()+"/_mapping", object{"_meta": object{"waldex": meta{f.gen.Stamp, indexFormat + 1, f.gen.Alias, 1}}})
+	f.search.Do(t, "PUT", "/"+f.gen.Name()+"/_mapping", object{"_meta": object{"waldex": meta{f.gen.Stamp, indexFormat + 1, f.gen.Alias, 1, nil}}})
 
 	if _, err := f.cluster.RemoveTombstones(t.Context(), f.gen.Alias, func(Stamp) bool { return true }); err == nil || !strings.Contains(err.Error(), "has format 2") {
 		t.Errorf("a teardown gave %v", err)

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"waldex/internal/model"
 )
 
 // longestRetryAfter bounds the pause that a receiver may ask for.
@@ -24,28 +26,55 @@ const longestRetryAfter = time.Minute
 type receiver struct {
 	url string
 	// name is the scheme and host alone, since a path or a query may be a secret.
-	name   string
-	key    []byte
-	client *http.Client
+	name string
+	// keys each give a request one signature.
+	keys [][]byte
+	// nonstandard is set for a secret that is no base64.
+	nonstandard bool
+	client      *http.Client
 }
 
-// newReceiver takes a secret as "whsec_" and base64, or else as the key itself.
-// Without one, requests are not signed.
+// newReceiver reads a secret as the Standard Webhooks libraries do: as base64, with
+// or without "whsec_". One without it also signs as it stands, which is how their
+// raw mode reads it. Without a secret, requests are not signed.
 func newReceiver(address, secret string) (*receiver, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return nil, errors.New("the receiver's url is not of the form https://host/path")
 	}
-	key := []byte(secret)
-	if encoded, is := strings.CutPrefix(secret, "whsec_"); is {
-		if key, err = base64.StdEncoding.DecodeString(encoded); err != nil || len(key) == 0 {
-			return nil, errors.New("a secret that starts with whsec_ must go on in base64")
-		}
-	}
-	return &receiver{url: address, name: u.Scheme + "://" + u.Host, key: key, client: &http.Client{
+	r := &receiver{url: address, name: u.Scheme + "://" + u.Host, client: &http.Client{
 		Transport:     newTransport(&tls.Config{MinVersion: tls.VersionTLS12}),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	}}
+	if secret == "" {
+		return r, nil
+	}
+	encoded, prefixed := strings.CutPrefix(secret, "whsec_")
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
+	switch {
+	case err == nil && len(key) > 0:
+		r.keys = append(r.keys, key)
+	case prefixed:
+		return nil, errors.New("a secret that starts with whsec_ must go on in base64")
+	default:
+		r.nonstandard = true
+	}
+	if !prefixed {
+		r.keys = append(r.keys, []byte(secret))
+	}
+	return r, nil
+}
+
+// CheckSecret refuses a secret with which the Standard Webhooks libraries verify nothing.
+func (r *receiver) CheckSecret() error {
+	if !r.nonstandard {
+		return nil
+	}
+	return &model.Problem{
+		Code:    "webhook_secret",
+		Message: "the secret for " + r.name + " is not base64, so the Standard Webhooks libraries cannot verify its requests",
+		Fix:     `Replace it with the output of: echo whsec_$(printf %s "$SECRET" | openssl base64 -A). That is the same key, so the signatures stay the same.`,
+	}
 }
 
 // Close frees idle connections.
@@ -84,7 +113,7 @@ func (r *receiver) post(ctx context.Context, id string, body []byte) error {
 	request.Header.Set("User-Agent", "waldex")
 	request.Header.Set("Webhook-Id", id)
 	request.Header.Set("Webhook-Timestamp", now)
-	if len(r.key) > 0 {
+	if len(r.keys) > 0 {
 		request.Header.Set("Webhook-Signature", r.signature(id, now, body))
 	}
 
@@ -115,10 +144,14 @@ func (r *receiver) post(ctx context.Context, id string, body []byte) error {
 }
 
 func (r *receiver) signature(id, timestamp string, body []byte) string {
-	mac := hmac.New(sha256.New, r.key)
-	mac.Write([]byte(id + "." + timestamp + "."))
-	mac.Write(body)
-	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	var signatures []string
+	for _, key := range r.keys {
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(id + "." + timestamp + "."))
+		mac.Write(body)
+		signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	}
+	return strings.Join(signatures, " ")
 }
 
 func retryAfter(header http.Header) time.Duration {

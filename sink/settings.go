@@ -47,22 +47,16 @@ func buildSettings(user settings) []settings {
 }
 
 // servingSettings undoes buildSettings. Each value is the user's, or else that of
-// an index template, or else null for the cluster's default.
+// a template, or else null for the cluster's default.
 func (c *Cluster) servingSettings(ctx context.Context, gen Generation) (settings, error) {
 	user, err := flatSettings(gen.Plan.Settings)
 	if err != nil {
 		return nil, err
 	}
-	var reply struct {
-		Template struct{ Settings json.RawMessage }
+	wanted, err := c.templateSettings(ctx, gen.Name())
+	if errors.Is(err, errNotAllowed) {
+		wanted, err = c.settingsUnlessBuilding(ctx, gen.Name())
 	}
-	path := "/_index_template/_simulate_index" + pathOf(gen.Name()) + "?filter_path=template.settings"
-	err = c.ask(ctx, http.MethodPost, path, nil, &reply)
-	// A role or a managed service may not allow the question.
-	if r, ok := errors.AsType[*refusal](err); err != nil && (!ok || r.status >= http.StatusTooManyRequests) {
-		return nil, err
-	}
-	wanted, err := flatSettings(reply.Template.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +66,18 @@ func (c *Cluster) servingSettings(ctx context.Context, gen Generation) (settings
 		serving[expandReplicas] = user[expandReplicas]
 	}
 	return serving, nil
+}
+
+// settingsUnlessBuilding gives an index's own settings, or none if they are those of a build.
+func (c *Cluster) settingsUnlessBuilding(ctx context.Context, name string) (settings, error) {
+	var indexes map[string]struct{ Settings settings }
+	if err := c.ask(ctx, http.MethodGet, pathOf(name)+"?flat_settings=true&filter_path=*.settings", nil, &indexes); err != nil {
+		return nil, err
+	}
+	if own := indexes[name].Settings; own != nil && unquoted(own[refreshInterval]) != "-1" {
+		return own, nil
+	}
+	return settings{}, nil
 }
 
 // Transforms reports whether an ingest pipeline, be it from a template, may change the index's documents.
