@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,7 +14,10 @@ import (
 // Await returns once a ticket's work has ended and shows in searches. It fails
 // with a *model.Problem if the work did, or needs an operator.
 func (l *Leader) Await(ctx context.Context, ticket Ticket) error {
-	return l.persist(ctx, func(ctx context.Context, t *tenure) error {
+	awaited := func(state *raftstate.State) []*raftstate.Generation {
+		return slices.DeleteFunc(slices.Clone(state.Generations), func(g *raftstate.Generation) bool { return !l.config.covers(ticket, g) })
+	}
+	return l.persist(ctx, awaited, func(ctx context.Context, t *tenure) error {
 		indexes, ctx := errgroup.WithContext(ctx)
 		for _, alias := range ticket.Indexes {
 			indexes.Go(func() error { return t.awaitIndex(ctx, alias, ticket) })
@@ -22,21 +26,31 @@ func (l *Leader) Await(ctx context.Context, ticket Ticket) error {
 	})
 }
 
+// covers reports whether a generation has a part in a ticket's work.
+func (c *Config) covers(ticket Ticket, g *raftstate.Generation) bool {
+	return slices.Contains(ticket.Indexes, g.Alias()) && (ticket.Target == "" || ticket.Target == g.Target) &&
+		(!ticket.SearchOnly || !c.isWebhook(g.Target))
+}
+
+func (c *Config) linesOf(ticket Ticket, state *raftstate.State, alias string) []raftstate.Line {
+	return slices.DeleteFunc(state.Lines(alias), func(line raftstate.Line) bool { return !c.covers(ticket, line.Main) })
+}
+
 // dropPoll is how often awaitDrops looks, since a failed drop leaves no entry to wake it.
 const dropPoll = 50 * time.Millisecond
 
 // awaitDrops waits for an index's retired generations to go. One that needs an
 // operator stays in status, and fails only a command whose purpose was to drop.
-func (t *tenure) awaitDrops(ctx context.Context, alias string, drops bool) error {
+func (t *tenure) awaitDrops(ctx context.Context, alias string, ticket Ticket) error {
 	for ; ctx.Err() == nil; sleep(ctx, dropPoll) {
 		done := true
 		for _, g := range t.Store.State().Generations {
-			if !g.Retired || g.Alias() != alias {
+			if !g.Retired || g.Alias() != alias || !t.covers(ticket, g) {
 				continue
 			}
 			if problem := t.troubles.diagnosis(dropTrouble(g)); problem == nil {
 				done = false
-			} else if drops {
+			} else if ticket.Drops {
 				return halt{problem}
 			}
 		}
@@ -48,11 +62,11 @@ func (t *tenure) awaitDrops(ctx context.Context, alias string, drops bool) error
 }
 
 func (t *tenure) awaitIndex(ctx context.Context, alias string, ticket Ticket) error {
-	after, searchOnly := ticket.After, ticket.SearchOnly
+	after := ticket.After
 	var stuck *model.Problem
 	state, err := t.await(ctx, func(s *raftstate.State) (done bool) {
 		done = true
-		for _, line := range t.lines(s, alias, searchOnly) {
+		for _, line := range t.linesOf(ticket, s, alias) {
 			switch g := line.Busy(); {
 			case line.Main.Cancelled > after:
 				stuck = refusal("job_cancelled", "Start it again if it is still wanted.", "the work on index %s was cancelled", alias)
@@ -71,10 +85,10 @@ func (t *tenure) awaitIndex(ctx context.Context, alias string, ticket Ticket) er
 		return err
 	} else if stuck != nil {
 		return halt{stuck}
-	} else if err := t.awaitDrops(ctx, alias, ticket.Drops); err != nil {
+	} else if err := t.awaitDrops(ctx, alias, ticket); err != nil {
 		return err
 	}
-	for _, line := range t.lines(state, alias, searchOnly) {
+	for _, line := range t.linesOf(ticket, state, alias) {
 		for _, g := range searched(line) {
 			if g.Invalid != nil && g.Concluded > after {
 				return halt{invalidOf(g)}

@@ -30,7 +30,7 @@ func (l *Leader) Backfill(ctx context.Context, b Backfill) (ticket Ticket, err e
 		if err != nil {
 			return err
 		}
-		ticket = Ticket{Indexes: []string{b.Index}, After: view.Applied, SearchOnly: b.To != "" && !t.isWebhook(b.To)}
+		ticket = Ticket{Indexes: []string{b.Index}, After: view.Applied, Target: b.To}
 		lines, err := findLines(view.State, b.Index)
 		var rewrites []*raftstate.Rewrite
 		for _, line := range lines {

@@ -99,7 +99,7 @@ func (t *tenure) feed(ctx context.Context, f feeding) {
 		d.failed = trouble{
 			subject: fmt.Sprintf("%s, %s lane", subjectOf(g), lane), code: "write_failed", health: model.Stalled,
 			fix: "waldex keeps trying, and the changes wait on its disk. The other indexes are not held up.",
-		}
+		}.of(g)
 		lanes.Go(func() { t.retry(ctx, d.failed, d.run) })
 	}
 	lanes.Wait()

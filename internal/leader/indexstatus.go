@@ -3,7 +3,6 @@ package leader
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"waldex/internal/model"
@@ -137,10 +136,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	}
 	if target := r.destination(g); r.tenure != nil && target != nil {
 		p := target.Trouble(r.tenure.sinkIndex(r.state, g))
-		told := func(told model.Problem) bool {
-			return told.Code == p.Code && strings.HasPrefix(told.Message, subjectOf(g)+":")
-		}
-		if p != nil && !slices.ContainsFunc(r.status.Problems, told) {
+		if p != nil && !r.tenure.troubles.shows(g, p.Code) {
 			report(health, p.Code, p.Fix, "%s", p.Message)
 		}
 	}

@@ -32,10 +32,13 @@ func (t *tenure) conclude(ctx context.Context, j job) {
 	if g == nil || g.Job == nil || t.destination(g) == nil {
 		return
 	}
-	t.retry(ctx, t.targetTrouble("finishing "+subjectOf(g), g.Target), func(ctx context.Context) error {
+	t.retry(ctx, t.targetTrouble("finishing "+subjectOf(g), g), func(ctx context.Context) error {
 		err := t.settle(ctx, g.ID)
 		if err == nil {
 			err = t.destination(g).Finish(ctx, t.sinkIndex(t.Store.State(), g))
+		}
+		if err == nil && !g.Job.Unchecked {
+			err = t.awaitReplicas(ctx, g)
 		}
 		var invalid *model.Problem
 		// A webhook cannot be read back.
@@ -54,6 +57,29 @@ func (t *tenure) conclude(ctx context.Context, j job) {
 		}
 		return t.propose(&raftstate.Conclude{Generation: g.ID, Job: j.id, Invalid: invalid})
 	})
+}
+
+// awaitReplicas keeps the aliases from moving to an index of which one node has the only copy.
+func (t *tenure) awaitReplicas(ctx context.Context, g *raftstate.Generation) error {
+	target := t.Targets[g.Target]
+	if target == nil {
+		return nil
+	}
+	for pause := firstBackoff; ; pause = min(2*pause, lastBackoff) {
+		copying, err := target.Copying(ctx, t.sinkIndex(t.Store.State(), g))
+		if errors.Is(err, sink.ErrReplicasUnknown) {
+			t.Logger.Warn("not waiting for the replicas to be copied", "index", nameOf(g), "target", g.Target, "reason", err)
+			return nil
+		} else if err != nil || !copying {
+			return err
+		}
+		if pause == firstBackoff {
+			t.Logger.Info("waiting for the replicas to be copied", "index", nameOf(g), "target", g.Target)
+		}
+		if !sleep(ctx, pause) {
+			return context.Cause(ctx)
+		}
+	}
 }
 
 func openSearches(state *raftstate.State) []model.GenerationID {
@@ -77,7 +103,7 @@ func (t *tenure) findWritten(ctx context.Context, id model.GenerationID) {
 	if g == nil || g.Since == nil || t.Targets[g.Target] == nil {
 		return
 	}
-	t.retry(ctx, searchTrouble("finding what to backfill in "+subjectOf(g), model.Degraded), func(ctx context.Context) error {
+	t.retry(ctx, searchTrouble("finding what to backfill in "+subjectOf(g), model.Degraded).of(g), func(ctx context.Context) error {
 		rewrite := &raftstate.Rewrite{Generation: id}
 		written := sink.Written{Version: g.Since.Version, Time: g.Since.Time, UpTo: g.Since.UpTo}
 		err := t.Targets[g.Target].EachWritten(ctx, t.sinkIndex(state, g), written, func(document model.DocumentID, routing string) error {

@@ -72,7 +72,7 @@ func (t *tenure) keep(ctx context.Context, id model.GenerationID) {
 	if g == nil {
 		return
 	}
-	failed := t.targetTrouble(subjectOf(g), g.Target)
+	failed := t.targetTrouble(subjectOf(g), g)
 	k := &keeper{tenure: t, id: id, tends: newShared()}
 	if !t.isWebhook(g.Target) {
 		t.retry(ctx, failed, func(context.Context) (err error) {
@@ -233,7 +233,7 @@ func (k *keeper) listTenants(view *raftstate.View, g *raftstate.Generation) erro
 }
 
 func dropTrouble(g *raftstate.Generation) trouble {
-	return searchTrouble("dropping "+subjectOf(g), model.Degraded)
+	return searchTrouble("dropping "+subjectOf(g), model.Degraded).of(g)
 }
 
 // drop waits until the aliases have left a retired generation. A leftover holds
@@ -275,7 +275,7 @@ func (k *keeper) purge(ctx context.Context) {
 		})
 		age := cmp.Or(g.Plan.PurgeAfter, plan.DefaultPurgeAfter)
 		for sleep(amended, min(age/2, time.Minute)) {
-			k.retry(amended, searchTrouble("purging the tombstones of "+subjectOf(g), model.Degraded), func(ctx context.Context) (err error) {
+			k.retry(amended, searchTrouble("purging the tombstones of "+subjectOf(g), model.Degraded).of(g), func(ctx context.Context) (err error) {
 				state := k.Store.State()
 				if now := state.Generation(k.id); now != nil && now.Writable() {
 					_, err = k.target.Purge(ctx, k.sinkIndex(state, now), age)

@@ -18,6 +18,8 @@ type Ticket struct {
 	After uint64 `json:"after"`
 	// SearchOnly is set where webhooks have no part in the work.
 	SearchOnly bool `json:"search_only,omitempty"`
+	// Target is set where the work is on that one alone.
+	Target string `json:"target,omitempty"`
 	// Drops is set where the work has failed unless a retired generation goes.
 	Drops bool `json:"drops,omitempty"`
 	// Takes is set where the work has failed unless the index has its alias's name.
@@ -62,7 +64,7 @@ func (l *Leader) operate(ctx context.Context, request string, indexes []string, 
 				err = t.propose(command)
 			}
 			// A stream that is being opened again is back in a moment.
-			if !errors.Is(err, raftstate.ErrStale) && (!errors.Is(err, errNotConnected) || t.troubles.any()) || !sleep(ctx, firstBackoff) {
+			if !errors.Is(err, raftstate.ErrStale) && (!errors.Is(err, errNotConnected) || t.troubles.ofSource()) || !sleep(ctx, firstBackoff) {
 				return err
 			}
 		}

@@ -40,11 +40,11 @@ func (c *Config) lines(state *raftstate.State, index string, searchOnly bool) []
 }
 
 // targetTrouble is searchTrouble for either kind of target.
-func (c *Config) targetTrouble(subject, target string) trouble {
-	if c.isWebhook(target) {
-		return trouble{subject: subject, code: sink.WebhookFailed, fix: sink.WebhookFix, health: model.Stalled}
+func (c *Config) targetTrouble(subject string, g *raftstate.Generation) trouble {
+	if c.isWebhook(g.Target) {
+		return trouble{subject: subject, code: sink.WebhookFailed, fix: sink.WebhookFix, health: model.Stalled}.of(g)
 	}
-	return searchTrouble(subject, model.Stalled)
+	return searchTrouble(subject, model.Stalled).of(g)
 }
 
 func (t *tenure) sinkIndex(state *raftstate.State, g *raftstate.Generation) sink.Generation {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/raftstate"
 )
 
 // trouble names something that can be held up, and says how to put it when the
@@ -21,11 +23,35 @@ type trouble struct {
 	code    string
 	fix     string
 	health  model.Health
+
+	// At most one of these says whose work is held up. With none, it may be anyone's.
+	generation model.GenerationID
+	table      model.TableID
+	source     string
+}
+
+// of makes the trouble a generation's own, so that it neither hides nor ends another's.
+func (at trouble) of(g *raftstate.Generation) trouble {
+	at.generation = g.ID
+	return at
+}
+
+// concerns reports whether the trouble holds up a generation.
+func (at trouble) concerns(g *raftstate.Generation) bool {
+	switch {
+	case at.generation != 0:
+		return at.generation == g.ID
+	case at.table != model.TableID{}:
+		return slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return edge.Table == at.table })
+	case at.source != "":
+		return slices.Contains(g.Sources, at.source)
+	}
+	return true
 }
 
 func sourceTrouble(name string) trouble {
 	return trouble{
-		subject: sourceSubject(name), code: "source_unreachable", health: model.Stalled,
+		source: name, subject: sourceSubject(name), code: "source_unreachable", health: model.Stalled,
 		fix: "Check that Postgres is up and that this machine can reach it. waldex keeps trying, and the slot keeps the changes.",
 	}
 }
@@ -46,6 +72,7 @@ type troubles struct {
 
 type report struct {
 	model.Problem
+	at     trouble
 	health model.Health
 	// blocking is when the attempt began that found that an operator is needed.
 	blocking time.Time
@@ -75,6 +102,7 @@ func (t *troubles) waiting(at trouble) func(what string) {
 }
 
 func (t *troubles) set(at trouble, r report) {
+	r.at = at
 	r.Message = at.subject + ": " + strings.TrimPrefix(r.Message, at.subject+": ")
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -103,7 +131,15 @@ func (t *troubles) diagnosis(at trouble) *model.Problem {
 	return nil
 }
 
-func (t *troubles) any() bool { return len(t.list()) > 0 }
+// ofSource reports whether something is known to keep a source from streaming.
+func (t *troubles) ofSource() bool {
+	return slices.ContainsFunc(t.list(), func(r report) bool { return r.at.generation == 0 && r.health == model.Stalled })
+}
+
+// shows reports whether a generation is held up with a problem of that code.
+func (t *troubles) shows(g *raftstate.Generation, code string) bool {
+	return slices.ContainsFunc(t.list(), func(r report) bool { return r.at.generation == g.ID && r.Code == code })
+}
 
 func (t *troubles) list() []report {
 	t.mutex.Lock()

@@ -18,15 +18,24 @@ import (
 // of the first source, is searchable or rejected. It fails with a *model.Problem
 // where that needs an operator.
 func (l *Leader) Wait(ctx context.Context, lsn model.LSN) error {
-	return l.persist(ctx, func(ctx context.Context, t *tenure) error { return t.catchUp(ctx, lsn) })
+	awaited := func(state *raftstate.State) (generations []*raftstate.Generation) {
+		for _, line := range l.config.lines(state, "", lsn != 0) {
+			generations = append(generations, searched(line)...)
+		}
+		return generations
+	}
+	return l.persist(ctx, awaited, func(ctx context.Context, t *tenure) error { return t.catchUp(ctx, lsn) })
 }
 
-// persist makes attempts until one succeeds, ctx ends, or an operator is needed.
-func (l *Leader) persist(ctx context.Context, attempt func(context.Context, *tenure) error) error {
+// scope gives the generations that a call waits for.
+type scope func(*raftstate.State) []*raftstate.Generation
+
+// persist makes attempts until one succeeds, ctx ends, or what it waits for needs an operator.
+func (l *Leader) persist(ctx context.Context, awaited scope, attempt func(context.Context, *tenure) error) error {
 	return l.leading(ctx, func(ctx context.Context, t *tenure) error {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		go t.cancelIfBlocked(ctx, cancel)
+		go t.cancelIfBlocked(ctx, awaited, cancel)
 
 		err := attempt(ctx, t)
 		for err != nil && !errors.As(err, new(halt)) && sleep(ctx, 2*firstBackoff) {
@@ -50,14 +59,15 @@ func (h halt) Unwrap() error { return h.Problem }
 
 // cancelIfBlocked heeds only what was found after the call: the operator may
 // have mended the cause of an earlier finding a moment ago.
-func (t *tenure) cancelIfBlocked(ctx context.Context, cancel context.CancelCauseFunc) {
+func (t *tenure) cancelIfBlocked(ctx context.Context, awaited scope, cancel context.CancelCauseFunc) {
 	called := time.Now()
 	for more := true; more; more = sleep(ctx, 2*firstBackoff) {
-		if t.Store.State().TornDown {
+		state := t.Store.State()
+		if state.TornDown {
 			cancel(tornDown())
 		}
 		for _, r := range t.troubles.list() {
-			if r.blocking.After(called) {
+			if r.blocking.After(called) && (!state.Started() || slices.ContainsFunc(awaited(state), r.at.concerns)) {
 				cancel(&r.Problem)
 			}
 		}
