@@ -37,7 +37,8 @@ func openPebble(dir string, files vfs.FS, logger *slog.Logger, fail func(error))
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) { fail(damaged(info.Details)) },
 			BackgroundError: func(err error) {
-				if pebble.IsCorruptionError(err) || consensus.OutOfSpace(err) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) {
+				lasting := errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrNotExist)
+				if lasting || pebble.IsCorruptionError(err) || consensus.OutOfSpace(err) {
 					fail(classify(err))
 				} else {
 					logger.Warn("the store could not finish work in the background", "error", err)

@@ -126,11 +126,33 @@ func (n *Node) runReplica(ctx context.Context, lead func(context.Context, *Term)
 	if err != nil {
 		return err
 	}
-	if !n.dir.identity().Joined {
-		err = r.findCluster(ctx)
+	files, err := n.dir.holdFiles()
+	if err != nil {
+		return errors.Join(err, r.close())
 	}
-	if err == nil && ctx.Err() == nil {
+	defer files.close()
+	intact, stop := context.WithCancel(ctx)
+	var guard sync.WaitGroup
+	guard.Go(func() {
+		defer stop()
+		if err := files.awaitLoss(intact); err != nil {
+			r.fail(err)
+		}
+	})
+
+	if !n.dir.identity().Joined {
+		err = r.findCluster(intact)
+	}
+	if err == nil && intact.Err() == nil {
 		err = r.run(ctx, lead)
+	}
+	stop()
+	guard.Wait()
+	// Any other failure may follow from this. Starting over, or closing the store, would
+	// write into a directory that may be another's by now.
+	if lost := files.check(); lost != nil {
+		r.cancel()
+		return lost
 	}
 	if closing := r.close(); err == nil {
 		err = closing

@@ -1,0 +1,42 @@
+package source
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"waldex/testenv"
+)
+
+func TestANodeStopsWithoutItsDataDirectory(t *testing.T) {
+	t.Parallel()
+	l := newLibrary(t, testenv.Database(t))
+	l.start(t)
+	aside := filepath.Join(t.TempDir(), "aside")
+	stops := 0
+	requireStop := func(lost string) {
+		t.Helper()
+		if code := l.AwaitExit(); code != 1 {
+			t.Fatalf("the node exited with %d", code)
+		}
+		stops++
+		lines := strings.Split(l.Log(t), " was deleted, moved or replaced")
+		if len(lines) != stops+1 || !strings.HasSuffix(lines[stops-1], lost+" "+l.DataDir) {
+			t.Fatalf("the log does not say that it lost %s", lost)
+		}
+	}
+
+	for _, part := range []struct{ path, name string }{{"", "the data directory"}, {"raft-log", "the raft log in"}} {
+		path := filepath.Join(l.DataDir, part.path)
+		testenv.Must(t, errors.Join(os.Rename(path, aside), os.Mkdir(path, 0o700)))
+		requireStop(part.name)
+		testenv.Must(t, errors.Join(os.Remove(path), os.Rename(aside, path))) // which fails if the node wrote there
+		l.start(t)
+	}
+
+	keepWriting(t, l.db)
+	testenv.Eventually(t, func() error { return os.RemoveAll(l.DataDir) })
+	requireStop("the data directory")
+}
