@@ -59,7 +59,8 @@ func TestTablesArePublishedUnderOpenTransactions(t *testing.T) {
 			execute(t, application, "BEGIN; UPDATE shelves SET label = md5(random()::text) WHERE id = 1")
 			way.publish(t)
 			requireText(t, l.awaitProblem(t, "load_waiting").Message, fmt.Sprintf("pid %d", application.PgConn().PID()))
-			l.db.Exec(t, "SET lock_timeout = 1; UPDATE shelves SET label = 'not blocked' WHERE id = 2")
+			// Were this committed, decoding it would fill the walsender's caches in time.
+			l.db.Exec(t, "BEGIN; SET lock_timeout = 1; UPDATE shelves SET label = 'not blocked' WHERE id = 2; ROLLBACK")
 			execute(t, application, "UPDATE shelves SET label = label || '!' WHERE id = 1; COMMIT")
 			l.Wait(t)
 			requireShelves(t)
