@@ -85,6 +85,8 @@ type relation struct {
 	ForeignKeys                     []plan.ForeignKey
 
 	partitions []*relation
+	// storedElsewhere is set if an extension keeps its rows where the stream does not look.
+	storedElsewhere *model.Problem
 }
 
 type attribute struct {
@@ -144,6 +146,9 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, request plan.R
 	if err != nil {
 		return err
 	}
+	if err := findStoredElsewhere(ctx, conn, relations); err != nil {
+		return err
+	}
 	publication, err := s.readPublication(ctx, conn, oids)
 	if err != nil {
 		return err
@@ -195,6 +200,10 @@ func (r *relation) table(source string, types typeSet, p *publication) *plan.Tab
 		ForeignKeys: r.ForeignKeys,
 		Partitioned: r.Kind == "p",
 		Unfit:       r.unfit(p),
+	}
+	table.Refused = r.storedElsewhere
+	if table.Refused != nil && table.Unfit != nil {
+		table.Unfit = table.Refused // a hypertable's chunks are heirs
 	}
 	for _, a := range r.Columns {
 		column := types.column(a)

@@ -94,6 +94,11 @@ func (b *builder) addEdge(path, source string, name TableRef) (*site, error) {
 	case len(s.table.Identity) == 0:
 		return nil, s.errorf(name.At, "%s has no key; give it a primary key", s.table)
 	}
+	if s.table.Refused != nil {
+		if err := b.refuse(s.unfit(name.At, s.table.Refused)); err != nil {
+			return nil, err
+		}
+	}
 	b.index.Edges = append(b.index.Edges, Edge{Table: s.table.ID})
 	for _, num := range s.table.Identity {
 		if err := s.useScalar(name.At, s.table.Column(num), "the key of "+s.table.String()); err != nil {

@@ -53,6 +53,8 @@ type Table struct {
 	// Unfit is why the table cannot be followed or safely published: it is a view,
 	// has no usable key, hides rows from the role, and so on.
 	Unfit *model.Problem `json:"unfit,omitempty"`
+	// Refused is an Unfit that format 1 let pass, so that a definition of then keeps running.
+	Refused *model.Problem `json:"refused,omitempty" format:"2"`
 	// Stamp changes when rows may have changed, or been missed, with nothing in
 	// the stream: partitions came, went or were emptied, or the table left the
 	// publication for a while.
@@ -186,7 +188,8 @@ func (t *Table) Key() Lookup {
 // Rewritten reports whether values of the given columns may differ from what was
 // read under the earlier description, with no change in the stream to say so.
 func (t *Table) Rewritten(earlier *Table, columns []model.ColumnNum) bool {
-	return t.Stamp != earlier.Stamp || slices.ContainsFunc(columns, func(num model.ColumnNum) bool {
+	followedAgain := earlier.Refused != nil && t.Refused == nil
+	return followedAgain || t.Stamp != earlier.Stamp || slices.ContainsFunc(columns, func(num model.ColumnNum) bool {
 		was, is := earlier.Column(num), t.Column(num)
 		if was == nil || is == nil {
 			return was != nil && columnNamed(t.Columns, was.Name) != nil
