@@ -33,6 +33,8 @@ type Load struct {
 	// Fresh is set when it starts from no rows, with every generation that uses
 	// the table waiting. It then reads nothing back and leaves no marks.
 	Fresh bool `json:"fresh,omitempty"`
+	// ByKey is set when only the rows that lack values are read, and all others stand.
+	ByKey bool `json:"by_key,omitempty" format:"2"`
 	// Began is the source's last commit when it started.
 	Began model.LSN `json:"began,omitempty"`
 	// Touched is set once the stream has touched a key, Emptied once all of them.
@@ -104,8 +106,8 @@ var (
 // and that the store has only from before the load, if at all.
 type lack struct {
 	Columns []model.ColumnNum `json:"columns"`
-	// Moved is the commit by which the row came onto its key. A read that may
-	// not have seen that commit can have found another row there.
+	// Moved is the commit by which the row came onto its key, or shrank. A read
+	// that may not have seen that commit can have found another row there.
 	Moved model.LSN `json:"moved,omitempty"`
 }
 
@@ -125,7 +127,7 @@ func (a *application) touch(t *Table, oldKey, key model.Key, stored bool, leftOu
 		a.delete(areaLacking.key(t.Space, oldKey))
 	}
 	next := lack{Columns: leftOut, Moved: earlier.Moved}
-	if leftOut != nil && stored && (load.Fresh || a.get(nil, areaSeen.key(t.Space, oldKey)) != nil) {
+	if leftOut != nil && stored && (load.Fresh || load.ByKey || a.get(nil, areaSeen.key(t.Space, oldKey)) != nil) {
 		next.Columns = slices.DeleteFunc(leftOut, func(c model.ColumnNum) bool { return !slices.Contains(earlier.Columns, c) })
 	}
 	a.set(areaSeen.key(t.Space, oldKey), byStream)
@@ -221,7 +223,7 @@ func (c *Sweep) apply(a *application) error {
 		return ErrStale
 	}
 	unfinished := false
-	if !load.Fresh {
+	if !load.Fresh && !load.ByKey {
 		looked := 0
 		a.scan(areaRow.prefix(uint32(t.Space)), load.Swept, func(key, row []byte) bool {
 			if unfinished = looked == sweepRows || a.full(); unfinished {
@@ -241,7 +243,7 @@ func (c *Sweep) apply(a *application) error {
 	}
 	for _, w := range t.watchers {
 		// A query reads columns that are not stored, so no row shows what it missed.
-		if w.generation.Plan.Query != nil && !w.generation.Waiting {
+		if w.generation.Plan.Query != nil && !w.generation.Waiting && !load.ByKey {
 			a.markAll(w.generation, model.RewriteEdge)
 		}
 	}

@@ -124,7 +124,11 @@ func (c *Trim) apply(a *application) error {
 			contents.Untrimmed = bytes.Clone(key)
 			return false
 		}
-		row, _ := a.merge(t, nil, old)
+		row, kept := a.merge(t, nil, old)
+		// A load of the whole table reads the row anyway.
+		if load := a.Load(t); load.Phase == Loaded || load.ByKey {
+			a.reread(t, key, a.mayFitNow(old, row, kept), a.Sources[c.Table.Source].Commit.End)
+		}
 		a.replace(t, key, old, row)
 		return true
 	})

@@ -136,11 +136,13 @@ func (a *application) changeRow(t *Table, change model.Change, commit model.LSN)
 	if change.Op != model.Delete {
 		row, leftOut = a.merge(t, change.New, old)
 	}
+	shed := a.mayFitNow(old, row, leftOut)
 	if a.Load(t).tracking() {
 		a.touch(t, oldKey, key, old != nil, leftOut, commit)
 	} else if old == nil && leftOut != nil && a.Load(t).Phase == Loaded {
 		a.wantLoad(t, "a change came for a row that was not stored")
 	}
+	a.reread(t, key, shed, commit)
 
 	if !bytes.Equal(oldKey, key) {
 		a.replace(t, oldKey, old, nil)
