@@ -142,7 +142,7 @@ func (s *source) connect(ctx context.Context) (*connection, error) {
 		}
 	}
 	if err == nil {
-		err = s.settleHistory(server, stored)
+		err = s.settleHistory(ctx, server, stored)
 	}
 	if err != nil {
 		return nil, err
@@ -192,7 +192,7 @@ func recognise(server replication.Server, stored *raftstate.Source) error {
 }
 
 // settleHistory records in the log what the server's history means for the store.
-func (s *source) settleHistory(server replication.Server, stored *raftstate.Source) error {
+func (s *source) settleHistory(ctx context.Context, server replication.Server, stored *raftstate.Source) error {
 	if stored.Slot == raftstate.Unclaimed {
 		return s.propose(&raftstate.ClaimSlot{Source: s.name, Origin: server.Origin})
 	}
@@ -201,6 +201,10 @@ func (s *source) settleHistory(server replication.Server, stored *raftstate.Sour
 	case verdict == replication.Forked:
 		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: "the server lost commits that had been streamed", Forked: true, Loss: loss})
 	case verdict == replication.SlotLost && stored.Slot == raftstate.Made:
+		if s.forgot(ctx, server.Slot) {
+			reason = "the slot is ahead of the store, and the indexes may be too, as after a data directory was restored"
+			return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: reason, Forked: true})
+		}
 		// Members that were lost may have indexed rows that this store never held and
 		// that are gone again, which no reading of the tables would find.
 		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: reason, Forked: s.term.Recovered, Loss: loss})
