@@ -2,6 +2,7 @@ package assembler
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -116,7 +117,8 @@ func (b *builder) fill(document *model.Document, h holders) error {
 				return err
 			}
 		}
-		return reject("the row with key %s has no id, since that is NULL or empty, or far too long; give it one, or leave the row out with where", key)
+		return reject("the row with key %s has no id, since %s; give it one, or leave the row out with where",
+			cmp.Or(key, `""`), b.index.ByID.ID.Lack(h.chosen))
 	}
 	if routing := b.index.Routing; routing != nil {
 		if err := usable(h.chosen.Get(routing.Num), "the routing"); err != nil {
@@ -131,7 +133,7 @@ func (b *builder) fill(document *model.Document, h holders) error {
 	}
 	body, err := b.scopes[b.root.number].appendRow(b.body[:0])
 	if err == nil {
-		b.body, document.Action, document.Body = body, model.Write, body
+		b.body, document.Action, document.Body = body, model.Write, model.ShowStandIns(body)
 	}
 	return err
 }

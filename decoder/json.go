@@ -156,16 +156,15 @@ func cutEscape(text []byte) (char rune, rest []byte, err error) {
 		}
 	}
 	char, rest, found := cutCodeUnit(text)
-	switch {
-	case !found:
+	if !found {
 		return 0, nil, errSyntax
-	case char == 0:
-		return 0, nil, errNUL
-	case utf16.IsSurrogate(char):
-		var low rune
-		low, rest, _ = cutCodeUnit(rest)
-		if char = utf16.DecodeRune(char, low); char == utf8.RuneError {
-			return 0, nil, errSurrogate
+	}
+	if utf16.IsSurrogate(char) {
+		// json, unlike jsonb, takes half of a pair. That becomes U+FFFD.
+		low, afterPair, _ := cutCodeUnit(rest)
+		char = utf16.DecodeRune(char, low)
+		if char != utf8.RuneError {
+			rest = afterPair
 		}
 	}
 	return char, rest, nil

@@ -161,5 +161,5 @@ func (t *Tuples) Object(values [][]byte) (json []byte, unusable string) {
 		t.result = append(append(t.result, ':'), value...)
 	}
 	t.result = append(t.result, '}')
-	return t.result, ""
+	return model.ShowStandIns(t.result), ""
 }

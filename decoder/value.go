@@ -22,14 +22,12 @@ const (
 
 // Reasons why a value is unusable. They never quote it.
 var (
-	errSyntax    = errors.New("its text does not parse as this type")
-	errEncoding  = errors.New("it is not valid UTF-8; correct the value")
-	errTooDeep   = fmt.Errorf("it nests more than %d levels deep; flatten it, or leave it out of the index", maxDepth)
-	errJSONSize  = fmt.Errorf("it takes the row past %d MiB as JSON; shorten it, or leave it out of the index", maxRowJSON>>20)
-	errFields    = errors.New("its fields are not those that its composite type had when waldex last read the catalog")
-	errNumber    = errors.New("it has a number with more digits than numeric holds, which jsonb refuses too; correct the value")
-	errNUL       = errors.New(`it has \u0000 in a string, which jsonb refuses too; correct the value`)
-	errSurrogate = errors.New("it has half of a surrogate pair in a string, which jsonb refuses too; correct the value")
+	errSyntax   = errors.New("its text does not parse as this type")
+	errEncoding = errors.New("it is not valid UTF-8; correct the value")
+	errTooDeep  = fmt.Errorf("it nests more than %d levels deep; flatten it, or leave it out of the index", maxDepth)
+	errJSONSize = fmt.Errorf("it takes the row past %d MiB as JSON; shorten it, or leave it out of the index", maxRowJSON>>20)
+	errFields   = errors.New("its fields are not those that its composite type had when waldex last read the catalog")
+	errNumber   = errors.New("it has a number with more digits than numeric holds, which jsonb refuses too; correct the value")
 )
 
 // encoder turns Postgres text into JSON. Its methods add to out.
@@ -78,10 +76,15 @@ func (e *encoder) value(t *plan.Type, text []byte) error {
 		return e.vector(text)
 	case plan.Enum:
 		e.outdated = e.outdated || !slices.ContainsFunc(t.Labels, func(l plan.Label) bool { return l.Text == string(text) })
-		return e.string(text)
-	default:
-		return e.string(text)
+	case plan.Other:
+		if t.Spatial != nil {
+			return e.geometry(text)
+		}
+		if t.Name == "money" {
+			return e.money(text, 2+t.ExtraDecimals)
+		}
 	}
+	return e.string(text)
 }
 
 func (e *encoder) put(b byte)         { e.out = append(e.out, b) }

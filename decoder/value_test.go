@@ -66,9 +66,6 @@ func TestUnusableValues(t *testing.T) {
 		{textType, "secret\xff", errEncoding},
 		{jsonType, "{\"secret\xff\":1}", errEncoding},
 		{jsonType, `{"secret":1,}`, errSyntax},
-		{jsonType, `"secret\u0000"`, errNUL},
-		{jsonType, `"secret\ud83d"`, errSurrogate},
-		{jsonType, `{"\ude00\ud83d":"secret"}`, errSurrogate},
 		{jsonType, "1e131072", errNumber},
 		{jsonType, "1e-16384", errNumber},
 		{jsonType, "1e99999999999999999999", errNumber},
@@ -89,6 +86,27 @@ func TestUnusableValues(t *testing.T) {
 	}
 	if got := convertOne(jsonType, []byte(nested(maxDepth))); string(got) != nested(maxDepth) {
 		t.Errorf("at the deepest level allowed: %.100s", got)
+	}
+}
+
+func TestValuesThatJSONBRefusesOrMisreads(t *testing.T) {
+	money := func(extra int) *plan.Type { return &plan.Type{Name: "money", Class: plan.Other, ExtraDecimals: extra} }
+	for _, c := range []struct {
+		of         *plan.Type
+		text, want string
+	}{
+		{jsonType, `{"\u0000": "a\u0000"}`, `{"\u0000":"a\u0000"}`},
+		{jsonType, `["\ud83d", "\ud83dx", "\ud83d\u0041", "\ude00\ud83d\ude00"]`, "[\"\uFFFD\",\"\uFFFDx\",\"\uFFFDA\",\"\uFFFD😀\"]"},
+		{money(0), "-$92,233,720,368,547,758.08", `"-$92,233,720,368,547,758.08"`},
+		{money(-2), "$12.34", `"$1,234"`},
+		{money(-2), "￥-1,234", `"-$1,234"`},
+		{money(-2), "$0.00", `"$0"`},
+		{money(1), "$0.05", `"$0.005"`},
+		{money(1), "(1.234,567 KD)", `"-$1,234.567"`},
+	} {
+		if got := convertOne(c.of, []byte(c.text)); string(got) != c.want {
+			t.Errorf("%s gives %s, want %s", c.text, got, c.want)
+		}
 	}
 }
 

@@ -56,6 +56,7 @@ func (c *Raise) apply(a *application) error {
 // toFormat2 gives definitions the new default for deletes, and has them planned again,
 // which corrects the rows and documents that format 1 had wrong.
 func (c *Raise) toFormat2(a *application) {
+	a.reloadRefusedJSON()
 	for _, g := range a.Current() {
 		if g.Definition.PurgeAfter == 0 && !slices.Contains(c.Tombstones, g.Alias()) {
 			g.Definition.HardDeletes, g.Plan.HardDeletes, g.Plan.PurgeAfter = true, true, 0

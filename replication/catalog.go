@@ -153,7 +153,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, request plan.R
 	if err != nil {
 		return err
 	}
-	types, err := readTypes(ctx, conn, relations, queries)
+	types, err := s.readTypes(ctx, conn, relations, queries)
 	if err != nil {
 		return err
 	}
@@ -208,6 +208,9 @@ func (r *relation) table(source string, types typeSet, p *publication) *plan.Tab
 	for _, a := range r.Columns {
 		column := types.column(a)
 		column.Stamp, column.Unfit = a.Stamp, r.unfitColumn(a, p.major)
+		if slices.Contains(table.Identity, a.Num) {
+			column.Type.Spatial, column.Type.ForeignSRID = nil, 0 // GeoJSON would not tell all keys apart.
+		}
 		table.Columns = append(table.Columns, column)
 	}
 	for _, partition := range r.partitions {

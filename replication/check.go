@@ -130,9 +130,9 @@ func (s *Source) risks(found settings) (findings []Finding) {
 	if found.Slot == nil && found.OldTransaction != nil {
 		warn(s.problem("open_transaction", "Let it end, or end it.", "the slot cannot be made until %s has ended", found.OldTransaction))
 	}
-	if strings.EqualFold(found.Encoding, "SQL_ASCII") {
+	if strings.EqualFold(found.Encoding, sqlASCII) {
 		warn(s.problem("sql_ascii", "Write only UTF-8 to published tables, or move to a database with a real encoding.",
-			"the database's encoding is SQL_ASCII, so one value that is not UTF-8 stops the stream"))
+			"the database's encoding is SQL_ASCII, so documents have U+FFFD for each byte that is not UTF-8"))
 	}
 	return findings
 }

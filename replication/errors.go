@@ -125,8 +125,8 @@ func (s *Source) explain(doing string, err error) error {
 		return s.problem("missing_privilege", "Grant it to role "+quote(s.primary.User)+"; docs/postgres.md lists what waldex needs.",
 			"%s: %s", doing, answer.Message)
 	case answer.Code == invalidBytes || answer.Code == untranslatable:
-		return s.problem("invalid_encoding", "Correct the text in Postgres. If the stream stays stuck on it, drop the slot: waldex then loads the tables again.",
-			"%s: a value cannot be converted to UTF-8", doing)
+		return s.problem("invalid_encoding", "In the config, use only characters that the database's encoding has.",
+			"%s: some text has a character that the database's encoding lacks", doing)
 	}
 	return fmt.Errorf("%s: %s: %w", s.label(), doing, err)
 }

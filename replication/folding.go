@@ -2,7 +2,6 @@ package replication
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -16,7 +15,7 @@ var foldings sync.Map
 
 // readFolding finds how citext folds case, which is by the database's default collation
 // whatever a column's own.
-func readFolding(ctx context.Context, conn *pgconn.PgConn) (model.Folding, error) {
+func (s *Source) readFolding(ctx context.Context, conn *pgconn.PgConn) (model.Folding, error) {
 	row, err := lastRow(ctx, conn, "SELECT concat_ws(' ', oid, pg_postmaster_start_time()) FROM pg_database WHERE datname = current_database()")
 	if err != nil {
 		return model.Folding{}, err
@@ -24,7 +23,7 @@ func readFolding(ctx context.Context, conn *pgconn.PgConn) (model.Folding, error
 	if known, found := foldings.Load(row[0]); found {
 		return known.(model.Folding), nil
 	}
-	folding, err := model.LearnFolding(alphabet(conn), func(text string) (string, error) {
+	folding, err := model.LearnFolding(s.charsetOf(conn).alphabet(), func(text string) (string, error) {
 		result := conn.ExecParams(ctx, "SELECT pg_catalog.lower($1::pg_catalog.text)", [][]byte{[]byte(text)}, nil, nil, nil).Read()
 		if result.Err != nil {
 			return "", result.Err
@@ -35,13 +34,4 @@ func readFolding(ctx context.Context, conn *pgconn.PgConn) (model.Folding, error
 		foldings.Store(row[0], folding)
 	}
 	return folding, err
-}
-
-// alphabet lists the characters that can bear on case. Unicode's other planes are
-// for ideographs and private use.
-func alphabet(conn *pgconn.PgConn) []rune {
-	if encoding := conn.ParameterStatus("server_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
-		return model.Between(1, 0x7F)
-	}
-	return slices.Concat(model.Between(1, 0x1FFFF), model.Between(0xE0000, 0xE0FFF))
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"math/rand/v2"
-	"strings"
+	"slices"
 	"testing"
 	"unicode"
 
@@ -22,8 +22,11 @@ func databaseWith(t *testing.T, pg *testenv.Postgres, options string) *testenv.D
 }
 
 func TestCitextFoldsAsItsDatabaseDoes(t *testing.T) {
-	pg := testenv.Database(t).Server
+	t.Parallel()
+	pg := testenv.NewPostgres(t, testenv.PostgresOptions{Locales: []string{"tr_TR.UTF-8", "tr_TR.ISO-8859-9"}})
 	everything := model.Between(' ', unicode.MaxRune)
+	turkish := append(model.Between(' ', 0x7F), []rune("ÅåÇçĞğİıŞş")...)
+	greek := append(model.Between(' ', 0x7F), []rune("ΆΑΣΩάαςσω\u00ad")...)
 	for _, c := range []struct {
 		since    int
 		options  string
@@ -31,6 +34,10 @@ func TestCitextFoldsAsItsDatabaseDoes(t *testing.T) {
 	}{
 		{14, "LOCALE 'C'", everything},
 		{14, "LOCALE 'C.utf8'", everything},
+		{14, "LOCALE 'tr_TR.UTF-8'", everything},
+		{14, "LOCALE 'tr_TR.ISO-8859-9' ENCODING 'LATIN5'", turkish},
+		{14, "LOCALE 'C' ENCODING 'LATIN5'", turkish},
+		{15, "LOCALE_PROVIDER icu ICU_LOCALE 'el' ENCODING 'ISO_8859_7'", greek},
 		{14, "LOCALE 'C' ENCODING 'SQL_ASCII'", everything},
 		{15, "LOCALE_PROVIDER icu ICU_LOCALE 'en-US'", everything},
 		{15, "LOCALE_PROVIDER icu ICU_LOCALE 'tr'", everything},
@@ -67,7 +74,7 @@ func checkFolding(t *testing.T, db *testenv.DB, alphabet []rune) {
 	}
 	var awkward []rune
 	for _, char := range "AaIiİıJĮÌΣΣΣσς'. 0ʰ\u00ad\u0300\u0307\u0307\u0323\u0345\U000E0101" {
-		if strings.ContainsRune(string(alphabet[:min(len(alphabet), 2000)]), char) || len(alphabet) > 1e6 {
+		if slices.Contains(alphabet, char) {
 			awkward = append(awkward, char)
 		}
 	}

@@ -141,6 +141,9 @@ func (s *Source) ReadKeys(ctx context.Context, table *plan.Table, columns []mode
 	for i, key := range keys {
 		records[i] = map[int]json.RawMessage{}
 		for j, value := range key {
+			if of := table.Column(table.Identity[j]).Type; of.ExtraDecimals != 0 {
+				value = model.Value(strconv.Quote(of.Literal(value.Text())))
+			}
 			if value.Joins() {
 				records[i][j] = json.RawMessage(value)
 			}

@@ -137,9 +137,7 @@ func (t *lockedTable) joining(columns []plan.KeyColumn, values []model.Value) (w
 		}
 		switch {
 		case key.Kind == of.KeyKind():
-			where.add(before+name+" = ", after, text, oid)
-		case key.Kind == model.FoldedKey:
-			where.add(before+"lower("+name+"::text) = lower(", ")"+after, text, 0)
+			where.add(before+name+" = ", after, of.Literal(text), oid)
 		case key.Kind == model.PaddedKey:
 			where.add(before+"rtrim("+name+"::text) = rtrim(", ")"+after, text, 0)
 		default:
@@ -154,8 +152,10 @@ func (t *lockedTable) joining(columns []plan.KeyColumn, values []model.Value) (w
 func (t *lockedTable) printing(columns []plan.TextColumn, texts []string) (where condition) {
 	for i, column := range columns {
 		name := t.list([]model.ColumnNum{column.Num})
-		where.add(name+" = ", "", texts[i], t.baseTypes[column.Num])
+		of := t.Column(column.Num).Type
+		where.add(name+" = ", "", of.Literal(texts[i]), t.baseTypes[column.Num])
 		switch {
+		case of.ExtraDecimals != 0: // this session prints it otherwise
 		case column.Class == plan.Float: // the id 0 stands for -0 too
 		case column.Class == plan.Text || column.Class == plan.Boolean || column.Masked:
 			where.add(name+`::text COLLATE "C" = `, "", texts[i], 0)

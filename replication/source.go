@@ -49,6 +49,9 @@ type Source struct {
 	openStreams             atomic.Int32
 	// synchronous is set if the last Check found that commits may wait for a standby.
 	synchronous atomic.Bool
+	// charsets has a *charset for each encoding but UTF8 that the database has been found in.
+	charsets sync.Map
+	currency atomic.Pointer[currency]
 	// described has the last *pgconn.StatementDescription of each query's text.
 	described sync.Map
 	// slotsBySQL has a channel like querySlots for each query's text.

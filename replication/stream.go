@@ -104,6 +104,7 @@ func (s *Source) stream(ctx context.Context, owner Owner, inspected model.Origin
 	if err := conn.SyncConn(ctx); err != nil {
 		return nil, err
 	}
+	charset := s.charsetOf(conn)
 	// pgconn lets one goroutine use a connection, and status updates need a second.
 	raw, err := conn.Hijack()
 	if err != nil {
@@ -111,8 +112,8 @@ func (s *Source) stream(ctx context.Context, owner Owner, inspected model.Origin
 	}
 	st := &Stream{source: s, pace: s.pace, conn: raw.Conn, pid: row[0], wake: make(chan struct{}, 1), unwatch: func() bool { return false }}
 	st.life, st.end = context.WithCancelCause(context.Background())
-	st.frontend = pgproto3.NewFrontend(bufio.NewReaderSize(socket{st}, 256<<10), nil)
-	if err := st.start(ctx); err != nil {
+	st.frontend = pgproto3.NewFrontend(s.decoding(charset, bufio.NewReaderSize(socket{st}, 256<<10)), nil)
+	if err := st.start(ctx, charset); err != nil {
 		_ = st.conn.Close()
 		return nil, err
 	}
@@ -124,9 +125,13 @@ func (s *Source) stream(ctx context.Context, owner Owner, inspected model.Origin
 	return st, nil
 }
 
-func (st *Stream) start(ctx context.Context) error {
+func (st *Stream) start(ctx context.Context, charset *charset) error {
 	command := fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '1', publication_names %s, messages 'true')",
 		quote(st.source.slot), literal(quote(st.source.publication)))
+	if charset != nil {
+		encoded, _ := charset.encode(nil, []byte(command)) // The publication exists, so its name can be spelt.
+		command = string(encoded)
+	}
 	if err := st.send(&pgproto3.Query{String: command}, callTimeout); err != nil {
 		return err
 	}

@@ -32,7 +32,9 @@ type pgType struct {
 	Fields                []attribute
 	Labels                []plan.Label
 
-	folding model.Folding
+	// These are not in pg_type, and are for citext and for money.
+	folding       model.Folding
+	extraDecimals int
 }
 
 // typeSet has some types and all that they are made of.
@@ -48,7 +50,7 @@ var baseClasses = map[string]plan.Class{
 	"vector": plan.Vector, "halfvec": plan.Vector, "hstore": plan.Hstore,
 }
 
-func readTypes(ctx context.Context, conn *pgx.Conn, relations []*relation, queries []description) (typeSet, error) {
+func (s *Source) readTypes(ctx context.Context, conn *pgx.Conn, relations []*relation, queries []description) (typeSet, error) {
 	var oids []model.OID
 	for _, r := range relations {
 		for _, a := range r.Columns {
@@ -65,31 +67,51 @@ func readTypes(ctx context.Context, conn *pgx.Conn, relations []*relation, queri
 	types := typeSet{}
 	for _, row := range rows {
 		if row.Kind == "b" && row.Name == "citext" {
-			if row.folding, err = readFolding(ctx, conn.PgConn()); err != nil {
+			if row.folding, err = s.readFolding(ctx, conn.PgConn()); err != nil {
 				return nil, err
 			}
 		}
 		types[row.OID] = row
 	}
+	// A query may cast money without returning any.
+	if money, used := types[moneyOID]; used || len(queries) > 0 {
+		found, err := s.readCurrency(ctx, conn.PgConn())
+		if err != nil {
+			return nil, err
+		}
+		if used {
+			money.extraDecimals = found.extraDecimals
+			types[moneyOID] = money
+		}
+	}
 	return types, nil
 }
 
 func (types typeSet) column(a attribute) plan.Column {
-	for t := types[a.Type]; a.Modifier < 0 && t.Base != 0; t = types[t.Base] {
-		a.Modifier = t.Modifier // a domain holds it for its columns
+	return plan.Column{
+		Num: a.Num, Name: a.Name, Type: types.modified(a.Type, a.Modifier), Modifier: types.modifier(a.Type, a.Modifier), LooseCollation: a.Loose,
 	}
-	return plan.Column{Num: a.Num, Name: a.Name, Type: types.resolve(a.Type), Modifier: a.Modifier, LooseCollation: a.Loose}
 }
 
-func (types typeSet) resolve(oid model.OID) *plan.Type {
-	t := types[oid]
+// modifier gives a column's own, or else the one that a domain holds for it.
+func (types typeSet) modifier(oid model.OID, modifier int32) int32 {
+	for t := types[oid]; modifier < 0 && t.Base != 0; t = types[t.Base] {
+		modifier = t.Modifier
+	}
+	return modifier
+}
+
+func (types typeSet) resolve(oid model.OID) *plan.Type { return types.modified(oid, -1) }
+
+func (types typeSet) modified(oid model.OID, modifier int32) *plan.Type {
+	t, modifier := types[oid], types.modifier(oid, modifier)
 	for t.Base != 0 {
 		t = types[t.Base]
 	}
-	resolved := &plan.Type{OID: oid, Name: t.Name, Class: plan.Other, Folding: t.folding}
+	resolved := &plan.Type{OID: oid, Name: t.Name, Class: plan.Other, Folding: t.folding, ExtraDecimals: t.extraDecimals}
 	switch {
 	case t.Element != 0:
-		resolved.Class, resolved.Element = plan.Array, types.resolve(t.Element)
+		resolved.Class, resolved.Element = plan.Array, types.modified(t.Element, modifier)
 		resolved.Delimiter = cmp.Or(types[t.Element].Delimiter, ",")[0]
 	case t.Kind == "c":
 		resolved.Class = plan.Composite
@@ -98,8 +120,22 @@ func (types typeSet) resolve(oid model.OID) *plan.Type {
 		}
 	case t.Kind == "e":
 		resolved.Class, resolved.Labels = plan.Enum, t.Labels
+	case t.Kind == "b" && (t.Name == "geometry" || t.Name == "geography"):
+		resolved.Spatial, resolved.ForeignSRID = spatial(modifier)
 	case t.Kind == "b":
 		resolved.Class = cmp.Or(baseClasses[t.Name], plan.Other)
 	}
 	return resolved
+}
+
+// spatial reads PostGIS's type modifier, which has the SRID from bit 8 on and the kind of shape in bits 2 to 7.
+func spatial(modifier int32) (declared *plan.Spatial, foreignSRID int) {
+	const point = 1
+	if modifier < 0 {
+		return &plan.Spatial{}, 0
+	}
+	if srid := int(modifier << 3 >> 11); srid > 0 && srid != plan.WGS84 {
+		return nil, srid
+	}
+	return &plan.Spatial{Point: modifier>>2&0x3F == point}, 0
 }

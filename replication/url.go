@@ -57,7 +57,14 @@ func (s *Source) parseURL(key, url string) (*pgxpool.Config, error) {
 	}
 	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 3 * time.Second, Count: 3}}
 	conn.DialFunc = dialer.DialContext
-	conn.AfterConnect = s.prepareSession
+	conn.BuildFrontend = s.newFrontend
+	conn.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		if err := s.prepareSession(ctx, conn); err != nil {
+			return err
+		}
+		return s.takeOverConversion(ctx, conn)
+	}
+	config.AfterConnect = s.preferText
 	return config, nil
 }
 

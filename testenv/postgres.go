@@ -22,6 +22,8 @@ type PostgresOptions struct {
 	Settings   map[string]string // for postgresql.conf, over the defaults; fsync is off unless set here
 	Encoding   string            // default UTF8, always with the C locale unless InitdbArgs names another
 	InitdbArgs []string
+	Locales    []string // libc's locales that it is to have, such as ja_JP.UTF-8
+	PostGIS    bool     // has the extension, in place of pgvector
 	TLS        bool     // accept only TLS connections with a SCRAM password
 	Listen     []string // addresses besides 127.0.0.1, such as one that a network namespace can reach
 }
@@ -37,8 +39,10 @@ type Postgres struct {
 	CAFile   string // the authority behind the certificate for 127.0.0.1 and localhost, with TLS
 
 	prefix string
-	home   serverHome
-	proc   *process
+	// locales is the directory of those that were asked for.
+	locales string
+	home    serverHome
+	proc    *process
 }
 
 // PostgresVersion is the major version of the shared server, and of others by default.
@@ -65,12 +69,15 @@ func NewPostgres(t T, options PostgresOptions) *Postgres {
 // StartPostgres starts a new server, with contrib and, from version 14, pgvector.
 func StartPostgres(options PostgresOptions) (*Postgres, error) {
 	major := cmp.Or(options.Version, PostgresVersion())
-	prefix, err := installMinor(major, options.Minor)
+	prefix, err := installFor(major, options)
 	if err != nil {
 		return nil, err
 	}
 	pg, err := preparePostgres(major, prefix)
 	if err != nil {
+		return nil, err
+	}
+	if pg.locales, err = installLocales(options.Locales); err != nil {
 		return nil, err
 	}
 	settings := map[string]string{
@@ -128,12 +135,15 @@ func installPostgres(major int) (prefix string, err error) {
 	return Install("postgresql", strconv.Itoa(major), extras...)
 }
 
-// installMinor takes 0 for the newest.
-func installMinor(major, minor int) (prefix string, err error) {
-	if minor == 0 {
-		return installPostgres(major)
+func installFor(major int, options PostgresOptions) (prefix string, err error) {
+	switch {
+	case options.PostGIS:
+		// Installations go by name and version, so this spells the version in another way.
+		return Install("postgresql", fmt.Sprintf("%d.*", major), "postgis")
+	case options.Minor != 0:
+		return Install("postgresql", fmt.Sprintf("%d.%d", major, options.Minor))
 	}
-	return Install("postgresql", fmt.Sprintf("%d.%d", major, minor))
+	return installPostgres(major)
 }
 
 // preparePostgres finds a server a home and a port.
@@ -186,6 +196,9 @@ func (pg *Postgres) Start() error {
 		return errors.New("this Postgres is already running")
 	}
 	cmd := pg.home.command(pg.Program("postgres"), "-D", pg.DataDir, "-p", strconv.Itoa(pg.Port))
+	if pg.locales != "" {
+		cmd.Env = append(cmd.Env, "LOCPATH="+pg.locales)
+	}
 	// On SIGQUIT the postmaster kills its backends and frees its shared memory, which SIGKILL would leave behind.
 	proc, err := startLogged(cmd, syscall.SIGQUIT, pg.LogFile)
 	if err != nil {

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -40,7 +41,7 @@ func (l *Leader) Rejects(index string, limit int) ([]IndexRejects, error) {
 		rejects, errRejects := view.Notes(g.ID, raftstate.Rejected, limit)
 		for i, reject := range rejects {
 			if key, unnamed := reject.ID.Unnamed(); unnamed {
-				rejects[i].ID, rejects[i].Reason = "", "row "+key+": "+reject.Reason
+				rejects[i].ID, rejects[i].Reason = "", "row "+cmp.Or(key, `""`)+": "+reject.Reason
 			}
 		}
 		list.Rejects = rejects

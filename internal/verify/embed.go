@@ -99,7 +99,12 @@ func (s *snapshot) pages(rows *statement, from seeds, visit func([][][]byte) err
 		return nil
 	}
 	reading := s.readings[rows.table().ID.Source]
-	return reading.Pages(rows.sql(reading), from, visit)
+	return reading.Pages(rows.sql(reading), from, func(page [][][]byte) error {
+		if err := rows.decode(page); err != nil {
+			return err
+		}
+		return visit(page)
+	})
 }
 
 func (s *snapshot) spend(json []byte) error {

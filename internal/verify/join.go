@@ -230,7 +230,7 @@ func (j *join) document(r *row) document {
 		doc.flaw = errNoID
 	} else {
 		made := r.value()
-		doc.body, doc.flaw = made.json, made.flaw
+		doc.body, doc.flaw = model.ShowStandIns(made.json), made.flaw
 	}
 	return doc
 }

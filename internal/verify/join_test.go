@@ -139,7 +139,7 @@ func TestABatchSurvivesBadAndHugeValues(t *testing.T) {
 	f := newFixture(t)
 	f.exec(model.DefaultSource, `CREATE TABLE blobs (id int PRIMARY KEY, text text); INSERT INTO blobs VALUES (1, repeat('x', 6 << 20));
 		CREATE TABLE items (id date PRIMARY KEY, j json, blob int);
-		INSERT INTO items SELECT '2020-01-01'::date + n, CASE n WHEN 3 THEN '"\u0000"' ELSE '1' END::json, 1 FROM generate_series(1, 16) AS n`)
+		INSERT INTO items SELECT '2020-01-01'::date + n, CASE n WHEN 3 THEN '1e131072' ELSE '1' END::json, 1 FROM generate_series(1, 16) AS n`)
 	j, _ := f.join("table: items\ncolumns: [j]\nembed: {blob: {table: blobs, join: {blob: id}, pluck: text}}")
 	for _, doc := range f.all(j, 16) {
 		if bad := doc.ID == "2020-01-04"; errors.Is(doc.flaw, errUnreadable) != bad || (len(doc.body) > 6<<20) == bad {

@@ -84,6 +84,9 @@ func (j *join) holders(ctx context.Context, ids []model.DocumentID, at Positions
 	var readings []reading
 	for owner, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		for _, texts := range j.index.ByID.ID.Readings(string(id)) {
+			for i, column := range j.index.ByID.ID.Columns {
+				texts[i] = j.byID.table().Column(column.Num).Type.Literal(texts[i])
+			}
 			if j.plausible(texts) {
 				readings = append(readings, reading{owner, texts})
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"waldex/decoder"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/replication"
@@ -24,6 +25,8 @@ type statement struct {
 	// limit is the most rows for each owner, or 0.
 	limit    int
 	selected []string
+	// decoded has the columns, by their places, whose text is to be turned into JSON here.
+	decoded map[int]plan.Column
 }
 
 // hop equates the values of some columns of one table with columns of another.
@@ -47,6 +50,13 @@ func (s *statement) json(num model.ColumnNum) int {
 	switch {
 	case of.Class == plan.Integer:
 		return s.selects(name)
+	case of.Contains(beyondJSONB):
+		place := s.selects("(" + name + ")") // apart from the same column as text
+		if s.decoded == nil {
+			s.decoded = map[int]plan.Column{}
+		}
+		s.decoded[place] = *s.table().Column(num)
+		return place
 	case element.Class == plan.Vector:
 		return s.selects(`replace(to_jsonb(` + name + `)::text, '"', '')::jsonb`)
 	// These stay text although they may have a cast to json.
@@ -56,6 +66,26 @@ func (s *statement) json(num model.ColumnNum) int {
 		return s.selects("to_jsonb(" + name + "::text[])")
 	}
 	return s.selects("to_jsonb(" + name + ")")
+}
+
+// beyondJSONB reports whether to_jsonb fails on some values of a type, or gives them otherwise than documents do.
+func beyondJSONB(t *plan.Type) bool {
+	return t.Name == "json" || t.Spatial != nil || t.ExtraDecimals != 0
+}
+
+// decode puts JSON in the cells that hold the text of decoded columns.
+func (s *statement) decode(page [][][]byte) error {
+	for place, column := range s.decoded {
+		tuples := decoder.NewTuples([]plan.Column{column})
+		for _, cells := range page {
+			value := tuples.Row(cells[place : place+1]).Get(column.Num)
+			if _, unusable := value.Unusable(); unusable {
+				return replication.ErrBadValue
+			}
+			cells[place] = slices.Clone(value)
+		}
+	}
+	return nil
 }
 
 func (s *statement) selects(expression string) int {
@@ -189,7 +219,7 @@ func (s *statement) terms() string {
 		term, of := columnOf("t", s.table(), key.Column), s.table().Column(key.Column).Type
 		switch {
 		case of.KeyKind() == model.FoldedKey:
-			term = "lower(" + term + `::text) COLLATE "C"`
+			term = "lower(" + term + `::text COLLATE "default") COLLATE "C"`
 		case of.Class == plan.Text || of.Class == plan.Other:
 			term += `::text COLLATE "C"`
 		}

@@ -58,11 +58,7 @@ func (s section) lines() []string {
 func play(t *testing.T, file string, all []section) {
 	var db *testenv.DB
 	if first := all[0]; first.verb == "server" {
-		options := testenv.PostgresOptions{Encoding: first.arguments}
-		if version, err := strconv.Atoi(first.arguments); err == nil {
-			options = testenv.PostgresOptions{Version: version}
-		}
-		db, all = testenv.NewPostgres(t, options).Database(t), all[1:]
+		db, all = testenv.NewPostgres(t, serverOptions(first.arguments)).Database(t), all[1:]
 	} else {
 		db = testenv.Database(t)
 	}
@@ -79,6 +75,24 @@ func play(t *testing.T, file string, all []section) {
 		t.Logf("%s:%d: %s %s", file, s.line, s.verb, s.arguments)
 		w.do(s)
 	}
+}
+
+func serverOptions(arguments string) (options testenv.PostgresOptions) {
+	for word := range strings.FieldsSeq(arguments) {
+		switch version, err := strconv.Atoi(word); {
+		case err == nil:
+			options.Version = version
+		case word == "postgis":
+			options.PostGIS = true
+		case strings.HasPrefix(word, "--"):
+			options.InitdbArgs = append(options.InitdbArgs, word)
+		case strings.Contains(word, "."):
+			options.Locales = append(options.Locales, word)
+		default:
+			options.Encoding = word
+		}
+	}
+	return options
 }
 
 func (w *world) do(s section) {
@@ -113,6 +127,11 @@ func (w *world) do(s section) {
 		w.change(w.fix)
 	case "rejects":
 		w.requireRejects(s.arguments, s.lines())
+	case "agreed":
+		w.requireAgreement()
+	case "finds":
+		words := strings.Fields(s.arguments)
+		w.requireFound(words[0], s.body, words[1:])
 	case "hold":
 		w.hold()
 	case "release":

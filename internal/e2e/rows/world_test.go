@@ -61,7 +61,7 @@ func (w *world) define(indexes string) {
 }
 
 func (w *world) expect(index, rows string) {
-	w.queries[w.prefix+index] = `SELECT coalesce(doc->>'_id', doc->>'id'), doc - '_id'
+	w.queries[w.prefix+index] = `SELECT coalesce(doc->>'_id', doc->>'id'), regexp_replace((doc - '_id')::text, '<([0-9A-F]{4})>', '\\u\1', 'g')
 		FROM (SELECT to_jsonb(expected) AS doc FROM (` + rows + `) AS expected) AS documents`
 }
 

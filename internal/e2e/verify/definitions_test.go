@@ -14,7 +14,7 @@ UPDATE notes SET hidden = true WHERE id IN (1, 2);
 UPDATE notes SET slug = 's2' WHERE id IN (3, 4);
 UPDATE notes SET slug = NULL WHERE id = 5;
 UPDATE notes SET body = 'no number' WHERE id = 6;
-UPDATE notes SET extra = '"\u0000"' WHERE id = 7;`
+UPDATE notes SET extra = '1e131072' WHERE id = 7;`
 
 const notesIndexes = `
 indexes:

@@ -1,0 +1,50 @@
+package rows
+
+import (
+	"encoding/json"
+	"slices"
+
+	"waldex/testenv"
+)
+
+// requireAgreement checks the two commands that read Postgres in their own ways.
+func (w *world) requireAgreement() {
+	for alias := range w.queries {
+		result := w.node.CLI("verify", alias, "--json")
+		testenv.Must(w.t, result.Err())
+		documents := w.contents(alias)
+		var reply struct{ Indexes []struct{ Checked int } }
+		testenv.Must(w.t, json.Unmarshal([]byte(result.Stdout), &reply))
+		if len(reply.Indexes) != 1 || reply.Indexes[0].Checked != len(documents) {
+			w.t.Fatalf("verify did not check the %d documents of %s: %s", len(documents), alias, result.Stdout)
+		}
+		for id, document := range documents {
+			preview := w.node.CLI("preview", "--", alias, id)
+			testenv.Must(w.t, preview.Err())
+			indexed, err := json.Marshal(document)
+			testenv.Must(w.t, err)
+			if difference := testenv.DiffDocuments([]byte(preview.Stdout), indexed); difference != "" {
+				w.t.Fatalf("the preview of %s %+q differs: %s", alias, id, difference)
+			}
+		}
+	}
+}
+
+func (w *world) requireFound(index, query string, want []string) {
+	var reply struct {
+		Hits struct {
+			Hits []struct {
+				ID string `json:"_id"`
+			}
+		}
+	}
+	testenv.Must(w.t, w.search.Call("POST", "/"+w.prefix+index+"/_search", json.RawMessage(`{"query":`+query+`}`), &reply))
+	var found []string
+	for _, hit := range reply.Hits.Hits {
+		found = append(found, hit.ID)
+	}
+	slices.Sort(found)
+	if !slices.Equal(found, want) {
+		w.t.Fatalf("%s finds %q, want %q", query, found, want)
+	}
+}
