@@ -187,7 +187,7 @@ func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
 	}
 	added := slices.ContainsFunc(columns, func(num model.ColumnNum) bool { return !slices.Contains(t.Columns, num) })
 	if t.Columns != nil && (added || a.Load(t).tracking()) {
-		a.wantLoad(t, "other columns are needed")
+		a.wantLoad(t, forColumns)
 	}
 	dropped := slices.ContainsFunc(t.Columns, func(num model.ColumnNum) bool { return !slices.Contains(columns, num) })
 	t.Columns, a.Sources[t.Schema.ID.Source].Revision = columns, a.index

@@ -46,6 +46,17 @@ type Load struct {
 	Swept model.Key `json:"swept,omitempty"`
 }
 
+// The reasons for a load that cast no doubt on the stored rows.
+const (
+	forResync  = "a resync was asked for"
+	forColumns = "other columns are needed"
+)
+
+// MakesUp reports whether the load is for changes that the stream did not bring.
+func (l Load) MakesUp() bool {
+	return l.Reason != "" && l.Reason != forResync && l.Reason != forColumns
+}
+
 func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping }
 
 func (a *application) wantLoad(t *Table, reason string) {

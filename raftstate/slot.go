@@ -146,7 +146,7 @@ func (c *Resync) apply(a *application) error {
 	a.TornDown = false
 	for _, id := range c.Tables {
 		if t := a.Table(id); t != nil {
-			a.wantLoad(t, "a resync was asked for")
+			a.wantLoad(t, forResync)
 			a.Sources[id.Source].Losses = Losses{}
 		}
 	}

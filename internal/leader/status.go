@@ -105,6 +105,8 @@ func (r *reporter) source(name string) (behind time.Duration) {
 func seconds(d time.Duration) float64 { return max(0, d).Round(time.Millisecond).Seconds() }
 
 func (r *reporter) loads() {
+	var outdated []string
+	var reason string
 	for _, t := range r.state.Unloaded() {
 		job := model.Job{Kind: "load", Subject: t.Schema.String(), Done: r.state.Load(t).Read}
 		if t.Schema.ID.Source != model.DefaultSource {
@@ -116,6 +118,16 @@ func (r *reporter) loads() {
 			}
 		}
 		r.status.Jobs = append(r.status.Jobs, job)
+		if load := r.state.Load(t); load.MakesUp() {
+			outdated, reason = append(outdated, job.Subject), load.Reason
+		}
+	}
+	if outdated != nil {
+		r.status.Report(model.Degraded, model.Problem{
+			Code:    "rows_outdated",
+			Message: fmt.Sprintf("documents may be out of date, or mix old and new rows, until waldex has read %s again: %s", strings.Join(outdated, ", "), reason),
+			Fix:     "This ends by itself, and `waldex wait` returns when it has.",
+		})
 	}
 }
 
