@@ -80,9 +80,9 @@ func TestABadDocumentIsARejectAndTheRestGoOn(t *testing.T) {
 func TestWhatAPipelineRefusesIsAReject(t *testing.T) {
 	f := newIndex(t)
 	transforms := func() bool {
-		transforms, err := f.cluster.Transforms(t.Context(), f.gen)
+		pipelines, err := f.cluster.Pipelines(t.Context(), f.gen)
 		testenv.Must(t, err)
-		return transforms
+		return pipelines != nil
 	}
 	f.set(`{"index.default_pipeline": "_none"}`)
 	if transforms() {

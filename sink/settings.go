@@ -79,17 +79,3 @@ func (c *Cluster) settingsUnlessBuilding(ctx context.Context, name string) (sett
 	}
 	return settings{}, nil
 }
-
-// Transforms reports whether an ingest pipeline, be it from a template, may change the index's documents.
-func (c *Cluster) Transforms(ctx context.Context, gen Generation) (transforms bool, err error) {
-	defer public(&err, "read the settings of index "+gen.Name())
-	var indexes map[string]struct {
-		Settings struct{ Index map[string]string }
-	}
-	const only = "?filter_path=*.settings.index.default_pipeline,*.settings.index.final_pipeline"
-	err = c.ask(ctx, http.MethodGet, pathOf(gen.Name())+only, nil, &indexes)
-	for _, pipeline := range indexes[gen.Name()].Settings.Index {
-		transforms = transforms || pipeline != "_none"
-	}
-	return transforms, err
-}

@@ -42,8 +42,8 @@ func (t *tenure) conclude(ctx context.Context, j job) {
 		}
 		var invalid *model.Problem
 		// A webhook cannot be read back.
-		if target := t.Targets[g.Target]; err == nil && !g.Job.Unchecked && target != nil {
-			invalid, err = (&validation{tenure: t, g: g, target: target}).run(ctx)
+		if err == nil && t.Targets[g.Target] != nil {
+			invalid, err = t.validate(ctx, g)
 		}
 		if errors.As(err, new(halt)) || errors.Is(err, sink.ErrIndexMissing) {
 			return raftstate.ErrStale // the halt shows in status, and the keeper sees to the index
@@ -82,11 +82,17 @@ func (t *tenure) awaitReplicas(ctx context.Context, g *raftstate.Generation) err
 	}
 }
 
-func openSearches(state *raftstate.State) []model.GenerationID {
-	var searching []model.GenerationID
+// search names a raftstate.Since, which a refill may replace.
+type search struct {
+	generation model.GenerationID
+	upTo       model.Version
+}
+
+func openSearches(state *raftstate.State) []search {
+	var searching []search
 	for _, g := range state.Generations {
 		if g.Since != nil {
-			searching = append(searching, g.ID)
+			searching = append(searching, search{g.ID, g.Since.UpTo})
 		}
 	}
 	return searching
@@ -97,8 +103,13 @@ const marksPerEntry = 500
 
 // findWritten marks the documents that a backfill since some moment is for. After
 // a failover it searches again, and finds those that were not rewritten yet.
-func (t *tenure) findWritten(ctx context.Context, id model.GenerationID) {
-	state := t.Store.State()
+func (t *tenure) findWritten(ctx context.Context, s search) {
+	id := s.generation
+	// What a rewrite of everything is about to reach need not be found.
+	state, err := t.await(ctx, func(state *raftstate.State) bool { return !rewriting(state, id) })
+	if err != nil {
+		return
+	}
 	g := state.Generation(id)
 	if g == nil || g.Since == nil || t.Targets[g.Target] == nil {
 		return

@@ -68,6 +68,7 @@ type tenure struct {
 	operating  sync.Mutex
 	paces      paces
 	verifier   *verifier
+	shards     *shardWatch
 	spareCores spareCores
 	// working is held while any loop runs.
 	working sync.Mutex
@@ -83,6 +84,7 @@ func (l *Leader) Run(ctx context.Context, term *consensus.Term) error {
 	t := &tenure{
 		Config: l.config, term: term, over: ctx.Done(), troubles: newTroubles(l.config.Logger),
 		sources: map[string]*source{}, surveys: map[string]survey{}, verifier: newVerifier(), spareCores: newSpareCores(),
+		shards: newShardWatch(l.config.Targets),
 	}
 	for name, db := range t.Sources {
 		t.sources[name] = newSource(t, name, db)
@@ -122,6 +124,7 @@ func (t *tenure) work(ctx context.Context) error {
 	loops.Go(func() { t.trim(ctx) })
 	loops.Go(func() { t.notify(ctx) })
 	loops.Go(func() { t.verify(ctx) })
+	loops.Go(func() { t.watchShards(ctx) })
 	loops.Wait()
 	return nil
 }

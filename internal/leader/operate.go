@@ -206,6 +206,8 @@ func (l *Leader) Rollback(ctx context.Context, o Operation) (Ticket, error) {
 				"index %s has no earlier generation to go back to", o.Index)
 		case previous.Halt != nil:
 			return nil, haltOf(previous)
+		case previous.Refilling():
+			return nil, refusal("index_busy", "Try again when `waldex status` shows no backfill.", "%s has lost documents, and is being refilled", nameOf(previous))
 		case previous.Waiting:
 			return nil, refusal("index_busy", "Try again when `waldex status` shows no load.", "%s is waiting for a table to be read again", nameOf(previous))
 		}

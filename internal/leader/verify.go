@@ -159,7 +159,7 @@ func (t *tenure) startVerify(ctx context.Context, request VerifyRequest, aliases
 func (t *tenure) verifyEach(ctx context.Context, aliases []string, options verify.Options) VerifyReport {
 	report := VerifyReport{Indexes: []verify.Result{}}
 	for _, alias := range aliases {
-		results, err := t.verifyIndex(ctx, alias, options, false)
+		results, err := t.verifyIndex(ctx, alias, options, occasion{})
 		if report.Indexes = append(report.Indexes, results...); err == nil || ctx.Err() != nil {
 			continue
 		}
@@ -177,11 +177,11 @@ func (t *tenure) verifyEach(ctx context.Context, aliases []string, options verif
 }
 
 // verifyIndex compares an index on each of its targets, and records the outcome in the log.
-func (t *tenure) verifyIndex(ctx context.Context, alias string, options verify.Options, scheduled bool) (results []verify.Result, err error) {
+func (t *tenure) verifyIndex(ctx context.Context, alias string, options verify.Options, why occasion) (results []verify.Result, err error) {
 	began := time.Now()
-	record := &raftstate.Verified{Alias: alias, Run: model.VerifyRun{Sweep: options.Sample == 0}}
+	record := &raftstate.Verified{Alias: alias, Run: model.VerifyRun{Sweep: options.Sample == 0}, Heals: why.healingSample()}
 	for _, main := range t.searchMains(t.Store.State(), alias) {
-		c := &check{tenure: t, g: main, scheduled: scheduled}
+		c := &check{tenure: t, g: main, occasion: why}
 		result, err := c.run(ctx, options)
 		if err != nil {
 			return results, err
@@ -197,7 +197,7 @@ func (t *tenure) verifyIndex(ctx context.Context, alias string, options verify.O
 	if run.Time, run.Seconds = time.Now().UTC().Truncate(time.Millisecond), seconds(time.Since(began)); run.Drift() > 0 {
 		t.Logger.Warn("the index differs from Postgres", "index", alias, "checked", run.Checked,
 			"missing", run.Missing, "stale", run.Stale, "extra", run.Extra, "repaired", run.Repaired)
-	} else if run.Sweep {
+	} else if run.Sweep && !slices.ContainsFunc(results, func(r verify.Result) bool { return !r.Whole() }) {
 		t.Logger.Info("the index equals Postgres", "index", alias, "checked", run.Checked)
 	}
 	return results, t.propose(record)

@@ -29,8 +29,8 @@ const (
 type check struct {
 	*tenure
 	// g is as it was when the present attempt began.
-	g         *raftstate.Generation
-	scheduled bool
+	g *raftstate.Generation
+	occasion
 
 	// These are for other goroutines.
 	alias  string
@@ -38,6 +38,15 @@ type check struct {
 	cancel context.CancelCauseFunc
 	job    atomic.Pointer[checkJob]
 }
+
+// occasion is why a comparison is made. The zero value is that someone asked.
+type occasion struct {
+	scheduled bool
+	// healing is set on the default schedule.
+	healing *healing
+}
+
+func (o occasion) healingSample() bool { return o.healing != nil && !o.healing.sweep }
 
 // checkJob is the progress of one attempt, by verify.Pass.
 type checkJob struct {
@@ -50,6 +59,16 @@ func (c *check) held() trouble {
 	return trouble{
 		subject: "verifying " + subjectOf(c.g), code: "verify_waiting", health: model.Degraded,
 		fix: "It goes on by itself afterwards. If that is a transaction that was left open, end it.",
+	}
+}
+
+// waiting keeps quiet about a sample that nobody asked for: an open transaction is no fault.
+func (c *check) waiting(what string) {
+	if c.healing != nil {
+		c.healing.waited.Store(true)
+	}
+	if !c.healingSample() {
+		c.troubles.waiting(c.held())(what)
 	}
 }
 
@@ -138,7 +157,11 @@ func (c *check) newJob(total int64) *checkJob {
 func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {
 	s = verify.Subject{
 		Pipeline: c, Index: c.sinkIndex(state, c.g), Tables: map[model.TableID]*plan.Table{}, Sources: c.Sources, Turns: c.verifier.turns,
-		Rows: state.Contents[state.Table(c.g.Plan.Key.Table).Space].Rows, Began: c.positions(state), Waiting: c.troubles.waiting(c.held()),
+		Rows: state.Contents[state.Table(c.g.Plan.Key.Table).Space].Rows, Began: c.positions(state), Waiting: c.waiting,
+		Unrefreshed: c.healingSample(),
+	}
+	if c.healing != nil {
+		s.Spent = c.healing.spent
 	}
 	for _, edge := range c.g.Plan.Edges {
 		if s.Tables[edge.Table] = state.Table(edge.Table).Schema; c.sources[edge.Table.Source] == nil {
@@ -177,7 +200,7 @@ func (c *check) Position(ctx context.Context) (model.Version, verify.Positions, 
 	if g == nil {
 		return 0, nil, raftstate.ErrStale
 	}
-	err := c.eachSource(ctx, func(s *source) error { return s.awaitStreamed(ctx, c.troubles.waiting(c.held())) })
+	err := c.eachSource(ctx, func(s *source) error { return s.awaitStreamed(ctx, c.waiting) })
 	return state.Version(g), c.positions(state), err
 }
 
@@ -233,7 +256,8 @@ func (c *check) Reload(tables []model.TableID) (bool, error) {
 	c.verifier.mutex.Lock()
 	inVain := c.verifier.vainReloads[c.g.ID]
 	c.verifier.mutex.Unlock()
-	if c.scheduled && time.Since(inVain) < reloadAgainAfter {
+	// The default schedule leaves that to the sweep that follows its sample.
+	if c.healingSample() || c.scheduled && time.Since(inVain) < reloadAgainAfter {
 		return false, nil
 	}
 	return true, c.propose(&raftstate.Reload{Tables: tables, Reason: "verify found that its stored rows are wrong"})

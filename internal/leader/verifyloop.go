@@ -21,6 +21,7 @@ func (t *tenure) verify(ctx context.Context) {
 	var runs sync.WaitGroup
 	defer runs.Wait()
 	runs.Go(func() { supervise(ctx, t.Store, t.routines, t.keepTo) })
+	runs.Go(func() { t.heal(ctx) })
 	for {
 		select {
 		case run := <-t.verifier.starts:
@@ -38,12 +39,16 @@ type routine struct {
 	options verify.Options
 }
 
-// routines leaves out an index that is being built, paused or halted on any target.
+// settledDown is false for an index that is being built, paused or halted on any target.
+func (t *tenure) settledDown(state *raftstate.State, alias string) bool {
+	return !slices.ContainsFunc(t.searchMains(state, alias), func(main *raftstate.Generation) bool { return !main.Writable() || main.Job != nil })
+}
+
+// routines are those of the schedules that definitions give.
 func (t *tenure) routines(state *raftstate.State) (routines []routine) {
 	for _, g := range t.searchMains(state, "") {
 		s := g.Plan.Verify
-		unready := func(main *raftstate.Generation) bool { return !main.Writable() || main.Job != nil }
-		if s == nil || slices.ContainsFunc(t.searchMains(state, g.Alias()), unready) {
+		if s == nil || !t.settledDown(state, g.Alias()) {
 			continue
 		}
 		if s.Sample > 0 {
@@ -84,7 +89,7 @@ func (t *tenure) keepTo(ctx context.Context, r routine) {
 			continue
 		}
 		began := time.Now()
-		switch _, err := t.verifyIndex(ctx, r.alias, r.options, true); {
+		switch _, err := t.verifyIndex(ctx, r.alias, r.options, occasion{scheduled: true}); {
 		case errors.Is(err, errCancelled):
 			sleep(ctx, r.every)
 		case err != nil && ctx.Err() == nil:
@@ -102,6 +107,20 @@ func (r *reporter) verification(index *model.IndexStatus) {
 			Message: fmt.Sprintf("index %s: %d of its documents were found to differ from Postgres", index.Name, index.Verification.Unrepaired),
 			Fix:     fmt.Sprintf("Run `waldex verify %s` to see which, and with --repair to mend them. A full run that leaves none wrong ends this.", index.Name),
 		})
+	} else if r.state.Unswept(index.Name) {
+		r.status.Report(model.Degraded, model.Problem{
+			Code:    "drift",
+			Message: fmt.Sprintf("index %s: a sample found documents that differed from Postgres, so others may too", index.Name),
+			Fix:     fmt.Sprintf("By default a slow sweep repairs the rest. `waldex verify %s --repair` does so at full speed.", index.Name),
+		})
+	}
+	for _, g := range r.state.Current() {
+		if g.Alias() == index.Name && g.Refilling() {
+			r.status.Report(model.Degraded, model.Problem{
+				Code: "documents_lost", Message: subjectOf(g) + ": OpenSearch lost some of its documents, and all are being written again",
+				Fix: "Nothing: this ends by itself. Searches may miss documents meanwhile. OpenSearch's log may show the cause.",
+			})
+		}
 	}
 	if r.tenure == nil {
 		return

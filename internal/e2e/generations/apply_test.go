@@ -107,8 +107,8 @@ func TestFailedValidationLeavesTheAlias(t *testing.T) {
 	s.edit("{slug: {type: integer}}", "{slug: {type: keyword}}")
 	s.run("apply --yes --no-swap", 0, "ready ALIAS_v4")
 	s.requireAlias("", 1)
-	s.search.Do(t, "DELETE", "/"+s.alias+"_v4/_doc/7?refresh=true", nil)
-	s.run("swap ALIAS", 1, "it has 199 documents, and the stored rows give 200")
+	s.search.Do(t, "PUT", "/"+s.alias+"_v4/_doc/stray?refresh=true", `{}`)
+	s.run("swap ALIAS", 1, "it has 201 documents, and the stored rows give 200")
 	s.run("reindex ALIAS --cancel", 0)
 	s.requireGenerations(1)
 
