@@ -38,6 +38,10 @@ func (a *application) markChange(w watcher, key model.Key, old, row model.Row) {
 		}
 		return
 	}
+	if w.edge.Unjoined() {
+		a.mark(g, model.Mark{Edge: model.RewriteEdge}, a.rootRows(g))
+		return
+	}
 	fanOut := int64(1)
 	if w.markedAs != model.RootEdge {
 		fanOut = max(1, a.rootRows(g)/max(1, a.Contents[a.Table(w.edge.Table).Space].Rows))
@@ -70,6 +74,9 @@ func (a *application) markVacated(g *Generation, old, row model.Row) {
 // markAll marks every document of a generation.
 func (a *application) markAll(g *Generation, edge model.Edge) {
 	a.markMany(g, model.Mark{Edge: edge}, a.rootRows(g))
+	if g.Plan.Refresh > 0 {
+		a.Work[g.ID].Refreshed = a.now
+	}
 }
 
 // markMany makes a mark that is long enough in the draining to be shown as a job.

@@ -93,6 +93,8 @@ type Work struct {
 	Notes [noteKinds]int64  `json:"notes"`
 	// Drained counts the documents of all pages so far.
 	Drained int64 `json:"drained"`
+	// Refreshed is when every document was last marked, under a plan that has a Refresh.
+	Refreshed time.Time `json:"refreshed,omitzero" format:"2"`
 	// Retried counts the rejects that are tried again unasked.
 	Retried int64 `json:"retried,omitempty" format:"2"`
 	// Debts counts the addresses that have each.

@@ -2,6 +2,7 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,30 +22,32 @@ const (
 	queryTimeout = 20 * time.Second
 )
 
-// description is a prepared query, or why Postgres refuses it.
+// description is a prepared query and what it reads, or why Postgres refuses it.
 type description struct {
 	sql       string
 	statement *pgconn.StatementDescription
+	examined  *examination
 	refusal   string
 }
 
-// describe prepares each query. That locks its tables, so while a migration
-// holds one the last description stands.
+// describe prepares and examines each query. That locks its tables, so while a
+// migration holds one the last description stands.
 func (s *Source) describe(ctx context.Context, conn *pgconn.PgConn, queries []string) ([]description, error) {
 	var all []description
 	for _, sql := range queries {
-		if err := conn.Exec(ctx, "BEGIN READ ONLY; SET LOCAL lock_timeout = '20ms'").Close(); err != nil {
+		if err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '20ms'").Close(); err != nil {
 			return nil, err
 		}
-		statement, err := conn.Prepare(ctx, "", sql, nil)
-		last, known := s.described.Load(sql)
+		stored, _ := s.described.Load(sql)
+		last, known := stored.(description)
+		next, err := describeQuery(ctx, conn, sql, last.examined)
 		switch answer := serverError(err); {
 		case err == nil:
-			s.described.Store(sql, statement)
-			all = append(all, description{sql: sql, statement: statement})
-		case answer.Code == lockNotAvailable && known:
-			all = append(all, description{sql: sql, statement: last.(*pgconn.StatementDescription)})
-		case refusesStatement(answer):
+			s.described.Store(sql, next)
+			all = append(all, next)
+		case known && (answer.Code == lockNotAvailable || errors.Is(err, errCatalogMoved)):
+			all = append(all, last)
+		case next.statement == nil && refusesStatement(answer):
 			s.described.Delete(sql)
 			all = append(all, description{sql: sql, refusal: answer.Message})
 		default:
@@ -55,6 +58,28 @@ func (s *Source) describe(ctx context.Context, conn *pgconn.PgConn, queries []st
 		}
 	}
 	return all, nil
+}
+
+func describeQuery(ctx context.Context, conn *pgconn.PgConn, sql string, last *examination) (description, error) {
+	statement, err := conn.Prepare(ctx, "", sql, nil)
+	if err != nil {
+		return description{}, err
+	}
+	examined, err := examine(ctx, conn, sql, last)
+	return description{sql: sql, statement: statement, examined: examined}, err
+}
+
+// tablesRead lists what the queries read, which the catalog is to describe too.
+func tablesRead(queries []description) (oids []model.OID) {
+	for _, query := range queries {
+		if query.examined == nil {
+			continue
+		}
+		for _, use := range query.examined.reads.Uses {
+			oids = append(oids, use.Table)
+		}
+	}
+	return oids
 }
 
 func (d description) types() (oids []model.OID) {
@@ -77,7 +102,7 @@ func (d description) result(types typeSet) plan.QueryResult {
 	if params := d.statement.ParamOIDs; len(params) != 1 || types.resolve(model.OID(params[0])).Class != plan.Array {
 		return plan.QueryResult{Error: "it must have one parameter, the array of keys, as in WHERE id = ANY($1)"}
 	}
-	var result plan.QueryResult
+	result := plan.QueryResult{Reads: d.examined.reads}
 	for i, field := range d.statement.Fields {
 		result.Columns = append(result.Columns, types.column(attribute{
 			Num: model.ColumnNum(i + 1), Name: field.Name, Type: model.OID(field.DataTypeOID), Modifier: field.TypeModifier,
@@ -88,9 +113,60 @@ func (d description) result(types typeSet) plan.QueryResult {
 
 var escapeElement = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// Query runs a definition's SQL for some root keys, given as Postgres text. A
-// replica is read once it has replayed up to after.
-func (s *Source) Query(ctx context.Context, q *plan.Query, keys []string, after model.LSN, waiting func(what string), visit func(values [][]byte) error) error {
+// Asking is a run of a definition's SQL for some root keys.
+type Asking struct {
+	Query *plan.Query
+	// Keys are Postgres text.
+	Keys []string
+	// After is the position that a replica must have replayed.
+	After   model.LSN
+	Waiting func(what string)
+	// Attempt gives a reader of the rows for Keys[from:to]. What was read for them before is void.
+	Attempt func(from, to int) (visit func(values [][]byte) error)
+	// Reject takes a key on which the query fails, in place of its rows. The reason may quote a value.
+	Reject func(place int, reason string)
+}
+
+// Ask runs the SQL for all of the keys at once. If a row makes it fail, it
+// runs it for each half, until the keys that are at fault stand alone.
+func (s *Source) Ask(ctx context.Context, a Asking) error {
+	failed, err := s.runQuery(ctx, a, a.Keys, a.Attempt(0, len(a.Keys)))
+	if failed == nil || err != nil {
+		return err
+	}
+	// A query that fails for no key at all is itself at fault.
+	always, err := s.runQuery(ctx, a, nil, func([][]byte) error { return nil })
+	switch {
+	case err != nil:
+		return err
+	case always != nil:
+		return s.queryFailure(always)
+	}
+	return s.isolate(ctx, a, 0, len(a.Keys), failed)
+}
+
+// isolate takes keys for which the query has failed.
+func (s *Source) isolate(ctx context.Context, a Asking, from, to int, failed *pgconn.PgError) error {
+	if to-from == 1 {
+		a.Reject(from, fmt.Sprintf("the query fails for it: %s (SQLSTATE %s)", failed.Message, failed.Code))
+		return nil
+	}
+	middle := (from + to) / 2
+	for _, half := range [][2]int{{from, middle}, {middle, to}} {
+		failed, err := s.runQuery(ctx, a, a.Keys[half[0]:half[1]], a.Attempt(half[0], half[1]))
+		if failed != nil && err == nil {
+			err = s.isolate(ctx, a, half[0], half[1], failed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runQuery gives an error that a row may have caused as failed, and any other as err.
+func (s *Source) runQuery(ctx context.Context, a Asking, keys []string, visit func(values [][]byte) error) (failed *pgconn.PgError, err error) {
+	q := a.Query
 	// One text never takes every slot, so that its hanging holds up no other index.
 	own, _ := s.slotsBySQL.LoadOrStore(q.SQL, make(chan struct{}, maxQueries-1))
 	for _, slots := range []chan struct{}{own.(chan struct{}), s.querySlots} {
@@ -98,22 +174,51 @@ func (s *Source) Query(ctx context.Context, q *plan.Query, keys []string, after 
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 	array := arrayOf(keys)
 	sameColumn := func(field pgconn.FieldDescription, column plan.Column) bool {
 		return field.Name == column.Name && model.OID(field.DataTypeOID) == column.Type.OID
 	}
-	err := s.read(ctx, after, waiting, queryTimeout, func(ctx context.Context, conn *pgconn.PgConn) error {
+	err = s.read(ctx, a.After, a.Waiting, queryTimeout, func(ctx context.Context, conn *pgconn.PgConn) error {
 		rows := conn.ExecParams(ctx, q.SQL, [][]byte{array}, nil, nil, nil)
 		if fields := rows.FieldDescriptions(); len(fields) > 0 && !slices.EqualFunc(fields, q.Columns, sameColumn) {
 			return s.problem("query_changed", "Restore what the query reads, or apply the definition again.",
 				"the query no longer returns the columns and types that its index was built with")
 		}
-		return s.queryFailure(visitRows(rows, visit))
+		for rows.NextRow() {
+			if err := visit(rows.Values()); err != nil {
+				return err
+			}
+		}
+		_, err := rows.Close()
+		if answer := serverError(err); causedByValue(answer) {
+			// Ending the transaction here keeps the connection for the next attempt.
+			failed = answer
+			return nil
+		}
+		return s.queryFailure(err)
 	})
-	return s.explain("running a query", err)
+	return failed, s.explain("running a query", err)
+}
+
+// causedByValue tells an error that a row can cause from one of the statement,
+// the privileges, the server or concurrent work.
+func causedByValue(answer *pgconn.PgError) bool {
+	if !refusesStatement(answer) || answer.Code == insufficientPrivilege {
+		return false
+	}
+	switch answer.Code[:2] {
+	// No CASE fits; too many rows; a bad value; a domain's check; a routine's own error; a limit on size; PL/pgSQL's.
+	case "20", "21", "22", "23", "2F", "38", "39", "54", "P0":
+		return true
+	case "25", "55": // the state of the transaction, or of an object
+		return false
+	}
+	// to_tsquery calls a bad value a syntax error, which unlike SQL's has no position. PostGIS raises all through pg_error.
+	return answer.Routine == "exec_stmt_raise" || answer.Routine == "pg_error" ||
+		answer.Code == syntaxError && answer.Position == 0 && answer.InternalQuery == ""
 }
 
 // queryFailure keeps the server's message only where it cannot quote a value.
@@ -131,5 +236,14 @@ func (s *Source) queryFailure(err error) error {
 	if !raised && (answer.Position > 0 || answer.Code == insufficientPrivilege || answer.Code == readOnlyTransaction) {
 		cause = answer.Message
 	}
-	return s.problem("query_failed", "Correct the query, or the rows or privileges that it fails on.", "the query failed: %s", cause)
+	return s.problem("query_failed", "Correct the query, or what it reads, or the privileges that it lacks.", "the query failed: %s", cause)
+}
+
+// Query is one attempt of Ask.
+func (s *Source) Query(ctx context.Context, q *plan.Query, keys []string, after model.LSN, waiting func(what string), visit func(values [][]byte) error) error {
+	failed, err := s.runQuery(ctx, Asking{Query: q, After: after, Waiting: waiting}, keys, visit)
+	if failed != nil {
+		return s.queryFailure(failed)
+	}
+	return err
 }

@@ -79,6 +79,9 @@ func (r *indexReader) definition(f field) *plan.Definition {
 		if watch := f.get("watch"); watch.given() {
 			watch.failf("watch goes with query; to put a table's rows into the document, use embed")
 		}
+		if refresh := f.get("refresh"); refresh.given() {
+			refresh.failf("refresh goes with query; without one, every change reaches the documents by itself")
+		}
 		r.fields(f, &def.Selection, 0)
 	} else {
 		for _, key := range []string{"columns", "embed", "where", "computed", "exclude"} {
@@ -87,12 +90,26 @@ func (r *indexReader) definition(f field) *plan.Definition {
 					"say it in the SQL, and list the other tables that it reads under watch", key)
 			}
 		}
-		def.Embeds = r.watches(f, 0)
+		def.Embeds, def.Refresh = r.watches(f, 0), readRefresh(f.get("refresh"))
 	}
 	readID(f.get("id"), def)
 	readDeletes(f, def)
 	r.readServing(f, def)
 	return def
+}
+
+func readRefresh(f field) time.Duration {
+	if !f.given() {
+		return 0
+	}
+	if f.required() == "never" {
+		return plan.NeverRefresh
+	}
+	period, err := time.ParseDuration(f.required())
+	if err != nil || period < time.Second {
+		f.failf("refresh must be never, or 1s or more, written with s, m or h, such as 15m or 24h")
+	}
+	return period
 }
 
 func readID(f field, def *plan.Definition) {

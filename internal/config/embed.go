@@ -48,6 +48,7 @@ func (r *indexReader) fields(f field, s *plan.Selection, depth int) {
 	}
 	for _, child := range f.get("embed").named("embed") {
 		embed := r.joined(child, depth+1)
+		embed.Join = child.get("join").pairs()
 		r.fields(child, &embed.Selection, depth+1)
 		readShape(child, embed)
 		s.Embeds = append(s.Embeds, embed)
@@ -57,7 +58,13 @@ func (r *indexReader) fields(f field, s *plan.Selection, depth int) {
 func (r *indexReader) watches(f field, depth int) []*plan.Embed {
 	var watches []*plan.Embed
 	for _, child := range f.get("watch").named("watch") {
-		watch := r.joined(child, depth+1)
+		watch, join := r.joined(child, depth+1), child.get("join")
+		watch.Unjoined = join.is(mapping) && len(join.value.entries) == 0
+		if !watch.Unjoined {
+			watch.Join = join.pairs()
+		} else if watch.Through != nil || watch.Recurse != nil {
+			join.failf("join: {} watches the whole table, so it goes with neither through nor recurse")
+		}
 		columns := child.get("columns")
 		watch.All, watch.Columns = columns.columns()
 		watch.All = watch.All || !columns.given()
@@ -70,7 +77,7 @@ func (r *indexReader) watches(f field, depth int) []*plan.Embed {
 	return watches
 }
 
-// joined reads how an embed or a watch hangs from the enclosing table.
+// joined reads how an embed or a watch hangs from the enclosing table, but for its join.
 func (r *indexReader) joined(f field, depth int) *plan.Embed {
 	if depth > maxNesting {
 		f.failf("embeds and watches may nest %d deep; for a chain of parents, use recurse", maxNesting)
@@ -79,7 +86,7 @@ func (r *indexReader) joined(f field, depth int) *plan.Embed {
 	if named := f.get("table"); named.given() {
 		table = named.table()
 	}
-	embed := &plan.Embed{Name: f.name, Selection: r.table(f, table), Join: f.get("join").pairs(), Recurse: f.get("recurse").pairs()}
+	embed := &plan.Embed{Name: f.name, Selection: r.table(f, table), Recurse: f.get("recurse").pairs()}
 	if embed.Recurse != nil {
 		r.count(f)
 	}

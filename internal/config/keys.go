@@ -37,7 +37,7 @@ func fileKeys() *keys {
 	watches.each = fixedKeys("table source columns join recurse", map[string]*keys{"through": through, "watch": watches})
 	searches := fixedKeys("query min_hits", nil)
 	searches.listed = true
-	index := fixedKeys("table source columns id routing where computed exclude deletes purge_after settings mappings query "+
+	index := fixedKeys("table source columns id routing where computed exclude deletes purge_after settings mappings query refresh "+
 		"urgent aliases to",
 		map[string]*keys{
 			"embed": embeds, "watch": watches, "validate": searches, "tenant": fixedKeys("column alias", nil),

@@ -4,6 +4,7 @@ import (
 	"waldex/decoder"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/replication"
 )
 
 // ask keeps a document for the next query, and runs the one that it would overfill.
@@ -39,19 +40,20 @@ func (p *page) runQuery() error {
 		return err
 	}
 
-	var keys []string
 	var claims []*model.Claim
 	for _, doc := range asked {
-		for i, claim := range doc.Claims {
-			keys, claims = append(keys, claim.Key), append(claims, &doc.Claims[i])
+		for i := range doc.Claims {
+			claims = append(claims, &doc.Claims[i])
 		}
 	}
-	query := p.index.Plan.Query
-	answers := decoder.Answers(query, keys, func(place int, object []byte, unusable string) error {
-		claims[place].Answer(object, unusable)
-		return nil
+	query, keys := p.index.Plan.Query, model.KeysOf(claims)
+	err := s.db.Ask(p.ctx, replication.Asking{
+		Query: query, Keys: keys, After: p.view.Sources[name].Commit.End, Waiting: waiting,
+		Attempt: func(from, to int) func([][]byte) error {
+			return decoder.Answers(query, keys[from:to], model.AnswerAnew(claims[from:to]))
+		},
+		Reject: func(place int, reason string) { claims[place].Reject(reason) },
 	})
-	err := s.db.Query(p.ctx, query, keys, p.view.Sources[name].Commit.End, waiting, answers)
 	for i := 0; i < len(asked) && err == nil; i++ {
 		err = p.settle(asked[i])
 	}

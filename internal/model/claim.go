@@ -30,6 +30,29 @@ func (c *Claim) Answer(body []byte, unusable string) {
 	}
 }
 
+// Reject takes the reason why the query fails for the key, in place of any rows.
+func (c *Claim) Reject(reason string) { c.answered, c.body, c.reject = true, nil, reason }
+
+// KeysOf lists the keys of claims.
+func KeysOf(claims []*Claim) []string {
+	keys := make([]string, len(claims))
+	for i, claim := range claims {
+		keys[i] = claim.Key
+	}
+	return keys
+}
+
+// AnswerAnew forgets the claims' answers, and gives a function that answers the one at a place.
+func AnswerAnew(claims []*Claim) func(place int, body []byte, unusable string) error {
+	for _, claim := range claims {
+		claim.answered, claim.body, claim.reject = false, nil, ""
+	}
+	return func(place int, body []byte, unusable string) error {
+		claims[place].Answer(body, unusable)
+		return nil
+	}
+}
+
 // Settle gives the outcome of a Query: that of the first claim that was answered, under its routing.
 // The other routings that the id may have are to be vacated before it.
 func (d Document) Settle() (settled Document, vacated []string) {

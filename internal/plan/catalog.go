@@ -26,10 +26,11 @@ type Catalog struct {
 	Queries map[string]QueryResult
 }
 
-// QueryResult is the columns that a query returns, numbered from 1, or why
-// Postgres refuses it.
+// QueryResult is the columns that a query returns, numbered from 1, and what it
+// reads, or else why Postgres refuses it.
 type QueryResult struct {
 	Columns []Column
+	Reads   Reads
 	Error   string
 }
 

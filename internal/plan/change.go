@@ -72,6 +72,7 @@ func Compare(was, is *Index) []Change {
 	changes.addIfDiffers(was.Tenant, is.Tenant, InPlace, "the tenants' aliases change")
 	changes.addIfDiffers(was.Validate, is.Validate, InPlace, "the searches under validate change")
 	changes.addIfDiffers(was.Verify, is.Verify, InPlace, "the schedule under verify changes")
+	changes.addIfDiffers(was.Refresh, is.Refresh, InPlace, "the period under refresh changes")
 	changes.addIfDiffers(was.urgency(), is.urgency(), InPlace, "other changes are urgent")
 	if was.HardDeletes != is.HardDeletes || was.PurgeAfter != is.PurgeAfter {
 		changes.add(InPlace, "deletes are written or purged otherwise")

@@ -43,6 +43,8 @@ type Definition struct {
 	Routing    Word   `json:"routing,omitzero"`
 	// Query, when set, gives the documents, and Embeds are the tables it watches.
 	Query Word `json:"query,omitzero"`
+	// Refresh is a period, NeverRefresh, or zero where the file has none.
+	Refresh time.Duration `json:"refresh,omitempty" format:"2"`
 
 	HardDeletes bool `json:"hard_deletes,omitempty"`
 	// PurgeAfter is zero for DefaultPurgeAfter.
@@ -110,6 +112,8 @@ type Formula struct {
 type Embed struct {
 	Name string `json:"name"`
 	Selection
+	// Unjoined is set for a watch with join: {}.
+	Unjoined bool `json:"unjoined,omitempty" format:"2"`
 	// Join is empty to follow the one foreign key. With Through, it starts from
 	// the join table.
 	Join    []Pair   `json:"join,omitempty"`

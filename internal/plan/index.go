@@ -28,6 +28,8 @@ type Index struct {
 	RootOrder []SortKey   `json:"root_order,omitempty"`
 	Routing   *TextColumn `json:"routing,omitempty"`
 	Query     *Query      `json:"query,omitempty"`
+	// Refresh is how often Query is asked for every document, or zero for never.
+	Refresh time.Duration `json:"refresh,omitempty" format:"2"`
 
 	HardDeletes bool          `json:"hard_deletes,omitempty"`
 	PurgeAfter  time.Duration `json:"purge_after,omitempty"`
@@ -56,6 +58,8 @@ type Query struct {
 	Columns []Column `json:"columns"`
 	// KeyColumn is the one among them that returns the key.
 	KeyColumn model.ColumnNum `json:"key_column"`
+	// Digest is Reads.Digest, so that a new body of a view or a function makes a new plan.
+	Digest string `json:"digest,omitempty" format:"2"`
 }
 
 // Edge is one use of a table. An embed with through has two: the join table,

@@ -14,17 +14,29 @@ func (b *builder) refuse(mistake error) error {
 	if mistake == nil || b.earlier == nil {
 		return mistake
 	}
-	objection := mistake.Error()
-	if placed, is := errors.AsType[*Error](mistake); is {
-		objection = place(Position{}, placed.Path) + placed.Message
-	} else if problem, is := errors.AsType[*model.Problem](mistake); is {
-		objection = problem.Message + ". " + problem.Fix
-	}
-	if !b.earlier.Inherited && !slices.Contains(b.earlier.Objections, objection) {
+	if !b.earlier.Inherited && !slices.Contains(b.earlier.Objections, objection(mistake)) {
 		return mistake
 	}
-	b.index.Objections = appendNew(b.index.Objections, objection)
+	return b.refuseIfNew(mistake)
+}
+
+// refuseIfNew is refuse for a mistake that stops no applied definition, even if a schema change has brought it about.
+func (b *builder) refuseIfNew(mistake error) error {
+	if mistake == nil || b.earlier == nil {
+		return mistake
+	}
+	b.index.Objections = appendNew(b.index.Objections, objection(mistake))
 	return nil
+}
+
+func objection(mistake error) string {
+	if placed, is := errors.AsType[*Error](mistake); is {
+		return place(Position{}, placed.Path) + placed.Message
+	}
+	if problem, is := errors.AsType[*model.Problem](mistake); is {
+		return problem.Message + ". " + problem.Fix
+	}
+	return mistake.Error()
 }
 
 // SameDocuments reports whether two plans differ only in what is said of them.

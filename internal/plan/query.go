@@ -1,7 +1,19 @@
 package plan
 
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"waldex/internal/model"
+)
+
 // QueryKeys is the most keys that an index's query is asked for at once.
 const QueryKeys = 500
+
+// NeverRefresh is the Definition.Refresh of refresh: never.
+const NeverRefresh time.Duration = -1
 
 // query plans a root whose documents come from SQL, and gives their fields.
 func (s *site) query() ([]member, error) {
@@ -43,17 +55,55 @@ func (s *site) query() ([]member, error) {
 			m.mapping.was = typeMapping(was.Type)
 		}
 	}
-	s.index.Query = &Query{SQL: sql.Text, Key: key.asText(), Columns: result.Columns, KeyColumn: returned.Num}
+	s.index.Query = &Query{SQL: sql.Text, Key: key.asText(), Columns: result.Columns, KeyColumn: returned.Num, Digest: result.Reads.Digest}
+	s.index.Refresh = max(0, s.def.Refresh)
 	s.index.Edges[s.edge].AnyChange = true
-	return members, s.watch(s.def.Embeds)
+	drafts := map[model.Edge]*watchDraft{s.edge: {}}
+	if err := s.watch(s.def.Embeds, drafts); err != nil {
+		return nil, err
+	}
+	return members, errors.Join(s.refuseIfNew(s.unwatched(result.Reads, drafts)), s.refuseIfNew(s.unrefreshed(result.Reads)))
 }
 
-func (s *site) watch(watches []*Embed) error {
+// unwatched refuses a query that reads rows or columns whose changes would mark no document.
+func (s *site) unwatched(reads Reads, drafts map[model.Edge]*watchDraft) error {
+	c := newCoverage(s, reads, drafts)
+	c.complete()
+	if c.lacks == nil {
+		return nil
+	}
+	return s.errorf(s.def.Query.At, "query reads what watch lacks, so changes to it would not reach the documents: %s; write:\n%s",
+		strings.Join(c.lacks, ", "), strings.Join(drafts[s.edge].lines("    "), "\n"))
+}
+
+// unrefreshed refuses a query whose result can change with nothing in any stream, unless the definition has an answer to that.
+func (s *site) unrefreshed(reads Reads) error {
+	causes := slices.Clone(reads.Unknown)
+	for _, use := range reads.Uses {
+		if table := s.catalogs[s.table.ID.Source].Tables[use.Table]; table != nil && table.Unfit != nil {
+			causes = appendNew(causes, "reads "+table.String()+", which cannot be watched ("+table.Unfit.Message+")")
+		}
+	}
+	if causes == nil || s.def.Refresh != 0 {
+		return nil
+	}
+	return s.errorf(s.def.Query.At, "query %s, so its documents can go out of date unseen; add one of:\n"+
+		"    refresh: 1h     # asks for every document again that often\n"+
+		"    refresh: never  # declares that changes to the watched tables are all that matters", strings.Join(causes, ", and "))
+}
+
+// watch adds the edges of some watches, and for each edge a draft of its watch.
+func (s *site) watch(watches []*Embed, drafts map[model.Edge]*watchDraft) error {
 	for _, watch := range watches {
 		var edges Node
-		own, err := s.attach("watch", watch, &edges)
+		first := len(s.index.Edges)
+		own, err := s.attachWatch(watch, &edges)
 		if err != nil {
 			return err
+		}
+		draft := drafts[s.edge].copyChild(watch)
+		for edge := first; edge < len(s.index.Edges); edge++ {
+			drafts[model.Edge(edge)] = draft
 		}
 		s.index.Edges[own.edge].AnyChange = watch.All
 		if edges.Through != 0 {
@@ -68,9 +118,28 @@ func (s *site) watch(watches []*Embed) error {
 				return err
 			}
 		}
-		if err := own.watch(watch.Embeds); err != nil {
+		if err := own.watch(watch.Embeds, drafts); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+func (s *site) attachWatch(watch *Embed, edges *Node) (*site, error) {
+	if !watch.Unjoined {
+		return s.attach("watch", watch, edges)
+	}
+	own, err := s.addEdge(s.path+": watch "+Show(watch.Name), watch.Source.or(s.table.ID.Source), watch.Table)
+	if err != nil {
+		return nil, err
+	}
+	if s.edge == model.RootEdge {
+		s.firstEdges[watch.Name] = own.edge
+	}
+	edge := &s.index.Edges[own.edge]
+	own.at, edge.Parent, edge.From, edge.To = watch.At, s.edge, Lookup{Table: s.table.ID}, Lookup{Table: own.table.ID}
+	return own, nil
+}
+
+// Unjoined reports whether the edge is that of a watch with join: {}, whose every row bears on every document.
+func (e *Edge) Unjoined() bool { return e.To.Table != model.TableID{} && len(e.To.Columns) == 0 }

@@ -78,14 +78,18 @@ func assemble(ctx context.Context, sources map[string]*replication.Source, def *
 var errNotReturned = errors.New("the query returns no row for it")
 
 func runQuery(ctx context.Context, source *replication.Source, query *plan.Query, asked model.Document) (model.Document, error) {
-	var keys []string
-	for _, claim := range asked.Claims {
-		keys = append(keys, claim.Key)
+	var claims []*model.Claim
+	for i := range asked.Claims {
+		claims = append(claims, &asked.Claims[i])
 	}
-	err := source.Query(ctx, query, keys, 0, nil, decoder.Answers(query, keys, func(place int, object []byte, unusable string) error {
-		asked.Claims[place].Answer(object, unusable)
-		return nil
-	}))
+	keys := model.KeysOf(claims)
+	err := source.Ask(ctx, replication.Asking{
+		Query: query, Keys: keys,
+		Attempt: func(from, to int) func([][]byte) error {
+			return decoder.Answers(query, keys[from:to], model.AnswerAnew(claims[from:to]))
+		},
+		Reject: func(place int, reason string) { claims[place].Reject(reason) },
+	})
 	document, _ := asked.Settle()
 	if err == nil && document.Action == model.Remove && document.Reject == "" {
 		err = errNotReturned

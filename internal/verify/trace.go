@@ -105,6 +105,10 @@ func (j *join) trace(ctx context.Context, holders []root, at Positions) ([]trace
 	edges := make([]traced, len(j.index.Edges))
 	for number, edge := range j.index.Edges {
 		t, table := &edges[number], j.tables[edge.Table]
+		// A whole table that is watched has no rows that belong to this document.
+		if edge.Unjoined() || number > 0 && edges[edge.Parent].rows == nil {
+			continue
+		}
 		h := lookupBy(table, table.Identity)
 		if number > 0 {
 			h = j.hop(model.Edge(number))

@@ -22,6 +22,8 @@ BEGIN
 	WHEN 'write' THEN RETURN nextval('counter');
 	WHEN 'sleep' THEN PERFORM pg_sleep(600);
 	WHEN 'private value' THEN RETURN does::int;
+	WHEN 'deny' THEN RAISE insufficient_privilege;
+	WHEN 'clash' THEN RAISE 'private value' USING ERRCODE = 'object_in_use';
 	ELSE
 	END CASE;
 	RETURN does;
@@ -33,6 +35,7 @@ indexes:
   ~fragile:
     table: jobs
     deletes: hard
+    refresh: never
     query: |
       SELECT id, perform(does) AS result
       FROM jobs, generate_series(1, CASE does WHEN 'double' THEN 2 ELSE 1 END)
@@ -71,6 +74,7 @@ func TestQuery(t *testing.T) {
 	}{
 		{"it may not write", s.queryIsReadOnly},
 		{"a failure stalls only its index", s.queryFails},
+		{"a row that it fails on is a reject", s.queryFailsForOneRow},
 		{"one that hangs stalls only its index", s.queryHangs},
 		{"one that Postgres no longer takes stalls only its index", s.queryIsRefused},
 		{"two rows for a key are a reject", s.queryReturnsTwoRows},
@@ -91,17 +95,33 @@ func (s *site) queryIsReadOnly(t *testing.T) {
 }
 
 func (s *site) queryFails(t *testing.T) {
-	s.setJob(t, "private value")
-	s.awaitProblem(t, "query_failed", s.prefix+"fragile", "22P02")
+	s.setJob(t, "clash")
+	s.awaitProblem(t, "query_failed", s.prefix+"fragile", "55006")
+	s.setJob(t, "deny")
+	s.awaitProblem(t, "query_failed", s.prefix+"fragile", "42501")
 	s.db.Exec(t, "INSERT INTO jobs VALUES ('meanwhile', 'nothing')")
 	s.awaitEqual(t, "sturdy")
 	expect(t, s.CLI("wait"), 1, s.prefix+"fragile", "Correct the query")
+
+	s.setJob(t, "mended")
+	s.requireEqual(t)
+	s.awaitHealthy(t)
+}
+
+func (s *site) queryFailsForOneRow(t *testing.T) {
+	fragile := s.prefix + "fragile"
+	s.db.Exec(t, `INSERT INTO jobs SELECT 'n' || n, CASE WHEN n IN (7, 30) THEN 'private value' ELSE 'nothing' END
+		FROM generate_series(1, 40) n`)
+	s.Wait(t)
+	s.search.RequireEqual(t, fragile, s.db, s.expected["fragile"]+" WHERE does <> 'private value'")
+	expect(t, s.CLI("rejects", "list", fragile), 0, "2 rejects", "n7", "n30", "22P02")
+	expect(t, s.CLI("verify", fragile, "--json"), 1, `"rejected": 2`, `"stale": 0`, `"missing": 0`)
+	expect(t, s.CLI("explain", fragile, "n7"), 1, "rejected", "the query fails for it")
 	if status := s.CLI("status"); strings.Contains(status.Stdout+s.Log(t), "private") {
 		t.Error("row data is in the status or the log")
 	}
 
-	s.setJob(t, "mended")
-	s.requireEqual(t)
+	s.change(t, s.db, "UPDATE jobs SET does = 'nothing' WHERE does = 'private value'")
 	s.awaitHealthy(t)
 }
 
@@ -163,7 +183,8 @@ func TestOneQueryLeavesASlotForOthers(t *testing.T) {
 	defer source.Close()
 	run := func(ctx context.Context, sql string) error {
 		query := &plan.Query{SQL: sql + " WHERE 1 = ANY($1)"}
-		return source.Query(ctx, query, []string{"1"}, 0, nil, func([][]byte) error { return nil })
+		ignore := func(int, int) func([][]byte) error { return func([][]byte) error { return nil } }
+		return source.Ask(ctx, replication.Asking{Query: query, Keys: []string{"1"}, Attempt: ignore})
 	}
 	var hanging sync.WaitGroup
 	defer hanging.Wait()
@@ -187,6 +208,21 @@ func TestOneQueryLeavesASlotForOthers(t *testing.T) {
 	hang("SELECT FROM pg_sleep(601)", 4)
 	if running := testenv.Value[int](t, db, "SELECT count(*) "+sleepers); running != 4 || ended.Load() > 0 {
 		t.Errorf("%d queries run, and %d have ended; want 4 and none", running, ended.Load())
+	}
+}
+
+func TestAQueryThatFailsWithoutKeysRejectsNone(t *testing.T) {
+	t.Parallel()
+	source, err := replication.New(replication.Config{URL: testenv.Database(t).URL})
+	testenv.Must(t, err)
+	defer source.Close()
+	err = source.Ask(t.Context(), replication.Asking{
+		Query: &plan.Query{SQL: "SELECT WHERE 1 / 0 = ANY($1)"}, Keys: []string{"1", "2"},
+		Attempt: func(int, int) func([][]byte) error { return func([][]byte) error { return nil } },
+		Reject:  func(_ int, reason string) { t.Errorf("a key was rejected: %s", reason) },
+	})
+	if err == nil || !strings.Contains(err.Error(), "22012") {
+		t.Errorf("got %v, want the query's failure", err)
 	}
 }
 
