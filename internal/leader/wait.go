@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,8 +15,11 @@ import (
 	"waldex/raftstate"
 )
 
+// ErrAmbiguous says that a position could be of more than one database.
+var ErrAmbiguous = errors.New("the position is ambiguous")
+
 // Wait returns once all that was committed before the call, or up to a position
-// of the first source, is searchable or rejected. It fails with a *model.Problem
+// of the unnamed or only source, is searchable or rejected. It fails with a *model.Problem
 // where that needs an operator.
 func (l *Leader) Wait(ctx context.Context, lsn model.LSN) error {
 	awaited := func(state *raftstate.State) (generations []*raftstate.Generation) {
@@ -24,7 +28,32 @@ func (l *Leader) Wait(ctx context.Context, lsn model.LSN) error {
 		}
 		return generations
 	}
-	return l.persist(ctx, awaited, func(ctx context.Context, t *tenure) error { return t.catchUp(ctx, lsn) })
+	upTo := &position{lsn: lsn}
+	return l.persist(ctx, awaited, func(ctx context.Context, t *tenure) error { return t.catchUp(ctx, upTo) })
+}
+
+// position is a place in one source's WAL. An lsn of 0 stands for the present of every source.
+type position struct {
+	lsn    model.LSN
+	source string
+}
+
+// locate finds the position's source, and keeps to it if the sources change later.
+func (p *position) locate(state *raftstate.State) error {
+	if p.lsn == 0 || p.source != "" {
+		return nil
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(state.Sources)), func(name string) bool { return !state.Needs(name) })
+	switch {
+	case len(names) == 0 || slices.Contains(names, model.DefaultSource):
+		p.source = model.DefaultSource
+	case len(names) == 1:
+		p.source = names[0]
+	default:
+		return fmt.Errorf("%w: it could be of any of the sources %s; wait without one, or put its database under source: in the file",
+			ErrAmbiguous, strings.Join(names, ", "))
+	}
+	return nil
 }
 
 // scope gives the generations that a call waits for.
@@ -38,7 +67,7 @@ func (l *Leader) persist(ctx context.Context, awaited scope, attempt func(contex
 		go t.cancelIfBlocked(ctx, awaited, cancel)
 
 		err := attempt(ctx, t)
-		for err != nil && !errors.As(err, new(halt)) && sleep(ctx, 2*firstBackoff) {
+		for err != nil && !errors.As(err, new(halt)) && !errors.Is(err, ErrAmbiguous) && sleep(ctx, 2*firstBackoff) {
 			err = attempt(ctx, t)
 		}
 		switch cause := context.Cause(ctx); {
@@ -74,18 +103,22 @@ func (t *tenure) cancelIfBlocked(ctx context.Context, awaited scope, cancel cont
 	}
 }
 
-func (t *tenure) catchUp(ctx context.Context, lsn model.LSN) error {
+func (t *tenure) catchUp(ctx context.Context, upTo *position) error {
 	state, err := t.await(ctx, func(s *raftstate.State) bool { return s.Started() })
 	if err != nil {
 		return err
 	}
+	if err := upTo.locate(state); err != nil {
+		return err
+	}
+	lsn := upTo.lsn
 	sources, streaming := errgroup.WithContext(ctx)
 	for name := range state.Sources {
 		if s := t.sources[name]; s == nil {
 			return unconfigured(name)
 		} else if lsn == 0 {
 			sources.Go(func() error { return s.catchUp(streaming) })
-		} else if name == model.DefaultSource || len(state.Sources) == 1 {
+		} else if name == upTo.source {
 			sources.Go(func() error { return s.reach(streaming, lsn) })
 		}
 	}
@@ -140,7 +173,10 @@ func halted(state *raftstate.State, source string) error {
 }
 
 func (s *source) reach(ctx context.Context, lsn model.LSN) error {
-	reached := func(state *raftstate.State) bool { return state.Sources[s.name].Position >= lsn }
+	reached := func(state *raftstate.State) bool {
+		stored := state.Sources[s.name]
+		return stored == nil || stored.Position >= lsn // No index waits for a source that is gone.
+	}
 	if !reached(s.Store.State()) {
 		// The position may be in WAL that nothing of ours has moved the stream past.
 		if _, err := s.pass(ctx); err != nil {

@@ -82,7 +82,7 @@ func classify(err error) error {
 	switch {
 	case errors.Is(err, consensus.ErrNotLeader):
 		return &api.Error{Kind: api.NoLeader, Message: err.Error()}
-	case errors.Is(err, leader.ErrUnknown), mistaken:
+	case errors.Is(err, leader.ErrUnknown), errors.Is(err, leader.ErrAmbiguous), mistaken:
 		return &api.Error{Kind: api.Invalid, Message: err.Error()}
 	}
 	return err
