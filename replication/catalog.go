@@ -141,7 +141,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, request plan.R
 			return err
 		}
 	}
-	oids := slices.Concat(named, request.OIDs)
+	oids := slices.Concat(named, request.OIDs, tablesRead(queries))
 	relations, err := readRelations(ctx, conn, oids)
 	if err != nil {
 		return err

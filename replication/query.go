@@ -238,12 +238,3 @@ func (s *Source) queryFailure(err error) error {
 	}
 	return s.problem("query_failed", "Correct the query, or what it reads, or the privileges that it lacks.", "the query failed: %s", cause)
 }
-
-// Query is one attempt of Ask.
-func (s *Source) Query(ctx context.Context, q *plan.Query, keys []string, after model.LSN, waiting func(what string), visit func(values [][]byte) error) error {
-	failed, err := s.runQuery(ctx, Asking{Query: q, After: after, Waiting: waiting}, keys, visit)
-	if failed != nil {
-		return s.queryFailure(failed)
-	}
-	return err
-}

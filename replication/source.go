@@ -52,7 +52,7 @@ type Source struct {
 	// charsets has a *charset for each encoding but UTF8 that the database has been found in.
 	charsets sync.Map
 	currency atomic.Pointer[currency]
-	// described has the last *pgconn.StatementDescription of each query's text.
+	// described has the last description of each query's text.
 	described sync.Map
 	// slotsBySQL has a channel like querySlots for each query's text.
 	slotsBySQL sync.Map

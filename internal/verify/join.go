@@ -237,12 +237,26 @@ func (j *join) document(r *row) document {
 
 // query fills in the documents of an index that SQL defines, if they fit in room bytes.
 func (j *join) query(ctx context.Context, documents []document, keys []string, room int, at Positions) error {
+	source := j.index.Key.Table.Source
+	return j.sources[source].Ask(ctx, replication.Asking{
+		Query: j.index.Query, Keys: keys, After: at[source], Waiting: j.waiting,
+		Attempt: func(from, to int) func([][]byte) error { return j.answers(documents[from:to], keys[from:to], &room) },
+		Reject: func(place int, reason string) {
+			if doc := &documents[place]; !errors.Is(doc.flaw, errNoID) {
+				doc.passes, doc.body, doc.flaw = true, nil, errors.New(reason)
+			}
+		},
+	})
+}
+
+// answers empties the documents, and gives a reader of the query's rows for them.
+func (j *join) answers(documents []document, keys []string, room *int) func(values [][]byte) error {
 	for i := range documents {
 		if documents[i].body = nil; !errors.Is(documents[i].flaw, errNoID) {
 			documents[i].flaw, documents[i].passes = nil, false
 		}
 	}
-	answers := decoder.Answers(j.index.Query, keys, func(place int, body []byte, unusable string) error {
+	return decoder.Answers(j.index.Query, keys, func(place int, body []byte, unusable string) error {
 		doc := &documents[place]
 		if errors.Is(doc.flaw, errNoID) {
 			return nil
@@ -253,11 +267,10 @@ func (j *join) query(ctx context.Context, documents []document, keys []string, r
 		if doc.passes, doc.body = true, bytes.Clone(body); unusable != "" {
 			doc.body, doc.flaw = nil, errors.New(unusable)
 		}
-		if room -= len(body); room < 0 {
+		*room -= len(body)
+		if *room < 0 {
 			return errNoRoom
 		}
 		return nil
 	})
-	source := j.index.Key.Table.Source
-	return j.sources[source].Query(ctx, j.index.Query, keys, at[source], j.waiting, answers)
 }

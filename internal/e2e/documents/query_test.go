@@ -226,6 +226,25 @@ func TestAQueryThatFailsWithoutKeysRejectsNone(t *testing.T) {
 	}
 }
 
+func TestExplainingADocumentThatWatchesAWholeTable(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, `CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1);
+		CREATE TABLE cities (id int PRIMARY KEY); INSERT INTO cities VALUES (1);
+		CREATE TABLE stores (id int PRIMARY KEY, city int REFERENCES cities); INSERT INTO stores VALUES (1, 1)`)
+	s := newSite(t, db, connections+`
+indexes:
+  ~items:
+    table: items
+    query: SELECT id, (SELECT count(*) FROM stores JOIN cities c ON c.id = city) AS stores FROM items WHERE id = ANY($1)
+    watch: {stores: {join: {}, watch: {cities: {}}}}
+`, map[string]string{"items": `SELECT '1', '{"id": 1, "stores": 1}'::jsonb`})
+	s.start(t)
+	expect(t, s.CLI("explain", s.prefix+"items", "1"), 0, "public.items")
+	expect(t, s.CLI("preview", s.prefix+"items", "1"), 0, "stores")
+	expect(t, s.CLI("verify"), 0)
+}
+
 func TestAQueryMaySpellItsKeyOtherwise(t *testing.T) {
 	t.Parallel()
 	db := testenv.Database(t)
