@@ -19,7 +19,7 @@ func (w *world) requireAgreement() {
 			w.t.Fatalf("verify did not check the %d documents of %s: %s", len(documents), alias, result.Stdout)
 		}
 		for id, document := range documents {
-			preview := w.node.CLI("preview", "--", alias, id)
+			preview := w.node.CLI("preview", alias, id)
 			testenv.Must(w.t, preview.Err())
 			indexed, err := json.Marshal(document)
 			testenv.Must(w.t, err)
