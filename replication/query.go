@@ -177,11 +177,17 @@ func (s *Source) runQuery(ctx context.Context, a Asking, keys []string, visit fu
 			return nil, ctx.Err()
 		}
 	}
+	if q.Columns[q.KeyColumn-1].Type.ExtraDecimals != 0 {
+		keys = s.currency.Load().amounts(keys)
+	}
 	array := arrayOf(keys)
 	sameColumn := func(field pgconn.FieldDescription, column plan.Column) bool {
 		return field.Name == column.Name && model.OID(field.DataTypeOID) == column.Type.OID
 	}
 	err = s.read(ctx, a.After, a.Waiting, queryTimeout, func(ctx context.Context, conn *pgconn.PgConn) error {
+		if err := s.useCurrency(ctx, conn); err != nil {
+			return err
+		}
 		rows := conn.ExecParams(ctx, q.SQL, [][]byte{array}, nil, nil, nil)
 		if fields := rows.FieldDescriptions(); len(fields) > 0 && !slices.EqualFunc(fields, q.Columns, sameColumn) {
 			return s.problem("query_changed", "Restore what the query reads, or apply the definition again.",

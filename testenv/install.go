@@ -37,7 +37,12 @@ func findInstaller() (string, error) {
 // Install puts one version of a conda-forge package, and any extra packages, into the cache unless it is there
 // already. It returns the directory that holds their bin. Several processes may call it at once.
 func Install(name, version string, extras ...string) (string, error) {
-	prefix, err := install(name, version, extras)
+	return installAs(name+"-"+version, name, version, extras...)
+}
+
+// installAs is Install into a directory of the cache with the given name.
+func installAs(dir, name, version string, extras ...string) (string, error) {
+	prefix, err := install(dir, name, version, extras)
 	if err != nil {
 		return "", fmt.Errorf("install %s %s from conda-forge: %w", name, version, err)
 	}
@@ -51,13 +56,13 @@ func InstallServers() error {
 	return errors.Join(postgres, search)
 }
 
-func install(name, version string, extras []string) (string, error) {
+func install(dir, name, version string, extras []string) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err
 	}
 	// An installation has its own path written into it and cannot be renamed into place, so a file marks it whole.
-	prefix := filepath.Join(cache, name+"-"+version)
+	prefix := filepath.Join(cache, dir)
 	marker := filepath.Join(prefix, ".complete")
 	if _, err := os.Stat(marker); err == nil {
 		return prefix, nil

@@ -138,8 +138,7 @@ func installPostgres(major int) (prefix string, err error) {
 func installFor(major int, options PostgresOptions) (prefix string, err error) {
 	switch {
 	case options.PostGIS:
-		// Installations go by name and version, so this spells the version in another way.
-		return Install("postgresql", fmt.Sprintf("%d.*", major), "postgis")
+		return installAs(fmt.Sprintf("postgis-for-%d", major), "postgresql", strconv.Itoa(major), "postgis")
 	case options.Minor != 0:
 		return Install("postgresql", fmt.Sprintf("%d.%d", major, options.Minor))
 	}

@@ -42,6 +42,9 @@ func (s *site) query() ([]member, error) {
 		if memberNamed(members, column.Name) != nil {
 			return nil, s.errorf(sql.At, "query returns two columns named %s; rename one with AS", Show(column.Name))
 		}
+		if err := s.requireWGS84(sql.At, column); err != nil {
+			return nil, err
+		}
 		m := member{name: column.Name, at: sql.At, mapping: typeMapping(column.Type)}
 		m.mapping.origin = "column " + column.described() + " of the query"
 		members = append(members, m)
