@@ -40,13 +40,14 @@ func (t *tenure) heal(ctx context.Context) {
 	sweeps.Wait()
 }
 
-// healed lists the aliases that the default schedule is for, and that can be compared now.
+// healed lists the aliases that the default schedule is for, and that can be compared now. A query
+// that is refreshed may rightly differ in between, and has all its documents written again anyway.
 func (t *tenure) healed(state *raftstate.State) (aliases []string) {
 	if state.Format() < 2 {
 		return nil
 	}
 	for _, g := range t.searchMains(state, "") {
-		if g.Plan.Verify == nil && verify.Comparable(g.Plan) && t.settledDown(state, g.Alias()) {
+		if g.Plan.Verify == nil && g.Plan.Refresh == 0 && verify.Comparable(g.Plan) && t.settledDown(state, g.Alias()) {
 			aliases = append(aliases, g.Alias())
 		}
 	}
