@@ -102,6 +102,8 @@ type Job struct {
 	Swap   bool   `json:"swap,omitempty"`
 	// Unchecked leaves out the validation.
 	Unchecked bool `json:"unchecked,omitempty"`
+	// Shrinks lets the aliases move although over half of the documents go.
+	Shrinks bool `json:"shrinks,omitempty" format:"2"`
 	// Rate limits the bulk lane, in documents a second.
 	Rate int `json:"rate,omitempty"`
 }

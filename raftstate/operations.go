@@ -61,7 +61,9 @@ type Apply struct {
 	Changes []LineChange `json:"changes"`
 	// Tables describes those that the plans use and the store lacks.
 	Tables []*plan.Table `json:"tables,omitempty"`
-	Swap   bool          `json:"swap,omitempty"`
+	// Swap and Shrinks are for the jobs that it starts.
+	Swap    bool `json:"swap,omitempty"`
+	Shrinks bool `json:"shrinks,omitempty" format:"2"`
 }
 
 func (c *Apply) apply(a *application) error {
@@ -80,7 +82,7 @@ func (c *Apply) apply(a *application) error {
 		}
 	}
 	for _, change := range c.Changes {
-		a.changeLine(change, &Job{ID: a.index, Swap: c.Swap})
+		a.changeLine(change, &Job{ID: a.index, Swap: c.Swap, Shrinks: c.Shrinks})
 	}
 	return nil
 }

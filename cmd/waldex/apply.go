@@ -18,14 +18,15 @@ import (
 )
 
 func (o *options) planCommand() *cobra.Command {
-	return o.reporting(&cobra.Command{
+	var noSwap bool
+	cmd := o.reporting(&cobra.Command{
 		Use:     "plan",
 		Short:   "Show what it takes to bring the indexes to the file's definitions",
-		Long:    "Compares the file with the definitions that the cluster runs, and shows each\nchange with its cheapest safe way. Changes nothing. Exits 1 if there are changes.",
+		Long:    "Compares the file with the definitions that the cluster runs, and shows each\nchange with its cheapest safe way, and the documents before and after. Changes\nno index. Exits 1 if there are changes.",
 		Example: "  waldex plan -c next.yaml",
 		Args:    cobra.NoArgs,
 		RunE: o.withNode(func(ctx context.Context, client *api.Client, _ []string) error {
-			_, planned, err := o.plan(ctx, client)
+			_, planned, err := o.plan(ctx, client, noSwap)
 			if err == nil {
 				err = o.report(planned, func() { printPlan(os.Stdout, planned.Indexes) })
 			}
@@ -35,15 +36,21 @@ func (o *options) planCommand() *cobra.Command {
 			return err
 		}),
 	})
+	cmd.Flags().BoolVar(&noSwap, "no-swap", false, "show what apply --no-swap would do")
+	return cmd
 }
 
-func (o *options) plan(ctx context.Context, client *api.Client) (definitions api.Definitions, planned api.PlanReply, err error) {
+func (o *options) plan(ctx context.Context, client *api.Client, noSwap bool) (definitions api.Definitions, planned api.PlanReply, err error) {
 	file, err := o.loadConfig()
 	if err == nil {
 		definitions, err = file.Definitions()
 	}
+	call := api.Plan
+	if noSwap {
+		call = api.PlanNoSwap
+	}
 	if err == nil {
-		planned, err = api.Plan.Do(ctx, client, definitions)
+		planned, err = call.Do(ctx, client, definitions)
 	}
 	return definitions, planned, err
 }
@@ -77,7 +84,20 @@ func printPlan(w io.Writer, indexes []leader.IndexChange) {
 		if len(index.Loads) > 0 {
 			fmt.Fprint(w, wrapped("  ", "first read from Postgres: "+strings.Join(index.Loads, ", ")))
 		}
+		fmt.Fprint(w, wrapped("  ", countsOf(index)))
 	}
+}
+
+func countsOf(index leader.IndexChange) string {
+	counts := "documents: " + formatCount(index.Before) + " before, "
+	if index.After == nil {
+		return counts + "unknown after: " + index.Uncounted
+	}
+	counts += formatCount(*index.After) + " after"
+	if index.LosesMost() {
+		counts += "; a loss of over half needs --force"
+	}
+	return counts
 }
 
 func (o *options) applyCommand() *cobra.Command {
@@ -91,7 +111,7 @@ func (o *options) applyCommand() *cobra.Command {
   waldex apply --no-swap --yes   # rebuild, and leave the alias for ` + "`waldex swap`",
 		Args: cobra.NoArgs,
 		RunE: o.withNode(func(ctx context.Context, client *api.Client, _ []string) error {
-			definitions, planned, err := o.plan(ctx, client)
+			definitions, planned, err := o.plan(ctx, client, options.NoSwap)
 			if err != nil {
 				return err
 			}
@@ -111,6 +131,7 @@ func (o *options) applyCommand() *cobra.Command {
 			if err := confirm(ctx, yes, consequence); err != nil {
 				return err
 			}
+			options.Shown = planned.Indexes
 			ticket, err := api.Apply.Do(ctx, client, api.ApplyRequest{Definitions: definitions, Options: options})
 			if err != nil {
 				return err
@@ -124,6 +145,7 @@ func (o *options) applyCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&options.NoSwap, "no-swap", false, "build and validate new generations, and leave the aliases")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "delete the indexes that the file lacks")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "allow the loss of over half of an index's documents")
 	yesFlag(cmd, &yes)
 	noWaitFlag(cmd, &noWait)
 	return cmd

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +22,8 @@ type operation struct {
 	leader.Operation
 	call        api.Operation
 	yes, noWait bool
+	// question, if set, gives what must be confirmed from the state of the cluster.
+	question func(model.Status) (consequence string)
 }
 
 // operationCommand completes cmd. prepare checks the flags, and gives what must
@@ -34,6 +38,13 @@ func (o *options) operationCommand(cmd *cobra.Command, op *operation, prepare fu
 		consequence, err := prepare()
 		if err != nil {
 			return usageError{err}
+		}
+		if op.question != nil && !op.yes {
+			status, err := fetchStatus(ctx, client)
+			if err != nil {
+				return err
+			}
+			consequence = op.question(status)
 		}
 		if err := confirm(ctx, op.yes || consequence == "", consequence); err != nil {
 			return err
@@ -98,14 +109,16 @@ func (o *options) reindexCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&op.NoSwap, "no-swap", false, "leave the aliases for a later swap")
 	cmd.Flags().StringVar(&op.Tenant, "tenant", "", "build and move only this `TENANT`")
 	cmd.Flags().IntVar(&op.Rate, "rate", 0, "write at most `N` documents a second (default: no limit)")
+	cmd.Flags().BoolVar(&op.Force, "force", false, "allow the loss of over half of the documents")
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the build or change under way, and drop what it made")
 	return o.operationCommand(cmd, op, func() (string, error) {
 		if cmd.Flags().Changed("rate") && op.Rate < 1 {
 			return "", errors.New("--rate must be 1 or more; leave it out for no limit")
 		}
 		if cancel {
-			if op.call = api.Cancel; op.NoSwap || op.Tenant != "" || op.Rate != 0 {
-				return "", errors.New("--cancel ends the whole build, and goes with none of --no-swap, --tenant and --rate")
+			op.call = api.Cancel
+			if op.NoSwap || op.Force || op.Tenant != "" || op.Rate != 0 {
+				return "", errors.New("--cancel ends the whole build, and goes with none of --no-swap, --force, --tenant and --rate")
 			}
 		}
 		return "", nil
@@ -121,13 +134,11 @@ func (o *options) swapCommand() *cobra.Command {
 		Example: `  waldex swap products
   waldex swap products --replace   # take the name from another pipeline's index`,
 	}
-	cmd.Flags().BoolVar(&op.Force, "force", false, "move the aliases without validating")
+	cmd.Flags().BoolVar(&op.Force, "force", false, "move the aliases without validating, even if most documents go")
 	cmd.Flags().BoolVar(&op.Replace, "replace", false, "take the name from an index or alias that waldex did not make")
 	return o.operationCommand(cmd, op, func() (string, error) {
 		if !op.Replace {
 			return "", nil
-		} else if op.Force {
-			return "", errors.New("--replace validates nothing, so it does not go with --force")
 		}
 		return fmt.Sprintf("Searches of %s will go to waldex's index, and writes to that name will fail. "+
 			"An index of that name, or of a tenant alias's, is cloned to NAME_before_waldex and then deleted; searches may get a 503 for that moment.", op.Index), nil
@@ -154,7 +165,23 @@ func (o *options) retireCommand() *cobra.Command {
 		Short:   "Drop the previous generation",
 		Example: "  waldex retire products",
 	}
-	return o.operationCommand(cmd, op, func() (string, error) {
-		return "This deletes the previous generation of " + op.Index + ", so there is no rollback afterwards.", nil
-	})
+	op.question = func(status model.Status) string {
+		op.Shown = previousGenerations(status, op.Index)
+		return fmt.Sprintf("This deletes the previous generation of %s (%s), so there is no rollback afterwards.",
+			op.Index, cmp.Or(strings.Join(op.Shown, ", "), "it has none"))
+	}
+	return o.operationCommand(cmd, op, func() (string, error) { return "", nil })
+}
+
+// previousGenerations is never nil, which would stand for any.
+func previousGenerations(status model.Status, alias string) []string {
+	names := []string{}
+	for _, index := range status.Indexes {
+		for _, g := range index.Generations {
+			if index.Name == alias && g.Role == "previous" {
+				names = append(names, g.Name)
+			}
+		}
+	}
+	return names
 }

@@ -12,17 +12,18 @@ import (
 // The calls that change a live index. Each names its request, so that the leader
 // knows a repeat, or does no harm when it is done twice.
 var (
-	Plan     = Call[Definitions, PlanReply]{path: "/v1/plan", repeatable: true}
-	Apply    = Call[ApplyRequest, leader.Ticket]{path: "/v1/apply", repeatable: true}
-	Reindex  = Operation{path: "/v1/reindex", repeatable: true}
-	Cancel   = Operation{path: "/v1/reindex/cancel", repeatable: true}
-	Swap     = Operation{path: "/v1/swap", repeatable: true}
-	Rollback = Operation{path: "/v1/rollback", repeatable: true}
-	Retire   = Operation{path: "/v1/retire", repeatable: true}
-	Pause    = Operation{path: "/v1/pause", repeatable: true}
-	Resume   = Operation{path: "/v1/resume", repeatable: true}
-	Backfill = Call[leader.Backfill, leader.Ticket]{path: "/v1/backfill", repeatable: true}
-	Await    = Call[leader.Ticket, None]{path: "/v1/await", repeatable: true}
+	Plan       = Call[Definitions, PlanReply]{path: "/v1/plan", repeatable: true}
+	PlanNoSwap = Call[Definitions, PlanReply]{path: "/v1/plan/no-swap", repeatable: true}
+	Apply      = Call[ApplyRequest, leader.Ticket]{path: "/v1/apply", repeatable: true}
+	Reindex    = Operation{path: "/v1/reindex", repeatable: true}
+	Cancel     = Operation{path: "/v1/reindex/cancel", repeatable: true}
+	Swap       = Operation{path: "/v1/swap", repeatable: true}
+	Rollback   = Operation{path: "/v1/rollback", repeatable: true}
+	Retire     = Operation{path: "/v1/retire", repeatable: true}
+	Pause      = Operation{path: "/v1/pause", repeatable: true}
+	Resume     = Operation{path: "/v1/resume", repeatable: true}
+	Backfill   = Call[leader.Backfill, leader.Ticket]{path: "/v1/backfill", repeatable: true}
+	Await      = Call[leader.Ticket, None]{path: "/v1/await", repeatable: true}
 )
 
 // Operation is a call on an index's generations.

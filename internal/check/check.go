@@ -7,12 +7,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"waldex/internal/certs"
 	"waldex/internal/config"
 	"waldex/internal/model"
 	"waldex/internal/node"
 	"waldex/internal/plan"
+	"waldex/internal/verify"
 	"waldex/replication"
 	"waldex/sink"
 )
@@ -60,7 +62,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 
 	var indexes []*plan.Index
 	for _, definition := range definitions {
-		if index := r.index(ctx, definition, catalogs, reachable, hooks); index != nil {
+		if index := r.index(ctx, definition, catalogs, sources, reachable, hooks); index != nil {
 			indexes = append(indexes, index)
 		}
 	}
@@ -101,8 +103,11 @@ func (r *Report) notify(file *config.Config) error {
 			Fix: "Set notify.secret, and have the receiver check the signature.",
 		})
 	}
-	_, err := node.NewNotifier(file)
-	return err
+	notifier, err := node.NewNotifier(file)
+	if notifier == nil {
+		return err
+	}
+	return notifier.CheckSecret()
 }
 
 func onTarget(subject, target string) string {
@@ -143,8 +148,8 @@ func (r *Report) server(ctx context.Context, source *replication.Source, request
 	return catalog
 }
 
-// index resolves a definition, and tries its mapping on the targets that answer.
-func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, targets node.Targets, hooks node.Webhooks) *plan.Index {
+// index resolves a definition, and tries its mapping and some documents on the targets that answer.
+func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, sources node.Sources, targets node.Targets, hooks node.Webhooks) *plan.Index {
 	subject := "index " + definition.Name
 	for name := range plan.Requests([]*plan.Definition{definition}) {
 		if catalogs[name] == nil {
@@ -156,15 +161,21 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 	if r.judge(subject, err); err != nil {
 		return nil
 	}
+	forecast := sync.OnceValue(func() verify.Forecast { return r.sample(ctx, index, catalogs, sources) })
 	for _, name := range definition.Targets() {
 		if hooks[name] != nil {
 			continue
 		}
-		if mapping := onTarget("mapping of "+definition.Name, name); targets[name] == nil {
+		mapping := onTarget("mapping of "+definition.Name, name)
+		if targets[name] == nil {
 			r.skip(mapping)
-		} else {
-			r.judge(mapping, explained(targets[name].CheckIndex(ctx, index)))
+			continue
 		}
+		err := explained(targets[name].CheckIndex(ctx, index))
+		if err == nil {
+			err = r.try(ctx, targets[name], index, forecast())
+		}
+		r.judge(mapping, err)
 	}
 	return index
 }

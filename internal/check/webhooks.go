@@ -24,7 +24,7 @@ func (r *Report) webhooks(ctx context.Context, hooks node.Webhooks, definitions 
 					Fix: "Check the receiver, and the target's url and secret. It must answer an empty batch with 2xx.",
 				}
 			}
-			r.judge(onTarget("receiver of "+definition.Name, name), err)
+			r.judge(onTarget("receiver of "+definition.Name, name), hooks[name].CheckSecret(), err)
 		}
 	}
 }

@@ -2,6 +2,9 @@ package leader
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,6 +27,13 @@ type IndexChange struct {
 	Loads []string `json:"loads"`
 	// Documents estimates how many are written.
 	Documents int64 `json:"documents"`
+	// Before is how many the index has, and After how many it will have. That is
+	// nil if they could not be counted, and Uncounted then says why.
+	Before    int64  `json:"documents_before"`
+	After     *int64 `json:"documents_after"`
+	Uncounted string `json:"uncounted,omitempty"`
+	// Digest stands for the change and for the generations that it was made against.
+	Digest string `json:"digest"`
 
 	change raftstate.LineChange
 }
@@ -34,6 +44,10 @@ type ApplyOptions struct {
 	Request string `json:"request"`
 	NoSwap  bool   `json:"no_swap,omitempty"`
 	Prune   bool   `json:"prune,omitempty"`
+	// Force allows the loss of over half of an index's documents.
+	Force bool `json:"force,omitempty"`
+	// Shown are the changes that the operator agreed to. If there are any, just those are made, or none.
+	Shown []IndexChange `json:"shown,omitempty"`
 }
 
 // Skips reports whether an apply leaves out a change of that kind.
@@ -41,14 +55,18 @@ func (o ApplyOptions) Skips(action raftstate.Action) bool {
 	return action == raftstate.Prune && !o.Prune || action == raftstate.Swap && o.NoSwap
 }
 
-// Plan compares definitions with those that the cluster runs, and changes nothing.
-func (l *Leader) Plan(ctx context.Context, definitions []*plan.Definition) (changes []IndexChange, err error) {
+// Plan compares definitions with those that the cluster runs, and changes no index.
+func (l *Leader) Plan(ctx context.Context, definitions []*plan.Definition, noSwap bool) (changes []IndexChange, err error) {
 	err = l.leading(ctx, func(ctx context.Context, t *tenure) error {
 		state, err := t.await(ctx, func(s *raftstate.State) bool { return s.Started() })
-		if err == nil {
-			changes, _, err = t.compare(ctx, state, definitions)
+		if err != nil {
+			return err
 		}
-		return err
+		var tables []*plan.Table
+		if changes, tables, err = t.compare(ctx, state, definitions, noSwap); err != nil {
+			return err
+		}
+		return t.count(ctx, state, changes, tables)
 	})
 	return changes, err
 }
@@ -60,13 +78,26 @@ func (l *Leader) Apply(ctx context.Context, definitions []*plan.Definition, opti
 		names = append(names, definition.Name)
 	}
 	return l.operate(ctx, options.Request, names, func(ctx context.Context, t *tenure, state *raftstate.State, order raftstate.Order) (raftstate.Command, []string, error) {
-		changes, tables, err := t.compare(ctx, state, definitions)
-		apply, touched := &raftstate.Apply{Order: order, Tables: tables, Swap: !options.NoSwap}, []string{}
+		changes, tables, err := t.compare(ctx, state, definitions, options.NoSwap)
+		if err != nil {
+			return nil, nil, err
+		}
+		changes = slices.DeleteFunc(changes, func(c IndexChange) bool { return options.Skips(c.Action) })
+		if options.Shown != nil {
+			err = matchShown(changes, options.Shown)
+		} else if !options.Force {
+			err = t.count(ctx, state, changes, tables)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		apply, touched := &raftstate.Apply{Order: order, Tables: tables, Swap: !options.NoSwap, Shrinks: options.Force}, []string{}
 		for _, c := range changes {
-			if options.Skips(c.Action) {
-				continue
+			refused := admitChange(state.Line(c.Name, c.Target), c.change)
+			if refused == nil && !options.Force {
+				refused = c.refuseLoss()
 			}
-			err = errors.Join(err, admitChange(state.Line(c.Name, c.Target), c.change))
+			err = errors.Join(err, refused)
 			apply.Changes, touched = append(apply.Changes, c.change), append(touched, c.Name)
 		}
 		if apply.Changes == nil {
@@ -74,6 +105,33 @@ func (l *Leader) Apply(ctx context.Context, definitions []*plan.Definition, opti
 		}
 		return apply, slices.Compact(touched), err
 	})
+}
+
+// matchShown fails unless the changes are those that were shown, and gives them the counts that were.
+func matchShown(changes, shown []IndexChange) error {
+	if !slices.EqualFunc(changes, shown, func(a, b IndexChange) bool { return a.Digest == b.Digest }) {
+		return planChanged()
+	}
+	for i, c := range shown {
+		changes[i].Before, changes[i].After, changes[i].Uncounted = c.Before, c.After, c.Uncounted
+	}
+	return nil
+}
+
+func planChanged() *model.Problem {
+	return refusal("plan_changed", "Run the command again, to see what it would do now.", "the indexes have changed since the question was asked, so nothing was done")
+}
+
+func digest(c IndexChange, line raftstate.Line) string {
+	parts := []any{c.Name, c.Target, c.Action, c.Changes}
+	for _, g := range []*raftstate.Generation{line.Main, line.Candidate, line.Previous, line.Amendment} {
+		if g != nil {
+			parts = append(parts, g.ID, g.Definition)
+		}
+	}
+	encoded, _ := json.Marshal(parts) // They came from JSON.
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
 }
 
 // admitChange lets a change replace work that is stuck, but not work that is under way.
@@ -92,7 +150,7 @@ func admitChange(line raftstate.Line, change raftstate.LineChange) error {
 }
 
 // compare also gives the descriptions of the tables that the definitions use.
-func (t *tenure) compare(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]IndexChange, []*plan.Table, error) {
+func (t *tenure) compare(ctx context.Context, state *raftstate.State, definitions []*plan.Definition, noSwap bool) ([]IndexChange, []*plan.Table, error) {
 	if state.Format() < raftstate.Format {
 		return nil, nil, upgradePending("definitions cannot be compared or changed")
 	}
@@ -103,7 +161,7 @@ func (t *tenure) compare(ctx context.Context, state *raftstate.State, definition
 	changes := []IndexChange{}
 	for i, definition := range definitions {
 		for _, target := range definition.Targets() {
-			c, err := t.compareLine(ctx, state, raftstate.LineChange{Alias: definition.Name, Target: target, Definition: definition, Plan: plans[i]})
+			c, err := t.compareLine(ctx, state, raftstate.LineChange{Alias: definition.Name, Target: target, Definition: definition, Plan: plans[i]}, noSwap)
 			if err != nil {
 				return nil, nil, err
 			}
@@ -121,6 +179,9 @@ func (t *tenure) compare(ctx context.Context, state *raftstate.State, definition
 			}
 		}
 		changes = append(changes, IndexChange{Name: c.Alias, Target: c.Target, Action: c.Action, Changes: []plan.Change{}, Loads: []string{}, change: c})
+	}
+	for i, c := range changes {
+		changes[i].Digest = digest(c, state.Line(c.Name, c.Target))
 	}
 	return changes, tables, nil
 }
@@ -175,7 +236,7 @@ func (t *tenure) resolve(ctx context.Context, state *raftstate.State, definition
 }
 
 // compareLine finds the cheapest safe action, which is none if the line has the definition.
-func (t *tenure) compareLine(ctx context.Context, state *raftstate.State, change raftstate.LineChange) (c IndexChange, err error) {
+func (t *tenure) compareLine(ctx context.Context, state *raftstate.State, change raftstate.LineChange, noSwap bool) (c IndexChange, err error) {
 	c = IndexChange{Name: change.Alias, Target: change.Target, Changes: []plan.Change{}}
 	line := state.Line(change.Alias, change.Target)
 	has := func(g *raftstate.Generation) bool {
@@ -195,6 +256,14 @@ func (t *tenure) compareLine(ctx context.Context, state *raftstate.State, change
 			return c, err
 		}
 		c.Documents = state.Contents[state.Table(line.Main.Plan.Key.Table).Space].Rows
+	}
+	if plan.Costliest(c.Changes) == plan.Backfill && !t.isWebhook(c.Target) {
+		// A backfill shows in searches at once.
+		if noSwap {
+			c.Changes = append(c.Changes, plan.Change{Way: plan.Rebuild, What: "--no-swap needs a new generation, in place of a backfill"})
+		} else if len(change.Plan.Validate) > 0 {
+			c.Changes = append(c.Changes, plan.Change{Way: plan.Rebuild, What: "validate needs a new generation, in place of a backfill"})
+		}
 	}
 	way := plan.Costliest(c.Changes)
 	switch {

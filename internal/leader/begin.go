@@ -80,8 +80,8 @@ func (t *tenure) begin(ctx context.Context) (refusal error) {
 
 // checkTarget lets an OpenSearch that is down pass: the rows can be loaded meanwhile.
 func (t *tenure) checkTarget(ctx context.Context, name string, p *plan.Index) error {
-	if t.isWebhook(name) {
-		return nil // no state of a receiver is a reason to keep the other targets waiting
+	if hook := t.Webhooks[name]; hook != nil {
+		return hook.CheckSecret() // no state of a receiver is a reason to keep the other targets waiting
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*lastBackoff)
 	defer cancel()

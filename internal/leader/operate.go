@@ -82,10 +82,12 @@ type Operation struct {
 	Tenant string `json:"tenant,omitempty"`
 	NoSwap bool   `json:"no_swap,omitempty"`
 	Rate   int    `json:"rate,omitempty"`
-	// Force and Replace are for Swap: the first leaves out the validation, and the
-	// second takes the alias's name from whatever has it.
+	// Force allows the loss of over half of the documents. For Swap it leaves out all
+	// validation, and Replace takes the alias's name from whatever has it.
 	Force   bool `json:"force,omitempty"`
 	Replace bool `json:"replace,omitempty"`
+	// Shown, unless nil, names the generations that Retire may drop.
+	Shown []string `json:"shown,omitzero"`
 }
 
 // onLines applies an operation to the generation that choose gives of each of an
@@ -96,7 +98,15 @@ func (l *Leader) onLines(ctx context.Context, o Operation, operation raftstate.O
 		lines, err := findLines(state, o.Index)
 		operate := &raftstate.Operate{
 			Order: order, Operation: operation,
-			Job: raftstate.Job{Tenant: o.Tenant, Swap: !o.NoSwap, Unchecked: o.Force, Rate: o.Rate},
+			Job: raftstate.Job{Tenant: o.Tenant, Swap: !o.NoSwap, Rate: o.Rate},
+		}
+		if operation == raftstate.SwapTo {
+			operate.Job.Unchecked = o.Force
+		} else if operation == raftstate.Reindex && o.Force {
+			if state.Format() < raftstate.Format {
+				return nil, nil, upgradePending("reindex cannot take --force")
+			}
+			operate.Job.Shrinks = true
 		}
 		var inapplicable error
 		for _, line := range lines {
@@ -157,6 +167,12 @@ func (l *Leader) Cancel(ctx context.Context, o Operation) (Ticket, error) {
 
 // Swap validates the generation that is ready, or was rolled back from, and moves the aliases to it.
 func (l *Leader) Swap(ctx context.Context, o Operation) (Ticket, error) {
+	if o.Replace && !o.Force {
+		err := l.leading(ctx, func(ctx context.Context, t *tenure) error { return t.refuseReplacing(ctx, o.Index) })
+		if err != nil {
+			return Ticket{}, err
+		}
+	}
 	if o.Replace {
 		ticket, err := l.onLines(ctx, o, raftstate.TakeAlias, func(line raftstate.Line) (*raftstate.Generation, error) {
 			if !line.Main.Serving {
@@ -222,6 +238,8 @@ func (l *Leader) Retire(ctx context.Context, o Operation) (Ticket, error) {
 			return nil, refusal(nothingToDo, "`waldex status` shows the generations.", "index %s has no previous generation", o.Index)
 		} else if line.Previous.Job != nil {
 			return nil, busy(line.Previous)
+		} else if o.Shown != nil && !slices.Contains(o.Shown, nameOf(line.Previous)) {
+			return nil, planChanged()
 		}
 		return line.Previous, nil
 	})

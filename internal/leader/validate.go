@@ -55,7 +55,7 @@ func (t *tenure) validate(ctx context.Context, g *raftstate.Generation) (*model.
 			return invalid("search %d under validate has %d hits, and needs %d", i+1, hits, search.MinHits), nil
 		}
 	}
-	return nil, nil
+	return t.loss(ctx, g)
 }
 
 // fill writes a build again while it is short, and gives its last census.

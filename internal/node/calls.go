@@ -49,10 +49,12 @@ func (n *Node) newServer() *api.Server {
 
 // handleOperations adds the calls that change a live index.
 func (n *Node) handleOperations(server *api.Server) {
-	api.Plan.Handle(server, func(ctx context.Context, definitions api.Definitions) (api.PlanReply, error) {
-		changes, err := n.leader.Plan(ctx, definitions)
-		return api.PlanReply{Indexes: changes}, classify(err)
-	})
+	for _, call := range []api.Call[api.Definitions, api.PlanReply]{api.Plan, api.PlanNoSwap} {
+		call.Handle(server, func(ctx context.Context, definitions api.Definitions) (api.PlanReply, error) {
+			changes, err := n.leader.Plan(ctx, definitions, call == api.PlanNoSwap)
+			return api.PlanReply{Indexes: changes}, classify(err)
+		})
+	}
 	api.Apply.Handle(server, classified(func(ctx context.Context, r api.ApplyRequest) (leader.Ticket, error) {
 		return n.leader.Apply(ctx, r.Definitions, r.Options)
 	}))
