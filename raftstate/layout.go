@@ -168,6 +168,9 @@ func (l *Layout) derive() {
 	}
 }
 
+// Feeds reports whether documents have been made from the table.
+func (t *Table) Feeds() bool { return len(t.watchers) > 0 }
+
 // StoredColumns picks the stored columns from the schema.
 func (t *Table) StoredColumns() []plan.Column {
 	columns := make([]plan.Column, len(t.Columns))

@@ -60,7 +60,7 @@ func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
 		subject: subject, code: "load_failed", health: model.Stalled,
 		fix: "waldex keeps trying, and goes on from the last chunk. A lock on the table, as from a migration, holds it up.",
 	}
-	if l.progress.Phase == raftstate.Wanted && l.progress.Reason != "" {
+	if l.progress.Phase == raftstate.Wanted && (!l.progress.Fresh || l.table.Feeds()) {
 		s.Logger.Warn("reading a table again", "table", l.table.Schema.String(), "reason", l.progress.Reason)
 	}
 	s.retry(ctx, failed, func(ctx context.Context) error {
