@@ -21,7 +21,7 @@ var scenarios = []scenario{
 	{"load", (*bench).load}, {"rebuild", (*bench).rebuild}, {"backlog", (*bench).backlog}, {"burst", (*bench).burst},
 	{"skew", (*bench).skew}, {"fanout", (*bench).fanOut}, {"latency", (*bench).latency}, {"single", (*bench).single},
 	{"urgent", (*bench).urgent}, {"cost", (*bench).cost}, {"cluster", (*bench).cluster}, {"outage", (*bench).outage},
-	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale},
+	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
 }
 
 type scenario struct {
