@@ -38,7 +38,27 @@ func searchAlias(tenant string) aliasOptions {
 	return options
 }
 
-// tenant reports whether searchAlias made the options, and for whom.
+// plainAlias is searchAlias for an index without tombstones.
+func plainAlias(tenant string) aliasOptions {
+	options := searchAlias(tenant)
+	if tenant != "" {
+		delete(options.Filter["bool"].(object), "must_not")
+		return options
+	}
+	// With no filter, another default is spelt out to the same end.
+	options.Filter, options.IsHidden = nil, new(false)
+	return options
+}
+
+// place gives one of the generation's search aliases, for a tenant or for all.
+func (g Generation) place(tenant string) placement {
+	if g.NoTombstones {
+		return placement{g.Name(), plainAlias(tenant)}
+	}
+	return placement{g.Name(), searchAlias(tenant)}
+}
+
+// tenant reports whether searchAlias or plainAlias made the options, and for whom.
 func (o aliasOptions) tenant() (tenant string, ours bool) {
 	var value any = o.Filter
 	for _, key := range []string{"bool", "filter", "term", "_routing"} {
@@ -46,7 +66,10 @@ func (o aliasOptions) tenant() (tenant string, ours bool) {
 		value = inner[key]
 	}
 	tenant, _ = value.(string)
-	return tenant, reflect.DeepEqual(o.Filter, searchAlias(tenant).Filter)
+	if o.Filter == nil {
+		return "", reflect.DeepEqual(o, plainAlias(""))
+	}
+	return tenant, reflect.DeepEqual(o.Filter, searchAlias(tenant).Filter) || reflect.DeepEqual(o.Filter, plainAlias(tenant).Filter)
 }
 
 func (o aliasOptions) add(index, alias string) object {
@@ -142,16 +165,16 @@ func (p *pointing) want() {
 			}
 		}
 		for _, tenant := range tenants {
-			p.wanted[naming.AliasOf(tenant)] = placement{p.gen.Name(), searchAlias(tenant)}
+			p.wanted[naming.AliasOf(tenant)] = p.gen.place(tenant)
 		}
 		if p.Next != nil && p.indexes[p.Next.Name()].belongsTo(*p.Next) {
 			for _, tenant := range p.Moved {
-				p.wanted[naming.AliasOf(tenant)] = placement{p.Next.Name(), searchAlias(tenant)}
+				p.wanted[naming.AliasOf(tenant)] = p.Next.place(tenant)
 			}
 		}
 	}
 	for _, name := range append([]string{p.gen.Alias}, p.gen.Plan.Aliases...) {
-		p.wanted[name] = placement{p.gen.Name(), searchAlias("")}
+		p.wanted[name] = p.gen.place("")
 	}
 }
 

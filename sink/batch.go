@@ -18,7 +18,7 @@ type courier interface {
 	unaddressable(doc model.Document) (reason string)
 	// appendItem adds a document, whose body has the given members, to a request's
 	// body. It adds nothing if the target has no use for it.
-	appendItem(body []byte, b *Batch, doc model.Document, members []byte) []byte
+	appendItem(body []byte, b *Batch, it item, members []byte) []byte
 	// attempt sends items once, and gives those to send again and the cause of that.
 	attempt(d *delivery, items []item) (again []item, cause, err error)
 }
@@ -28,6 +28,9 @@ type courier interface {
 type Batch struct {
 	// Observe, if it is set before the first Add, is told of each attempt at a request.
 	Observe func(Attempt)
+	// GiveUp, if it is set, says whether the old copy goes of a document that an ingest
+	// pipeline has failed on. That of any other reject always does.
+	GiveUp func(model.DocumentID) bool
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -36,17 +39,24 @@ type Batch struct {
 	flow    *flow
 	lane    model.Lane
 	version model.Version
+	// deleteAlias is empty where deletes go through the write alias.
+	deleteAlias string
 
 	// filling is the request that Add appends to, until it has fullAt bytes or mostItems.
 	filling   *request
 	fullAt    int
 	mostItems int
 	indexedAt []byte
-	sending   sync.WaitGroup
+	// added counts the documents to write.
+	added   int
+	sending sync.WaitGroup
 
 	mu      sync.Mutex
 	rejects []model.Reject
-	err     error
+	// refused counts the rejects among the documents to write.
+	refused     int
+	provisional []Address
+	err         error
 }
 
 // NewBatch starts a batch, which must end with Flush. It retries until ctx ends,
@@ -57,7 +67,12 @@ func (c *Cluster) NewBatch(ctx context.Context, gen Generation, lane model.Lane,
 
 func newBatch(ctx context.Context, by courier, f *flow, gen Generation, lane model.Lane, version model.Version) *Batch {
 	ctx, stop := context.WithCancel(ctx)
-	return &Batch{ctx: ctx, stop: stop, courier: by, gen: gen, flow: f, lane: lane, version: version, mostItems: maxItems}
+	b := &Batch{ctx: ctx, stop: stop, courier: by, gen: gen, flow: f, lane: lane, version: version, mostItems: maxItems}
+	if gen.Fence != nil {
+		b.deleteAlias = gen.deleteAlias()
+		gen.Fence.open(version)
+	}
+	return b
 }
 
 // Expect says about how many documents will be added, so that they can be spread
@@ -78,12 +93,20 @@ func (b *Batch) Add(doc model.Document) error {
 	switch doc.Action {
 	case model.Skip:
 		return nil
+	case model.Withdraw:
+		if b.gen.Fence == nil {
+			return nil // a late write could undo it
+		}
+	case model.Write:
+		b.added++
 	case model.Query:
 		return b.fail(fmt.Errorf("a document for %s reached the sink before its query ran", b.gen.Name()))
 	}
+	it := item{Address: Address{doc.ID, doc.Routing}, action: doc.Action}
+	it.deletes = doc.Action == model.Withdraw || doc.Action != model.Write && b.gen.Plan.HardDeletes
 	if reason := cmp.Or(unaddressable(doc), b.courier.unaddressable(doc)); reason != "" {
 		if doc.Action == model.Write { // and no index holds such a document to remove
-			b.reject(doc.ID, doc.Routing, reason)
+			b.reject(it, reason, false)
 		}
 		return nil
 	}
@@ -91,12 +114,12 @@ func (b *Batch) Add(doc model.Document) error {
 	if doc.Action == model.Write {
 		body := bytes.TrimSpace(doc.Body)
 		if len(body) < 2 || body[0] != '{' || body[len(body)-1] != '}' {
-			b.reject(doc.ID, doc.Routing, "the document is not a JSON object")
+			b.reject(it, "the document is not a JSON object", false)
 			return nil
 		}
 		members = bytes.TrimSpace(body[1 : len(body)-1])
 	}
-	b.encode(doc, members)
+	b.encode(it, members)
 	if len(b.filling.body) >= b.fullAt || len(b.filling.items) >= b.mostItems {
 		return b.dispatch()
 	}
@@ -113,15 +136,24 @@ func unaddressable(doc model.Document) (reason string) {
 	return ""
 }
 
-func (b *Batch) encode(doc model.Document, members []byte) {
+func (b *Batch) encode(it item, members []byte) {
 	if b.filling == nil {
 		b.filling, b.fullAt = newRequest(b.lane), b.flow.requestSize(b.lane)
 		b.indexedAt = time.Now().UTC().AppendFormat(b.indexedAt[:0], "2006-01-02T15:04:05.000Z")
 	}
 	r, start := b.filling, len(b.filling.body)
-	if r.body = b.courier.appendItem(r.body, b, doc, members); len(r.body) > start {
-		r.items = append(r.items, item{id: doc.ID, routing: doc.Routing, start: start, end: len(r.body)})
+	if r.body = b.courier.appendItem(r.body, b, it, members); len(r.body) > start {
+		it.start, it.end = start, len(r.body)
+		r.items = append(r.items, it)
 	}
+}
+
+// versionOf leaves room above a removal for a write of the same id at the batch's version.
+func (b *Batch) versionOf(it item) model.Version {
+	if it.action == model.Vacate || it.action == model.Withdraw {
+		return b.version - 1
+	}
+	return b.version
 }
 
 func (b *Batch) dispatch() error {
@@ -132,7 +164,7 @@ func (b *Batch) dispatch() error {
 		return b.fail(err)
 	}
 	b.sending.Go(func() {
-		d := &delivery{batch: b, request: r}
+		d := &delivery{batch: b, request: r, began: time.Now()}
 		if err := d.deliver(r.items); err != nil {
 			_ = b.fail(err) // Flush gives it
 		} else if !d.failed {
@@ -143,19 +175,54 @@ func (b *Batch) dispatch() error {
 	return nil
 }
 
-// Flush sends the rest, and returns when every document is acknowledged or
-// rejected. It fails only with [ErrIndexMissing] or the context's error, and any
-// of the documents may then be unwritten. The batch cannot be used again.
+// Flush sends the rest, and returns when every document is acknowledged, or rejected
+// and its old copy dealt with. It fails only with [ErrIndexMissing], [ErrOutdated] or the
+// error of the context or the [EpochLog], and any of the documents may then be unwritten.
+// Nothing can be added afterwards.
 func (b *Batch) Flush() ([]model.Reject, error) {
 	defer b.stop()
-	if b.filling != nil && len(b.filling.items) > 0 {
-		_ = b.dispatch() // its error is in b.err
+	if b.gen.Fence != nil {
+		defer b.gen.Fence.close(b.version)
 	}
-	b.sending.Wait()
+	b.drain()
+	for i := range b.rejects {
+		reject := &b.rejects[i]
+		if reject.Retried() && b.GiveUp != nil && b.GiveUp(reject.ID) {
+			reject.Removed = true
+		}
+		if !reject.Retried() || reject.Removed {
+			_ = b.Add(model.Document{Action: model.Withdraw, ID: reject.ID, Routing: reject.Routing}) // its error is in b.err
+		}
+	}
+	b.drain()
 	if b.err != nil {
 		return nil, b.err
 	}
 	return b.rejects, nil
+}
+
+func (b *Batch) drain() {
+	if b.filling != nil && len(b.filling.items) > 0 {
+		_ = b.dispatch() // its error is in b.err
+	}
+	b.sending.Wait()
+}
+
+// Passed reports, after Flush, whether the target took any document.
+func (b *Batch) Passed() bool { return b.added > b.refused }
+
+// Provisional gives, after Flush, the deletes that an older write may yet undo. They must
+// be sent again once the [Fence] is settled.
+func (b *Batch) Provisional() []Address { return b.provisional }
+
+func (b *Batch) doubt(removed []item) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, it := range removed {
+		if it.deletes {
+			b.provisional = append(b.provisional, it.Address)
+		}
+	}
 }
 
 // fail stops the batch, and gives the first error that did so.
@@ -169,10 +236,21 @@ func (b *Batch) fail(err error) error {
 	return b.err
 }
 
-func (b *Batch) reject(id model.DocumentID, routing, reason string) {
+func (b *Batch) reject(it item, reason string, byPipeline bool) {
+	if it.action == model.Withdraw {
+		return // it has its reject
+	}
+	reject := model.Reject{ID: it.ID, Routing: it.Routing, Version: b.version, Reason: reason}
+	if byPipeline {
+		// What a tombstone was to replace is not worth keeping.
+		reject.FailingSince, reject.Removed = time.Now().UTC().Truncate(time.Second), it.action != model.Write
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rejects = append(b.rejects, model.Reject{ID: id, Routing: routing, Version: b.version, Reason: reason})
+	b.rejects = append(b.rejects, reject)
+	if it.action == model.Write {
+		b.refused++
+	}
 }
 
 // request is the body of a bulk request, and where each document lies in it.
@@ -182,8 +260,10 @@ type request struct {
 }
 
 type item struct {
-	id         model.DocumentID
-	routing    string
+	Address
+	action model.Action
+	// deletes is set on a removal that leaves no tombstone.
+	deletes    bool
 	start, end int
 }
 

@@ -14,20 +14,33 @@ import (
 
 // bulkCall asks for no more of the reply than is judged. The time-out in it is
 // how long OpenSearch waits for a shard before it fails the shard's items.
-func bulkCall(gen Generation, body []byte) call {
+func bulkCall(alias string, body []byte) call {
 	const query = "?require_alias=true&timeout=10s&filter_path=took,ingest_took,errors,items.*._index,items.*.status,items.*.error"
 	return call{
-		method: http.MethodPost, path: pathOf(gen.writeAlias()) + "/_bulk" + query, body: body, ndjson: true,
+		method: http.MethodPost, path: pathOf(alias) + "/_bulk" + query, body: body, ndjson: true,
 		extra: time.Duration(len(body)>>20) * time.Second,
 	}
 }
 
-func appendAction(body []byte, verb string, id model.DocumentID, routing string, version model.Version, versionType string) []byte {
-	body = append(append(append(body, `{"`...), verb...), `":{"_id":`...)
-	body = appendString(body, string(id))
-	if routing != "" {
-		body = appendString(append(body, `,"routing":`...), routing)
+// appendAddress starts an action. With no index, it is for the one in the request's path.
+func appendAddress(body []byte, verb, index string, at Address) []byte {
+	body = append(append(append(body, `{"`...), verb...), `":{`...)
+	if index != "" {
+		body = appendIndex(body, index)
 	}
+	body = appendString(append(body, `"_id":`...), string(at.ID))
+	if at.Routing != "" {
+		body = appendString(append(body, `,"routing":`...), at.Routing)
+	}
+	return body
+}
+
+func appendIndex(body []byte, index string) []byte {
+	return append(appendString(append(body, `"_index":`...), index), ',')
+}
+
+func appendAction(body []byte, verb, index string, at Address, version model.Version, versionType string) []byte {
+	body = appendAddress(body, verb, index, at)
 	body = strconv.AppendInt(append(body, `,"version":`...), int64(version), 10)
 	return append(append(append(body, `,"version_type":"`...), versionType...), "\"}}\n"...)
 }
@@ -118,7 +131,7 @@ func (r result) failure(gen Generation) error {
 	// A 404 with no error is the delete of what was not there.
 	if r.Error == nil && (r.Status < http.StatusMultipleChoices || r.Status == http.StatusNotFound) ||
 		r.Error.has("version_conflict_engine_exception") {
-		if r.Index == gen.writeAlias() && r.Error == nil && !r.deletes {
+		if gen.owns(r.Index) && r.Error == nil && !r.deletes {
 			// Such an item is answered before the alias is looked up.
 			return &refusal{status: http.StatusBadRequest, exception: exception{Type: "dropped", Reason: "an ingest pipeline dropped the document"}}
 		} else if r.Index != gen.Name() {
@@ -143,4 +156,9 @@ func (r result) failure(gen Generation) error {
 func (r *refusal) blamesDocument() bool {
 	return r.problem() == nil && !r.overloaded() &&
 		(r.status == http.StatusBadRequest || r.has("mapper_parsing_exception", "fail_processor_exception", "find_match"))
+}
+
+// isBug reports whether an item failed with an exception that OpenSearch has no status for.
+func (r *refusal) isBug() bool {
+	return r.status == http.StatusInternalServerError && r.problem() == nil && !r.overloaded()
 }

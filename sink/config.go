@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -40,6 +41,8 @@ type Cluster struct {
 	endpoints endpoints
 	flows     flows
 	timeout   time.Duration
+	// oneIndexPerRequest is set once the cluster has refused an item that names its index.
+	oneIndexPerRequest atomic.Bool
 }
 
 // New reads the files that the config names, and opens no connection.

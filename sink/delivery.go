@@ -16,6 +16,7 @@ const (
 type delivery struct {
 	batch   *Batch
 	request *request
+	began   time.Time
 	backoff time.Duration
 	// failed is set once an attempt got no proper reply. net/http may then still
 	// be reading the body, so it is not used again.
@@ -50,6 +51,9 @@ func (d *delivery) deliver(items []item) error {
 		}
 		items = slices.Concat(items, again)
 		d.batch.flow.report(d, cause)
+		if cause == nil {
+			continue
+		}
 		if err := d.pause(cause); err != nil {
 			return err
 		}
@@ -103,7 +107,7 @@ func (d *delivery) onWire(size int, send func() (cause error)) error {
 // fault, which is rejected for the reason.
 func (d *delivery) isolate(items []item, reason string) error {
 	if len(items) == 1 {
-		d.batch.reject(items[0].id, items[0].routing, reason)
+		d.batch.reject(items[0], reason, false)
 		return nil
 	}
 	half := len(items) / 2
@@ -111,6 +115,13 @@ func (d *delivery) isolate(items []item, reason string) error {
 		return err
 	}
 	return d.deliver(items[half:])
+}
+
+func sizeOf(items []item) (size int) {
+	for _, item := range items {
+		size += item.end - item.start
+	}
+	return size
 }
 
 // bodyOf copies only where the items are not adjacent.

@@ -16,6 +16,8 @@
 //   - Only an index with this generation's stamp is changed or deleted. Writes go
 //     through an alias that is named after the stamp, so they cannot reach
 //     another cluster's index of the same name.
+//   - No write lands after a later removal of its document, however long it was
+//     delayed and whatever OpenSearch has forgotten (fence.go, epoch.go).
 //   - Every call is safe to repeat.
 //   - An error that needs an operator is a [model.Problem]. No error holds a
 //     password or row data; only a [model.Reject] may quote a row.

@@ -2,82 +2,160 @@ package sink
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"waldex/internal/model"
 )
 
 const (
-	// gcDeletes is how long OpenSearch remembers the version of a deleted document.
-	gcDeletes = "index.gc_deletes"
+	// gcDeletes is how long OpenSearch remembers the version of a deleted document, and
+	// forgetAtOnce its value during an eviction.
+	gcDeletes    = "index.gc_deletes"
+	forgetAtOnce = "0s"
 	// forgetPatience outlasts the default of a minute.
 	forgetPatience = 90 * time.Second
 	forgetPoll     = 250 * time.Millisecond
 )
 
-// Evict deletes copies, or the memory of deleted ones, whose version may be above
-// the present one, so that a write at the next version is taken. The caller must
-// have them written again.
+// Evict deletes the copies, or the memory of deleted ones, whose version is above the
+// present one, so that a write at the next version is taken. The caller must have them
+// written again, and repeat a call that did not end well.
 //
-// A version can only be lowered once OpenSearch has forgotten the delete. Where
-// tombstones keep late writes out, it is told to forget at once, for a moment.
-// Hard deletes depend on that memory, so there Evict waits for it to lapse.
-func (c *Cluster) Evict(ctx context.Context, gen Generation, copies []Copy, present func() model.Version) (err error) {
+// A version can only be lowered once OpenSearch has forgotten the delete, so it is told to
+// forget at once, for a moment. Hard deletes without a [Fence] depend on that memory, and
+// there Evict waits for it to lapse.
+func (c *Cluster) Evict(ctx context.Context, gen Generation, addresses []Address, present func() model.Version) (err error) {
 	defer public(&err, "remove documents of "+gen.Name()+" whose version is too high")
-	if err := c.requireOurs(ctx, gen); err != nil {
+	index, err := c.ours(ctx, gen)
+	if err != nil {
 		return err
 	}
-	if _, err = c.deleteAt(ctx, gen, copies, func(found Copy) model.Version { return max(found.Version, present()) }); err != nil {
+	if addresses, err = c.lower(ctx, gen, addresses, present); err != nil || len(addresses) == 0 {
 		return err
 	}
-	lower := func() error {
-		copies, err = c.deleteAt(ctx, gen, copies, func(Copy) model.Version { return present() })
-		return err
-	}
-	if err := lower(); err != nil || len(copies) == 0 {
-		return err
-	}
-	if !gen.Plan.HardDeletes {
-		user, refused := flatSettings(gen.Plan.Settings)
-		if refused != nil {
-			return refused
-		}
-		path := pathOf(gen.Name()) + "/_settings"
+	if gen.Fence != nil || !gen.Plan.HardDeletes {
+		evictions := &c.flows.of(gen).evictions
+		evictions.Add(1)
 		defer func() {
-			err = errors.Join(err, c.change(context.WithoutCancel(ctx), http.MethodPut, path, settings{gcDeletes: user[gcDeletes]}))
+			evictions.Add(-1)
+			// Should this fail, or the leader die first, the next look at the index does the same.
+			err = errors.Join(err, c.requireOurs(context.WithoutCancel(ctx), gen))
 		}()
-		if err := c.change(ctx, http.MethodPut, path, object{gcDeletes: "0s"}); err != nil {
+		if err := c.forgetDeletes(ctx, gen, index); err != nil {
 			return err
 		}
 	}
-	for began := time.Now(); len(copies) > 0 && time.Since(began) < forgetPatience; {
+	for began := time.Now(); len(addresses) > 0; {
+		if time.Since(began) > forgetPatience {
+			return fmt.Errorf("OpenSearch still remembers the versions of %d", len(addresses))
+		}
 		time.Sleep(forgetPoll)
-		if err := lower(); err != nil {
+		if addresses, err = c.lower(ctx, gen, addresses, present); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// deleteAt deletes each copy at a version, and gives those that have a higher one.
-func (c *Cluster) deleteAt(ctx context.Context, gen Generation, copies []Copy, version func(Copy) model.Version) (higher []Copy, err error) {
-	var body []byte
-	for _, found := range copies {
-		body = appendAction(body, "delete", found.ID, found.Routing, version(found), "external_gte")
+// forgetDeletes first notes gc_deletes in the stamp, since a template or a person may have set it.
+func (c *Cluster) forgetDeletes(ctx context.Context, gen Generation, index *description) error {
+	m, _ := index.meta()
+	if usual := index.Settings.Index.GCDeletes; usual != forgetAtOnce && usual != m.GCDeletes {
+		if err := c.restamp(ctx, gen, func(m *meta) { m.GCDeletes = usual }); err != nil {
+			return err
+		}
 	}
-	reply, err := c.send(ctx, bulkCall(gen, body))
+	return c.change(ctx, http.MethodPut, pathOf(gen.Name())+"/_settings", object{gcDeletes: forgetAtOnce})
+}
+
+// rememberDeletes undoes forgetDeletes, unless an eviction is under way.
+func (c *Cluster) rememberDeletes(ctx context.Context, gen Generation, index *description) error {
+	if index.Settings.Index.GCDeletes != forgetAtOnce || gen.Plan == nil || c.flows.of(gen).evictions.Load() > 0 {
+		return nil
+	}
+	user, err := flatSettings(gen.Plan.Settings)
+	if err != nil || unquoted(user[gcDeletes]) == forgetAtOnce {
+		return err
+	}
+	var usual any = user[gcDeletes]
+	if m, _ := index.meta(); user[gcDeletes] == nil && m.GCDeletes != "" {
+		usual = m.GCDeletes
+	}
+	return c.change(ctx, http.MethodPut, pathOf(gen.Name())+"/_settings", object{gcDeletes: usual})
+}
+
+// standing is the version of what lies at an address, which is 0 for nothing.
+type standing struct {
+	Version model.Version `json:"_version"`
+	SeqNo   int64         `json:"_seq_no"`
+	Term    int64         `json:"_primary_term"`
+	Error   *exception    `json:"error"`
+}
+
+// lower deletes each copy that is above the present version, or else tries to replace the
+// memory of one. It gives the addresses that are not known to be free.
+func (c *Cluster) lower(ctx context.Context, gen Generation, addresses []Address, present func() model.Version) (blocked []Address, err error) {
+	found, err := c.standings(ctx, gen, addresses)
 	if err != nil {
 		return nil, err
 	}
-	results, err := parseResults(reply, len(copies))
-	for i, result := range results {
+	var body []byte
+	var sent []int
+	version := present()
+	for i, at := range addresses {
+		switch s := found[i]; {
+		case s.Version == 0:
+			body = appendAction(body, "delete", "", at, version, "external_gte")
+		case s.Version <= version:
+			continue
+		case s.Version == model.MaxVersion: // which no delete by sequence number can exceed
+			body = appendAction(body, "delete", "", at, s.Version, "external_gte")
+		default:
+			// At the copy's version, a late repeat of this would delete its successor.
+			body = fmt.Appendf(appendAddress(body, "delete", "", at), `,"if_seq_no":%d,"if_primary_term":%d}}`+"\n", s.SeqNo, s.Term)
+		}
+		sent = append(sent, i)
+	}
+	if sent == nil {
+		return nil, nil
+	}
+	reply, err := c.send(ctx, bulkCall(gen.lastingAlias(), body))
+	if err != nil {
+		return nil, err
+	}
+	results, err := parseResults(reply, len(sent))
+	for n, result := range results {
 		if failure := result.failure(gen); failure != nil {
 			return nil, failure
-		} else if result.Status == http.StatusConflict {
-			higher = append(higher, copies[i])
+		} else if i := sent[n]; result.Status == http.StatusConflict || found[i].Version > 0 {
+			blocked = append(blocked, addresses[i])
 		}
 	}
-	return higher, err
+	return blocked, err
+}
+
+func (c *Cluster) standings(ctx context.Context, gen Generation, addresses []Address) ([]standing, error) {
+	var docs []json.RawMessage
+	for _, at := range addresses {
+		doc := appendString([]byte(`{"_id":`), string(at.ID))
+		if at.Routing != "" {
+			doc = appendString(append(doc, `,"routing":`...), at.Routing)
+		}
+		docs = append(docs, append(doc, '}'))
+	}
+	var reply struct{ Docs []standing }
+	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_mget?_source=false&preference=_primary", object{"docs": docs}, &reply); err != nil {
+		return nil, err
+	} else if len(reply.Docs) != len(docs) {
+		return nil, errGarbled
+	}
+	if i := slices.IndexFunc(reply.Docs, func(s standing) bool { return s.Error != nil }); i >= 0 {
+		return nil, &refusal{status: http.StatusServiceUnavailable, exception: *reply.Docs[i].Error}
+	}
+	return reply.Docs, nil
 }

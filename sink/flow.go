@@ -46,6 +46,8 @@ func (s *flows) forget(gen Generation) { s.byWriteAlias.Delete(gen.writeAlias())
 // pace are the generation's own, so one that is stuck holds up no other.
 type flow struct {
 	all *flows
+	// evictions counts those that have gc_deletes lowered.
+	evictions atomic.Int32
 
 	mu       sync.Mutex
 	pace     pace

@@ -18,6 +18,10 @@ type Generation struct {
 	Number int
 	Stamp  Stamp
 	Plan   *plan.Index
+	// Fence is nil while the cluster has the first format, whose indexes have one write alias.
+	Fence *Fence
+	// NoTombstones is set if the search aliases have none to hide.
+	NoTombstones bool
 }
 
 // Stamp says who made an index. Cluster and Nonce decide whose it is.
@@ -37,17 +41,30 @@ type Source struct {
 // Name is the index's name, such as products_v1.
 func (g Generation) Name() string { return fmt.Sprintf("%s_v%d", g.Alias, g.Number) }
 
-// writeAlias is named after the stamp, so whatever has this name came from this
-// generation, and a late write finds no other index behind it.
-func (g Generation) writeAlias() string {
+// writeAlias is the one of format 1, and starts the name of each epoch's.
+func (g Generation) writeAlias() string { return g.privateAlias("write") }
+
+// privateAlias is named after the stamp, so whatever has this name came from this
+// generation, and a late request finds no other index behind it.
+func (g Generation) privateAlias(use string) string {
 	sum := sha256.Sum256([]byte(g.Stamp.Cluster + "\x00" + g.Stamp.Nonce))
-	return fmt.Sprintf("%s_write_%x", g.Name(), sum[:4])
+	return fmt.Sprintf("%s_%s_%x", g.Name(), use, sum[:4])
 }
 
 // indexFormat is the version of what waldex keeps in an index: the stamp, the
 // aliases, _waldex and the tombstones. It is for a waldex that meets another
 // cluster's index, and so has no data directory to go by.
-const indexFormat = 1
+const indexFormat = fencedFormat
+
+// fencedFormat brought write aliases with epochs, and search aliases without a filter.
+const fencedFormat = 2
+
+func (g Generation) format() int {
+	if g.Fence == nil {
+		return 1
+	}
+	return indexFormat
+}
 
 // meta is _meta.waldex in an index's mappings.
 type meta struct {
@@ -55,6 +72,8 @@ type meta struct {
 	Format     int    `json:"format"`
 	Alias      string `json:"alias"`
 	Generation int    `json:"generation"`
+	// GCDeletes is the setting that the last eviction found.
+	GCDeletes string `json:"gc_deletes,omitempty"`
 	// TemplateAliases are withheld from the index while it is not the live one.
 	TemplateAliases []templateAlias `json:"template_aliases,omitempty"`
 }
@@ -67,8 +86,9 @@ type description struct {
 	}
 	Settings struct {
 		Index struct {
-			UUID    string
-			History struct{ UUID string }
+			UUID      string
+			History   struct{ UUID string }
+			GCDeletes string `json:"gc_deletes"`
 		}
 	}
 }
@@ -107,7 +127,7 @@ func (d *description) identity() string {
 // own or as an alias, closed ones included.
 func (c *Cluster) describe(ctx context.Context, names ...string) (map[string]*description, error) {
 	const query = "?ignore_unavailable=true&filter_path=" +
-		"*.aliases,*.mappings._meta.waldex,*.settings.index.uuid,*.settings.index.history.uuid"
+		"*.aliases,*.mappings._meta.waldex,*.settings.index.uuid,*.settings.index.history.uuid,*.settings.index.gc_deletes"
 	var indexes map[string]*description
 	if err := c.ask(ctx, http.MethodGet, pathOf(strings.Join(names, ","))+query, nil, &indexes); err != nil {
 		return nil, err

@@ -59,7 +59,7 @@ func (c *Cluster) create(ctx context.Context, gen Generation) error {
 	}
 	for _, attempt := range attempts {
 		err = c.ask(ctx, http.MethodPut, pathOf(gen.Name()),
-			object{"settings": attempt, "mappings": mappings, "aliases": object{gen.writeAlias(): object{}}}, nil)
+			object{"settings": attempt, "mappings": mappings, "aliases": object{gen.lastingAlias(): object{}}}, nil)
 		r, ok := errors.AsType[*refusal](err)
 		if !ok || r.status != http.StatusBadRequest {
 			break
@@ -84,50 +84,93 @@ func stampedMappings(gen Generation, withheld []templateAlias) (map[string]json.
 	if err != nil {
 		return nil, notAnObject("mappings or mappings._meta")
 	}
-	if all["waldex"], err = json.Marshal(meta{gen.Stamp, indexFormat, gen.Alias, gen.Number, withheld}); err != nil {
+	if all["waldex"], err = json.Marshal(meta{Stamp: gen.Stamp, Format: gen.format(), Alias: gen.Alias, Generation: gen.Number, TemplateAliases: withheld}); err != nil {
 		return nil, err
 	}
 	mappings["_meta"], err = json.Marshal(all)
 	return mappings, err
 }
 
+// restamp changes _meta.waldex, and nothing else in _meta.
+func (c *Cluster) restamp(ctx context.Context, gen Generation, change func(*meta)) error {
+	var indexes map[string]struct {
+		Mappings struct {
+			Meta map[string]json.RawMessage `json:"_meta"`
+		}
+	}
+	path := pathOf(gen.Name()) + "/_mapping"
+	if err := c.ask(ctx, http.MethodGet, path, nil, &indexes); err != nil {
+		return err
+	}
+	all := indexes[gen.Name()].Mappings.Meta
+	var index description
+	if index.Mappings.Meta.Waldex = all["waldex"]; !index.belongsTo(gen) {
+		return ErrIndexMissing
+	}
+	m, _ := index.meta()
+	change(&m)
+	all["waldex"], _ = json.Marshal(m) // It came from JSON.
+	return c.change(ctx, http.MethodPut, path, object{"_meta": all})
+}
+
 // Examine says what has the generation's name, in one request while all is well.
-// It also makes the write alias point at the generation's index alone, and
-// removes an index that a delete made under that alias's name.
+// It also takes the generation's private aliases from other indexes, removes an index
+// that a delete made under such a name, and finishes what an eviction has left.
+// It never makes the write alias of an epoch: a deposed leader could use that.
 func (c *Cluster) Examine(ctx context.Context, gen Generation) (found Found, err error) {
 	defer public(&err, "examine index "+gen.Name())
 	return c.examine(ctx, gen)
 }
 
 func (c *Cluster) examine(ctx context.Context, gen Generation) (Found, error) {
-	name, alias := gen.Name(), gen.writeAlias()
-	indexes, err := c.describe(ctx, name, alias)
-	if err != nil {
-		return Found{}, err
-	}
-	index := indexes[name]
+	index, err := c.inspect(ctx, gen)
 	found := Found{Exists: index != nil, Ours: index.belongsTo(gen)}
-	var actions []object
-	if indexes[alias] != nil {
-		actions = append(actions, object{"remove_index": object{"index": alias}})
-	}
-	for otherName, other := range indexes {
-		// A snapshot that is restored under another name brings the alias along.
-		if other.hasAlias(alias) && (otherName != name || !found.Ours) {
-			actions = append(actions, removeAlias(otherName, alias))
-		}
-	}
 	if found.Ours {
 		found.Identity = index.identity()
-		options, has := index.Aliases[alias]
+	}
+	return found, err
+}
+
+// inspect does the work of Examine, and gives the index as it was before, or nil.
+func (c *Cluster) inspect(ctx context.Context, gen Generation) (*description, error) {
+	name := gen.Name()
+	indexes, err := c.describe(ctx, name, gen.writeAlias(), gen.deleteAlias())
+	if err != nil {
+		return nil, err
+	}
+	index := indexes[name]
+	ours := index.belongsTo(gen)
+	var actions []object
+	for otherName, other := range indexes {
+		if gen.owns(otherName) {
+			actions = append(actions, object{"remove_index": object{"index": otherName}})
+			continue
+		}
+		// A snapshot that is restored under another name brings the aliases along.
+		for alias := range other.Aliases {
+			if gen.owns(alias) && (otherName != name || !ours) {
+				actions = append(actions, removeAlias(otherName, alias))
+			}
+		}
+	}
+	m, _ := index.meta()
+	// A leader that is behind the index's format has been deposed.
+	if ours && m.Format <= gen.format() {
+		options, has := index.Aliases[gen.lastingAlias()]
 		if !has || options.IsWriteIndex != nil && !*options.IsWriteIndex {
-			actions = append(actions, object{"add": object{"index": name, "alias": alias}})
+			actions = append(actions, aliasOptions{}.add(name, gen.lastingAlias()))
 		}
 	}
 	if len(actions) > 0 {
 		err = c.changeAliases(ctx, actions)
 	}
-	return found, err
+	if err == nil && ours && m.Format < gen.format() {
+		err = c.restamp(ctx, gen, func(m *meta) { m.Format = gen.format() })
+	}
+	if err == nil && ours {
+		err = c.rememberDeletes(ctx, gen, index)
+	}
+	return index, err
 }
 
 // changeAliases applies all actions or none.
@@ -140,12 +183,17 @@ func (c *Cluster) changeAliases(ctx context.Context, actions []object) error {
 	return err
 }
 
-// requireOurs gives ErrIndexMissing unless the generation's own index is there.
-func (c *Cluster) requireOurs(ctx context.Context, gen Generation) error {
-	found, err := c.examine(ctx, gen)
-	if err == nil && !found.Ours {
-		return ErrIndexMissing
+// ours gives ErrIndexMissing unless the generation's own index is there.
+func (c *Cluster) ours(ctx context.Context, gen Generation) (*description, error) {
+	index, err := c.inspect(ctx, gen)
+	if err == nil && !index.belongsTo(gen) {
+		return nil, ErrIndexMissing
 	}
+	return index, err
+}
+
+func (c *Cluster) requireOurs(ctx context.Context, gen Generation) error {
+	_, err := c.ours(ctx, gen)
 	return err
 }
 
@@ -197,17 +245,18 @@ func (c *Cluster) refresh(ctx context.Context, gen Generation) error {
 }
 
 // Drop deletes the generation's index, and does nothing if that is gone or is
-// another's. While any alias but its write alias points at it, something may be
+// another's. While any alias but its private ones points at it, something may be
 // searching there, and Drop gives the Problem generation_in_use.
 func (c *Cluster) Drop(ctx context.Context, gen Generation) (err error) {
 	defer public(&err, "drop index "+gen.Name())
-	indexes, err := c.describe(ctx, gen.Name(), gen.writeAlias())
+	indexes, err := c.describe(ctx, gen.Name(), gen.writeAlias(), gen.deleteAlias())
 	if err != nil {
 		return err
 	}
 	var doomed []string
 	if index := indexes[gen.Name()]; index.belongsTo(gen) {
-		if delete(index.Aliases, gen.writeAlias()); len(index.Aliases) > 0 {
+		maps.DeleteFunc(index.Aliases, func(name string, _ aliasOptions) bool { return gen.owns(name) })
+		if len(index.Aliases) > 0 {
 			return &model.Problem{
 				Code:    "generation_in_use",
 				Message: "it still has the alias " + printable(strings.Join(slices.Sorted(maps.Keys(index.Aliases)), ", ")),
@@ -216,8 +265,10 @@ func (c *Cluster) Drop(ctx context.Context, gen Generation) (err error) {
 		}
 		doomed = append(doomed, gen.Name())
 	}
-	if indexes[gen.writeAlias()] != nil {
-		doomed = append(doomed, gen.writeAlias())
+	for name := range indexes {
+		if gen.owns(name) {
+			doomed = append(doomed, name)
+		}
 	}
 	for _, name := range doomed {
 		if err := c.change(ctx, http.MethodDelete, pathOf(name), nil); err != nil && !refused(err, "index_not_found_exception") {

@@ -151,9 +151,9 @@ func TestAnIndexOfANewerFormatIsLeftAlone(t *testing.T) {
 	f.send(10, remove("gone"))
 	_, err := f.cluster.Point(t.Context(), f.gen, Aliases{})
 	testenv.Must(t, err)
-	f.search.Do(t, "PUT", "/"+f.gen.Name()+"/_mapping", object{"_meta": object{"waldex": meta{f.gen.Stamp, indexFormat + 1, f.gen.Alias, 1, nil}}})
+	f.search.Do(t, "PUT", "/"+f.gen.Name()+"/_mapping", object{"_meta": object{"waldex": meta{Stamp: f.gen.Stamp, Format: indexFormat + 1, Alias: f.gen.Alias, Generation: 1}}})
 
-	if _, err := f.cluster.RemoveTombstones(t.Context(), f.gen.Alias, func(Stamp) bool { return true }); err == nil || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := f.cluster.RemoveTombstones(t.Context(), f.gen.Alias, func(Stamp) bool { return true }); err == nil || !strings.Contains(err.Error(), "has format 3") {
 		t.Errorf("a teardown gave %v", err)
 	}
 	f.want("gone†")

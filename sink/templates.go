@@ -80,7 +80,7 @@ func (c *Cluster) withholdAliases(ctx context.Context, gen Generation) error {
 	var given []templateAlias
 	var actions []object
 	for name, options := range index.Aliases {
-		if _, ours := options.tenant(); !ours && !strings.HasPrefix(name, gen.Name()+"_write_") {
+		if _, ours := options.tenant(); !ours && !gen.owns(name) {
 			given = append(given, templateAlias{name, options})
 			actions = append(actions, removeAlias(gen.Name(), name))
 		}

@@ -99,7 +99,7 @@ func (t trial) run(ctx context.Context, given json.RawMessage, mappings []json.R
 			misfits = append(misfits, Misfit{doc.ID, unaddressable})
 		default:
 			members := bytes.TrimSpace(doc.Body[1 : len(doc.Body)-1])
-			body = appendAction(body, "index", doc.ID, doc.Routing, 1, "external_gte")
+			body = appendAction(body, "index", "", Address{doc.ID, doc.Routing}, 1, "external_gte")
 			body, sent = appendSource(body, members, 1, indexedAt, false), append(sent, doc.ID)
 		}
 		if sent != nil && (len(body) >= trialBytes || i == len(documents)-1) {

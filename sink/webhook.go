@@ -100,13 +100,13 @@ func (w *Webhook) Trouble(gen Generation) *model.Problem {
 
 func (*Webhook) unaddressable(model.Document) (reason string) { return "" }
 
-func (*Webhook) appendItem(body []byte, b *Batch, doc model.Document, members []byte) []byte {
-	if doc.Action == model.Vacate {
+func (*Webhook) appendItem(body []byte, b *Batch, it item, members []byte) []byte {
+	if it.action == model.Vacate {
 		return body // a receiver knows no routing, and the document stays
 	}
-	body = appendString(append(body, `{"id":`...), string(doc.ID))
-	body = strconv.AppendInt(append(body, `,"version":`...), int64(b.version), 10)
-	if doc.Action == model.Remove {
+	body = appendString(append(body, `{"id":`...), string(it.ID))
+	body = strconv.AppendInt(append(body, `,"version":`...), int64(b.versionOf(it)), 10)
+	if it.action != model.Write {
 		return append(body, `,"document":null},`...)
 	}
 	return append(append(append(body, `,"document":{`...), members...), "}},"...)

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"waldex/assembler"
 	"waldex/internal/metrics"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/raftstate"
 	"waldex/raftstate/consensus"
 	"waldex/sink"
@@ -32,9 +34,9 @@ const (
 	// liveEpochsPerSecond makes a steady flow into fewer and larger requests, since each
 	// costs OpenSearch an fsync on every shard that it touches.
 	liveEpochsPerSecond = 64
-	// hardDeleteAge is half of the minute for which OpenSearch, by default,
+	// unfencedAge is half of the minute for which OpenSearch, by default,
 	// remembers the version of a deleted document.
-	hardDeleteAge = 30 * time.Second
+	unfencedAge = 30 * time.Second
 )
 
 // feeding is a generation under one plan.
@@ -71,6 +73,7 @@ type drain struct {
 	assembler *assembler.Assembler
 	failed    trouble
 	meters    *metrics.Lane
+	pipeline  *pipeline
 	pageSize  int
 	// fannedOut counts the documents that this epoch's joins have led to.
 	fannedOut int
@@ -82,7 +85,7 @@ type drain struct {
 	verified time.Time
 }
 
-// feed drains each lane of a generation.
+// feed drains each lane of a generation, and sees to its deletes and rejects.
 func (t *tenure) feed(ctx context.Context, f feeding) {
 	state := t.Store.State()
 	g := f.in(state)
@@ -90,8 +93,16 @@ func (t *tenure) feed(ctx context.Context, f feeding) {
 		return // the keeper says so
 	}
 	var lanes sync.WaitGroup
+	common := drain{tenure: t, feeding: f, target: t.destination(g), index: t.sinkIndex(state, g), pipeline: &pipeline{}, pageSize: largestPage}
+	if cluster, is := common.target.(*sink.Cluster); is && common.index.Fence != nil {
+		lanes.Go(func() { (&remover{tenure: t, feeding: f, target: cluster, index: common.index}).run(ctx, g) })
+		r := &retrier{drain: new(common), cluster: cluster}
+		r.lane, r.failed = model.Live, searchTrouble("retrying the rejects of "+subjectOf(g), model.Degraded).of(g)
+		lanes.Go(func() { t.retry(ctx, r.failed, r.run) })
+	}
 	for lane := range model.Lane(model.Lanes) {
-		d := &drain{tenure: t, feeding: f, lane: lane, target: t.destination(g), index: t.sinkIndex(state, g), pageSize: largestPage}
+		d := new(common)
+		d.lane = lane
 		if lane == model.Live {
 			d.epochs = rate.NewLimiter(liveEpochsPerSecond, burstAllowance)
 		}
@@ -177,6 +188,8 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 		// The sink says why it is slow. A smaller page may yet get through in time.
 		d.pageSize = max(smallestPage, d.pageSize/2)
 		return raftstate.ErrStale
+	case errors.Is(err, sink.ErrOutdated):
+		return raftstate.ErrStale
 	case errors.Is(err, consensus.ErrTooLarge):
 		// The page's record has its rejects and deferred marks.
 		d.pageSize = max(1, d.pageSize/8)
@@ -197,13 +210,13 @@ func (d *drain) pace(ctx context.Context) (size, perSecond int) {
 	return min(d.pageSize, g.Job.Rate/2+1), g.Job.Rate
 }
 
-// viewAge is how long documents from one view may be sent. After twice that, a
-// later delete may be forgotten, and they would bring its document back.
+// viewAge is how long documents from one view may be sent. After twice that a receiver may
+// have forgotten a later delete, or OpenSearch where there is no fence.
 func (d *drain) viewAge() time.Duration {
-	if d.index.Plan.HardDeletes {
-		return hardDeleteAge
+	if d.index.Plan.HardDeletes && d.index.Fence == nil {
+		return unfencedAge
 	}
-	return d.index.Plan.PurgeAfter / 2
+	return cmp.Or(d.index.Plan.PurgeAfter, plan.DefaultPurgeAfter) / 2
 }
 
 // currentView gives a view of a store that was the leader's a short time ago. One that
@@ -221,23 +234,17 @@ func (d *drain) currentView() (*raftstate.View, error) {
 
 // sendPage builds a page from a new view, and hands its documents to the sink.
 func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftstate.Bookmark, size int) (*page, error) {
-	ctx, cancel := context.WithTimeout(ctx, d.viewAge())
 	view, err := d.currentView()
 	if err != nil {
-		cancel()
 		return nil, err
 	}
 	defer view.Close()
 	g := d.in(view.State)
 	if g == nil {
-		cancel()
 		return nil, raftstate.ErrStale
 	}
-	version := view.Version(g)
-	p := &page{
-		drain: d, ctx: ctx, cancel: cancel, view: view, batch: d.target.NewBatch(ctx, d.index, d.lane, version),
-		record: &raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: d.lane, Epoch: epoch, Version: version, From: from},
-	}
+	p := d.newPage(ctx, view, g)
+	p.record.Epoch, p.record.From = epoch, from
 	p.batch.Observe = d.meters.Request
 	documents := d.assembler.NewPage(view)
 	if err = d.collect(view, documents, p.record, size); err == nil {
@@ -248,8 +255,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 		err = p.runQuery()
 	}
 	if err != nil {
-		cancel()
-		_, _ = p.batch.Flush() // only to wait for its requests to end
+		p.abandon()
 		return nil, err
 	}
 	return p, nil

@@ -86,6 +86,11 @@ func (t *tenure) keep(ctx context.Context, id model.GenerationID) {
 	}
 	t.keepers.Store(id, k)
 	defer t.keepers.Delete(id)
+	defer func() {
+		if t.Store.State().Generation(id) == nil {
+			t.fences.Delete(id)
+		}
+	}()
 
 	for ctx.Err() == nil {
 		operations := t.Store.State().Operations
@@ -164,6 +169,12 @@ func (k *keeper) amend(ctx context.Context, state *raftstate.State, g *raftstate
 	index.Plan = g.Plan
 	if err := k.target.Configure(ctx, index, main.Plan); err != nil {
 		return err
+	}
+	// The aliases must hide tombstones before the first is written.
+	if main.NoTombstones && !g.Plan.HardDeletes {
+		if err := k.tendNow(ctx, main.ID); err != nil {
+			return err
+		}
 	}
 	return k.step(raftstate.Created, main.Identity)
 }
@@ -262,7 +273,7 @@ func (k *keeper) drop(ctx context.Context, state *raftstate.State, g *raftstate.
 	return k.step(raftstate.Dropped, "")
 }
 
-// purge also runs under hard deletes, for the tombstones of an earlier definition.
+// purge removes old tombstones. Under hard deletes that is a remover's work, where there is one.
 func (k *keeper) purge(ctx context.Context) {
 	for {
 		g := k.Store.State().Generation(k.id)
@@ -274,7 +285,10 @@ func (k *keeper) purge(ctx context.Context) {
 			return now == nil || now.Revision != g.Revision
 		})
 		age := cmp.Or(g.Plan.PurgeAfter, plan.DefaultPurgeAfter)
-		for sleep(amended, min(age/2, time.Minute)) {
+		if g.Plan.HardDeletes && k.Store.State().Format() >= fencedFormat {
+			<-amended.Done()
+		}
+		for amended.Err() == nil && sleep(amended, min(age/2, time.Minute)) {
 			k.retry(amended, searchTrouble("purging the tombstones of "+subjectOf(g), model.Degraded).of(g), func(ctx context.Context) (err error) {
 				state := k.Store.State()
 				if now := state.Generation(k.id); now != nil && now.Writable() {

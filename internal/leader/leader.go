@@ -60,6 +60,8 @@ type tenure struct {
 	sources  map[string]*source
 	// keepers has a *keeper for each model.GenerationID that is being kept.
 	keepers sync.Map
+	// fences has a *sink.Fence for each model.GenerationID.
+	fences sync.Map
 	// pointing has a *sync.Mutex for each target and alias.
 	pointing sync.Map
 	// estimates has the rows that each model.TableID under load is thought to have.

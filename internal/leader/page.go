@@ -26,6 +26,24 @@ type page struct {
 	// asked are documents that wait for their query.
 	asked     []model.Document
 	askedKeys int
+	// retried has the earlier rejects of documents that an ingest pipeline failed on.
+	retried map[model.DocumentID]*model.Reject
+}
+
+// newPage starts a batch at the view's version. It ends with finish or abandon.
+func (d *drain) newPage(ctx context.Context, view *raftstate.View, g *raftstate.Generation) *page {
+	ctx, cancel := context.WithTimeout(ctx, d.viewAge())
+	version := view.Version(g)
+	return &page{
+		drain: d, ctx: ctx, cancel: cancel, view: view, batch: d.target.NewBatch(ctx, d.index, d.lane, version),
+		record:  &raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: d.lane, Version: version},
+		retried: map[model.DocumentID]*model.Reject{},
+	}
+}
+
+func (p *page) abandon() {
+	p.cancel()
+	_, _ = p.batch.Flush() // only to wait for its requests to end
 }
 
 func (p *page) add(doc model.Document) error {
@@ -41,11 +59,35 @@ func (p *page) add(doc model.Document) error {
 		if err := p.note(raftstate.Shared, doc.Shared, note); err != nil {
 			return err
 		}
+		if err := p.recall(doc.ID); err != nil {
+			return err
+		}
 	}
-	if doc.Action == model.Skip {
-		return p.ctx.Err()
+	if doc.Action == model.Skip && doc.Reject != "" {
+		doc.Action = model.Withdraw
+	}
+	if doc.Action != model.Write && doc.Action != model.Skip {
+		p.shards.deletesOf(p.generation).Add(1)
 	}
 	return p.batch.Add(doc)
+}
+
+// recall keeps a document's earlier reject for when the view is closed.
+func (p *page) recall(id model.DocumentID) error {
+	if p.view.Work[p.generation].Retried == 0 {
+		return nil
+	}
+	earlier, err := p.view.Note(p.generation, raftstate.Rejected, id)
+	if earlier != nil && earlier.Retried() {
+		p.retried[id] = earlier
+	}
+	return err
+}
+
+// giveUp reports whether a document that the pipeline has failed on once more loses its old copy.
+func (p *page) giveUp(id model.DocumentID) bool {
+	earlier := p.retried[id]
+	return earlier != nil && (earlier.Removed || p.pipeline.singlesOut(earlier))
 }
 
 // note records that something holds of a document, or no longer does.
@@ -66,19 +108,25 @@ func (p *page) note(kind raftstate.NoteKind, holds bool, note model.Reject) erro
 // finish waits for OpenSearch's answers, and only then lets the marks go.
 func (p *page) finish() error {
 	defer p.cancel()
+	p.batch.GiveUp = p.giveUp
 	rejects, err := p.batch.Flush()
 	if err != nil {
 		return err
 	}
+	p.shards.deletesOf(p.generation).Add(int64(len(rejects)))
 	refused := map[model.DocumentID]bool{}
 	for _, reject := range rejects {
 		refused[reject.ID] = true
+		if earlier := p.retried[reject.ID]; earlier != nil && reject.Retried() {
+			reject.FailingSince = earlier.FailingSince
+		}
 		if err := p.note(raftstate.Rejected, true, reject); err != nil {
 			return err
 		}
 	}
 	cleared := &p.record.Cleared[raftstate.Rejected]
 	*cleared = slices.DeleteFunc(*cleared, func(id model.DocumentID) bool { return refused[id] })
+	p.record.Provisional = marksOf(p.batch.Provisional())
 	p.troubles.clear(p.failed)
 	p.count()
 	// The record seals the next epoch, so changes gather for as long as it waits.

@@ -53,7 +53,10 @@ func (t *tenure) sinkIndex(state *raftstate.State, g *raftstate.Generation) sink
 		origin := state.Sources[name].Origin
 		stamp.Sources = append(stamp.Sources, sink.Source{SystemID: origin.SystemID, Database: origin.Database, Slot: origin.Slot})
 	}
-	return sink.Generation{Alias: g.Alias(), Number: g.Number, Stamp: stamp, Plan: g.Plan}
+	return sink.Generation{
+		Alias: g.Alias(), Number: g.Number, Stamp: stamp, Plan: g.Plan,
+		Fence: t.fence(state, g.ID), NoTombstones: withoutTombstones(state, g),
+	}
 }
 
 func (t *tenure) target(name string) (*sink.Cluster, error) {

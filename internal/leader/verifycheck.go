@@ -170,7 +170,7 @@ func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {
 	}
 	s.Target, err = c.target(c.g.Target)
 	s.Evict = func(ctx context.Context, copies []sink.Copy) error {
-		return s.Target.Evict(ctx, s.Index, copies, c.Version)
+		return c.evict(ctx, c.g.ID, copies)
 	}
 	return s, err
 }

@@ -1,0 +1,208 @@
+package sink
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"waldex/internal/model"
+)
+
+const (
+	// linger is how long a write that OpenSearch has taken in may yet be carried out:
+	// three times the wait for a shard that bulkCall allows.
+	linger = 30 * time.Second
+	// mostRemembered bounds the removals that are kept for the sake of older batches.
+	mostRemembered = 200_000
+)
+
+// ErrOutdated says that a batch is older than removals that its [Fence] no longer lists.
+// Its documents must be built again, from a newer state.
+var ErrOutdated = errors.New("the documents are older than later deletes")
+
+// Fence keeps a write from landing after the removal of its document. OpenSearch does so
+// only until index.gc_deletes has passed or the shard restarts. There is one for each
+// generation in each term, and it deals with three kinds of older write:
+//
+//   - One that is yet to be sent, by a slower lane, is left out.
+//   - One that is on the wire is answered before the removal is sent.
+//   - One whose outcome is unknown, as are all of an earlier leader's, loses its alias
+//     before the removal is sent. It may be inside OpenSearch by then, so deletes are
+//     [Batch.Provisional] for a while.
+type Fence struct {
+	log EpochLog
+	// turn is held while an epoch begins.
+	turn chan struct{}
+
+	mu sync.Mutex
+	// alias takes the writes. It is empty while an epoch is due.
+	alias string
+	// doubted is set if a write through alias has an unknown outcome.
+	doubted bool
+	// calmAt is when no write through an earlier alias can land any more.
+	calmAt  time.Time
+	flights []*flight
+	// batches has the versions of those that are open.
+	batches []model.Version
+	// removed has the acknowledged removals that an open batch is older than, by the
+	// version of their batch. Those up to forgotten may be missing.
+	removed   map[Address]model.Version
+	forgotten model.Version
+}
+
+// NewFence begins no epoch yet.
+func NewFence(log EpochLog) *Fence {
+	return &Fence{log: log, turn: make(chan struct{}, 1), removed: map[Address]model.Version{}}
+}
+
+// flight is a request on the wire.
+type flight struct {
+	version model.Version
+	alias   string
+	items   []item
+	// removals is nil if the items are all documents.
+	removals map[Address]bool
+	// provisional is set if an older write may land after it.
+	provisional bool
+	landed      chan struct{}
+}
+
+// undoes reports whether f has an older write of a document that other removes.
+func (f *flight) undoes(other *flight) bool {
+	return f.version < other.version && other.removals != nil &&
+		slices.ContainsFunc(f.items, func(it item) bool { return !it.deletes && other.removals[it.Address] })
+}
+
+func (f *Fence) open(version model.Version) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.batches = append(f.batches, version)
+}
+
+func (f *Fence) close(version model.Version) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	at := slices.Index(f.batches, version)
+	f.batches = slices.Delete(f.batches, at, at+1)
+	if len(f.batches) == 0 {
+		f.forget(model.MaxVersion)
+	} else if oldest := slices.Min(f.batches); oldest > version {
+		f.forget(oldest)
+	}
+}
+
+func (f *Fence) forget(upTo model.Version) {
+	maps.DeleteFunc(f.removed, func(_ Address, version model.Version) bool {
+		if version <= upTo {
+			f.forgotten = max(f.forgotten, version)
+		}
+		return version <= upTo
+	})
+}
+
+// takeOff waits until the items may be sent, and gives those that still have to be.
+// The flight must land. Where there is no fence, all go through the one write alias.
+func (c *Cluster) takeOff(b *Batch, items []item) (*flight, error) {
+	f := b.gen.Fence
+	next := &flight{version: b.version, alias: b.gen.writeAlias(), items: items}
+	if f == nil {
+		return next, nil
+	}
+	next.landed = make(chan struct{})
+	for _, it := range items {
+		if it.action == model.Write {
+			continue
+		} else if next.removals == nil {
+			next.removals = map[Address]bool{}
+		}
+		next.removals[it.Address] = true
+	}
+	for {
+		switch ahead, err := f.admit(next); {
+		case errors.Is(err, errEpochDue):
+			if err := c.shutOut(b.ctx, b.gen); err != nil {
+				return nil, err
+			}
+		case ahead == nil:
+			return next, err
+		default:
+			select {
+			case <-ahead.landed:
+			case <-b.ctx.Done():
+				return nil, b.ctx.Err()
+			}
+		}
+	}
+}
+
+var errEpochDue = errors.New("a new write alias is due")
+
+// admit puts a flight on the wire, or gives one that must land first.
+func (f *Fence) admit(next *flight) (ahead *flight, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case next.version < f.forgotten:
+		return nil, ErrOutdated
+	case f.alias == "" || f.doubted && next.removals != nil:
+		return nil, errEpochDue
+	}
+	for _, other := range f.flights {
+		if other.undoes(next) || next.undoes(other) {
+			return other, nil
+		}
+	}
+	overtaken := func(it item) bool { return f.removed[it.Address] > next.version }
+	if len(f.removed) > 0 && slices.ContainsFunc(next.items, overtaken) {
+		next.items = slices.DeleteFunc(slices.Clone(next.items), overtaken)
+	}
+	next.alias, next.provisional = f.alias, time.Now().Before(f.calmAt)
+	f.flights = append(f.flights, next)
+	return nil, nil
+}
+
+// land ends a flight, of whose removals done were acknowledged.
+func (f *Fence) land(ended *flight, done []item, unknown bool) {
+	if f == nil {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.flights = slices.DeleteFunc(f.flights, func(other *flight) bool { return other == ended })
+	close(ended.landed)
+	// A late delete is harmless: it has a version, and brings nothing back.
+	if unknown && slices.ContainsFunc(ended.items, func(it item) bool { return !it.deletes }) {
+		f.doubted = f.doubted || ended.alias == f.alias
+		f.calmAt = time.Now().Add(linger)
+	}
+	for _, it := range done {
+		f.removed[it.Address] = max(f.removed[it.Address], ended.version)
+	}
+	if len(f.removed) > mostRemembered {
+		f.forget(model.MaxVersion)
+	}
+}
+
+// missed notes that a flight found no index behind an alias, and reports whether that is
+// only since a new epoch has begun.
+func (f *Fence) missed(ended *flight) (replaced bool) {
+	if f == nil {
+		return false
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.alias != ended.alias {
+		return true
+	}
+	f.alias = ""
+	return false
+}
+
+// Unsettled says for how long a write that [Cluster.ShutOut] has dealt with may yet land.
+func (f *Fence) Unsettled() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return max(0, time.Until(f.calmAt))
+}
