@@ -122,6 +122,22 @@ func (c *charset) alphabet() []rune {
 	return chars
 }
 
+func (c *charset) inByteOrder(text string) string {
+	switch {
+	case c == nil || c.name == sqlASCII:
+		return text + ` COLLATE "C"`
+	case c.width(utf8.RuneSelf) > 1:
+		return "pg_catalog.convert_to(" + text + ", 'UTF8')"
+	}
+	// Each byte is replaced by its rank, which unlike a conversion cannot fail.
+	var chars []string
+	for b := utf8.RuneSelf; b <= 0xFF; b++ {
+		chars = append(chars, string(c.decode(nil, []byte{byte(b)})))
+	}
+	ranked := slices.Sorted(slices.Values(chars))
+	return fmt.Sprintf(`pg_catalog.translate(%s, '%s', '%s') COLLATE "C"`, text, strings.Join(ranked, ""), strings.Join(chars, ""))
+}
+
 // width is the length of the character that starts with a byte beyond ASCII.
 func (c *charset) width(first byte) int {
 	const shift2, shift3 = 0x8E, 0x8F

@@ -30,6 +30,7 @@ type Reading struct {
 	typeOIDs  map[model.OID]map[model.ColumnNum]uint32
 	typeNames map[string]string
 	cursors   int
+	charset   *charset
 }
 
 // readingSQL gives up on a lock well within deadlock_timeout: a migration that
@@ -47,6 +48,7 @@ func (s *Source) Read(ctx context.Context, tables map[*plan.Table][]model.Column
 ) error {
 	err := s.read(ctx, after, waiting, readTimeout, func(ctx context.Context, conn *pgconn.PgConn) error {
 		r := &Reading{ctx: ctx, conn: conn, typeOIDs: map[model.OID]map[model.ColumnNum]uint32{}, typeNames: map[string]string{}}
+		r.charset = s.charsetOf(conn)
 		err := r.begin(tables)
 		if err == nil {
 			err = work(r)
@@ -92,6 +94,9 @@ func (r *Reading) begin(tables map[*plan.Table][]model.ColumnNum) error {
 func (r *Reading) TypeOf(table *plan.Table, column model.ColumnNum) string {
 	return r.typeNames[fmt.Sprint(r.typeOIDs[table.ID.OID][column])]
 }
+
+// InByteOrder gives SQL that sorts as an expression's text does in UTF-8.
+func (r *Reading) InByteOrder(text string) string { return r.charset.inByteOrder(text) }
 
 // Pages runs a statement whose parameters are arrays, and visits its rows a few
 // megabytes at a time. visit may keep them, and may call Pages.

@@ -28,7 +28,7 @@ type roots struct {
 
 func (j *join) newRoots(by []model.ColumnNum) *roots {
 	index, table := j.index, j.tables[j.index.Key.Table]
-	r := &roots{index: index, statement: statement{hops: []hop{lookupBy(table, by)}, order: index.RootOrder}}
+	r := &roots{index: index, statement: statement{hops: []hop{lookupBy(table, by)}, order: index.RootOrder, anyOrder: index.UniqueID}}
 	for _, num := range table.Identity {
 		r.keyAt = append(r.keyAt, r.text(num))
 	}

@@ -22,6 +22,8 @@ type statement struct {
 	climb *hop
 	// order is empty for that of the table's identity, or for upwards in a climb.
 	order []plan.SortKey
+	// anyOrder is set where an owner has one row at most.
+	anyOrder bool
 	// limit is the most rows for each owner, or 0.
 	limit    int
 	selected []string
@@ -141,11 +143,11 @@ func (s *statement) sql(r *replication.Reading) string {
 		from = s.ancestors(r, from)
 	}
 	if s.limit == 0 {
-		return fmt.Sprintf("SELECT %s FROM %s ORDER BY seed.owner, %s", list([]string{"seed.owner"}, s.selected), from, s.terms())
+		return fmt.Sprintf("SELECT %s FROM %s ORDER BY seed.owner, %s", list([]string{"seed.owner"}, s.selected), from, s.terms(r))
 	}
 	results := list(numbered("c", 1+len(s.selected)))
 	return fmt.Sprintf("SELECT %s FROM (SELECT %s, row_number() OVER (PARTITION BY seed.owner ORDER BY %s) FROM %s) "+
-		"AS ranked(%[1]s, place) WHERE place <= %[5]d ORDER BY c0, place", results, list([]string{"seed.owner"}, s.selected), s.terms(), from, s.limit)
+		"AS ranked(%[1]s, place) WHERE place <= %[5]d ORDER BY c0, place", results, list([]string{"seed.owner"}, s.selected), s.terms(r), from, s.limit)
 }
 
 // join gives the clauses that lead from the values to the hop's table.
@@ -204,8 +206,11 @@ func lookupBy(table *plan.Table, columns []model.ColumnNum) hop {
 	return hop{from: table, to: table, edge: plan.Edge{From: by, To: by}}
 }
 
-// terms order text by its bytes, whatever the column's collation.
-func (s *statement) terms() string {
+// terms order text by its bytes in UTF-8, whatever the column's collation.
+func (s *statement) terms(r *replication.Reading) string {
+	if s.anyOrder {
+		return "1"
+	}
 	order := s.order
 	if len(order) == 0 && s.climb != nil {
 		return "seed.depth"
@@ -219,9 +224,9 @@ func (s *statement) terms() string {
 		term, of := columnOf("t", s.table(), key.Column), s.table().Column(key.Column).Type
 		switch {
 		case of.KeyKind() == model.FoldedKey:
-			term = "lower(" + term + `::text COLLATE "default") COLLATE "C"`
+			term = r.InByteOrder("lower(" + term + `::text COLLATE "default")`)
 		case of.Class == plan.Text || of.Class == plan.Other:
-			term += `::text COLLATE "C"`
+			term = r.InByteOrder(term + "::text")
 		}
 		if key.Descending {
 			term += " DESC"

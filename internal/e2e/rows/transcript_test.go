@@ -129,6 +129,9 @@ func (w *world) do(s section) {
 		w.requireRejects(s.arguments, s.lines())
 	case "agreed":
 		w.requireAgreement()
+	case "repaired":
+		index, id, _ := strings.Cut(s.arguments, " ")
+		w.requireRepaired(index, id)
 	case "finds":
 		words := strings.Fields(s.arguments)
 		w.requireFound(words[0], s.body, words[1:])

@@ -2,6 +2,7 @@ package rows
 
 import (
 	"encoding/json"
+	"net/url"
 	"slices"
 
 	"waldex/testenv"
@@ -28,6 +29,13 @@ func (w *world) requireAgreement() {
 			}
 		}
 	}
+}
+
+func (w *world) requireRepaired(index, id string) {
+	alias := w.prefix + index
+	w.search.Do(w.t, "DELETE", "/"+alias+"_v1/_doc/"+url.PathEscape(id)+"?refresh=true", nil)
+	testenv.Must(w.t, w.node.CLI("verify", alias, "--repair").Err())
+	w.requireEqual()
 }
 
 func (w *world) requireFound(index, query string, want []string) {
