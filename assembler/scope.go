@@ -65,7 +65,7 @@ func (sc *scope) Input(name string) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if known.value, err = expression.Decode(text, m.Type); err != nil {
+		if known.value, err = expression.Decode(text, m.seenAs); err != nil {
 			return nil, reject("%s: %v", m.what, err)
 		}
 		known.decoded = true

@@ -52,6 +52,8 @@ type member struct {
 	expression.Type
 	// named is set when an expression reads it, so that its value is worth keeping.
 	named bool
+	// seenAs is its type for those expressions.
+	seenAs expression.Type
 
 	column  model.ColumnNum
 	embed   *shape
@@ -76,7 +78,7 @@ func (a *Assembler) compile(node *plan.Node, parent *shape) (*shape, error) {
 	}
 	var all []*member
 	for _, field := range node.Fields {
-		all = append(all, s.newMember("field", field.Name, member{column: field.Column, Type: fieldType(field)}))
+		all = append(all, s.newMember("field", field.Name, member{column: field.Column, Type: field.Type()}))
 	}
 	for _, child := range node.Embeds {
 		embed, err := a.compile(child, s)
@@ -86,7 +88,7 @@ func (a *Assembler) compile(node *plan.Node, parent *shape) (*shape, error) {
 		all = append(all, s.embedMembers(embed)...)
 	}
 	for _, input := range node.Inputs {
-		s.names[input.Name] = s.newMember("column", input.Name, member{column: input.Column, Type: fieldType(input)})
+		s.names[input.Name] = s.newMember("column", input.Name, member{column: input.Column, Type: input.Type()})
 	}
 	for _, computed := range node.Computed {
 		program, err := s.program(computed.Expression)
@@ -185,14 +187,14 @@ func (s *shape) fields() []*member {
 func (s *shape) program(source string) (*expression.Program, error) {
 	env := map[string]expression.Type{}
 	for name, m := range s.names {
-		env[name] = m.Type
+		env[name] = s.TypeOf(name, m.Type)
 	}
 	program, err := expression.Compile(source, env)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range program.Names {
-		s.names[name].named = true
+		s.names[name].named, s.names[name].seenAs = true, env[name]
 	}
 	return program, nil
 }
@@ -210,22 +212,4 @@ func (s *shape) valueType() expression.Type {
 		return expression.ListOf(t)
 	}
 	return t
-}
-
-func fieldType(field plan.Field) expression.Type {
-	switch field.Class {
-	case plan.Boolean:
-		return expression.Bool
-	case plan.Integer:
-		return expression.Int
-	case plan.Numeric, plan.Float:
-		return expression.Float
-	case plan.Vector:
-		return expression.ListOf(expression.Float)
-	case plan.Array:
-		return expression.ListOf(fieldType(plan.Field{Class: field.Element}))
-	case plan.JSON, plan.Composite, plan.Hstore, "":
-		return expression.Any
-	}
-	return expression.String
 }

@@ -10,6 +10,7 @@ func (c *compiler) member(n *ast.MemberNode) term {
 		return c.input(name.Location(), name.Value)
 	}
 	whole, key, at := c.compile(n.Node), c.operand(n.Property, "an index", ordered), n.Location()
+	c.glance(whole)
 	var t Type
 	switch {
 	case whole.open():
@@ -71,8 +72,12 @@ func (c *compiler) slice(n *ast.SliceNode) term {
 		return c.operand(node, "a slice's bound", ints)
 	}
 	from, to, at := bound(n.From, 0), bound(n.To, 1<<62), n.Location()
-	return term{Type: whole.Type, run: func(m *machine) any {
-		value, low, high := whole.eval(m), from.eval(m), to.eval(m)
+	t := whole.Type
+	if t.Kind == StringKind {
+		t = String
+	}
+	return term{Type: t, run: func(m *machine) any {
+		value, low, high := plain(whole.eval(m)), from.eval(m), to.eval(m)
 		if value == nil || low == nil || high == nil {
 			return nil
 		}

@@ -19,8 +19,15 @@ type function struct {
 	elements kinds
 	// seesNil is set unless a nil argument makes the result nil.
 	seesNil bool
-	gives   func(args []Type) Type
-	run     func(m *machine, args []any) any
+	// compares is set if it compares what is in its arguments. With unites, they are
+	// converted to the type that it gives.
+	compares, unites bool
+	// searches is set if it looks for its second argument in its first.
+	searches bool
+	// seesTypes is set unless strings among the arguments are to be plain text.
+	seesTypes bool
+	gives     func(args []Type) Type
+	run       func(m *machine, args []any) any
 }
 
 func always(t Type) func([]Type) Type { return func([]Type) Type { return t } }
@@ -41,13 +48,13 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 	switch {
 	case slices.Contains([]string{"now", "date", "duration", "timezone"}, name):
 		fail(at, "%s() is not available: a document must not depend on a clock or a machine's time zones. "+
-			`Times are strings in UTC, so compare them as in created_at >= "2024-01-01", or filter when searching`, name)
+			`Compare a time with a literal, as in created_at >= "2024-01-01", or filter when searching`, name)
 	case !known:
 		valid := maps.Clone(functions)
 		for name := range loops {
 			valid[name] = function{}
 		}
-		fail(at, "unknown function %q%s", name, suggest(name, valid))
+		fail(at, "unknown function %q%s", name, unknown(name, valid))
 	case len(nodes) < len(f.takes)-f.optional:
 		fail(at, "%s() has too few arguments: it needs %d", name, len(f.takes)-f.optional)
 	case len(nodes) > len(f.takes) && !f.variadic:
@@ -62,7 +69,22 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 	}
 	// These take the same time whatever the size of a list.
 	direct := slices.Contains([]string{"len", "first", "last", "get", "take", "type"}, name)
-	return term{Type: f.gives(types), run: func(m *machine) any {
+	t := f.gives(types)
+	if name == "len" && types[0].Kind == ListKind {
+		c.glance(args[0])
+	}
+	if f.compares {
+		mustCompare(at, t)
+	}
+	if f.unites {
+		for i := range args {
+			args[i] = args[i].as(t)
+		}
+	}
+	if f.searches {
+		args[0], args[1] = caseless(at, args[0], args[1])
+	}
+	return term{Type: t, run: func(m *machine) any {
 		values := make([]any, len(args))
 		for i := range args {
 			if values[i] = args[i].eval(m); values[i] == nil && !f.seesNil {
@@ -70,9 +92,12 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 			}
 		}
 		m.at = at
-		for _, value := range values {
+		for i, value := range values {
 			if !direct {
 				m.read(value)
+			}
+			if !f.seesTypes {
+				values[i] = plain(value)
 			}
 		}
 		return f.run(m, values)

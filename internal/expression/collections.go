@@ -32,11 +32,11 @@ var collectionFunctions = map[string]function{
 		slices.Reverse(reversed)
 		return reversed
 	}),
-	"uniq": ofList(likeFirst, (*machine).uniq),
+	"uniq": {takes: []kinds{lists}, compares: true, gives: likeFirst, run: (*machine).uniq},
 	"flatten": ofList(func(args []Type) Type { return ListOf(args[0].innermost()) }, func(m *machine, list []any) any {
 		return m.flatten(m.list(0), list, 0)
 	}),
-	"concat": {takes: []kinds{lists}, variadic: true, seesNil: true, gives: eitherOfAll, run: func(m *machine, args []any) any {
+	"concat": {takes: []kinds{lists}, variadic: true, seesNil: true, unites: true, gives: eitherOfAll, run: func(m *machine, args []any) any {
 		all := m.list(0)
 		for _, arg := range args {
 			list, _ := arg.([]any)
@@ -45,23 +45,17 @@ var collectionFunctions = map[string]function{
 		}
 		return all
 	}},
-	"sort": {takes: []kinds{lists, texts}, optional: 1, elements: ordered, gives: likeFirst, run: func(m *machine, args []any) any {
+	"sort": {takes: []kinds{lists, texts}, optional: 1, elements: ordered, compares: true, gives: likeFirst, run: func(m *machine, args []any) any {
 		return m.sort(args[0].([]any), args[0].([]any), len(args) > 1 && m.descending(args[1]))
 	}},
 	"join": {takes: []kinds{lists, texts}, optional: 1, elements: ordered, gives: always(String), run: (*machine).join},
 
-	"min": extreme(-1),
-	"max": extreme(1),
-	"mean": average(func(m *machine, values []any) float64 {
-		var total float64
-		for _, value := range values {
-			total += toFloat(value)
-		}
-		return total / float64(len(values))
-	}),
-	"median": average(func(m *machine, values []any) float64 {
+	"min":  extreme(-1),
+	"max":  extreme(1),
+	"mean": average((*machine).mean),
+	"median": average(func(m *machine, values []any) any {
 		sorted := m.sort(values, values, false)
-		return (toFloat(sorted[(len(sorted)-1)/2]) + toFloat(sorted[len(sorted)/2])) / 2
+		return m.mean([]any{sorted[(len(sorted)-1)/2], sorted[len(sorted)/2]})
 	}),
 
 	"keys":    ofFields(String, func(_ *machine, key string, _ any) any { return key }),
@@ -78,7 +72,7 @@ var collectionFunctions = map[string]function{
 		}
 		return object
 	}),
-	"merge": {takes: []kinds{objects}, variadic: true, seesNil: true, gives: eitherOfAll, run: func(m *machine, args []any) any {
+	"merge": {takes: []kinds{objects}, variadic: true, seesNil: true, unites: true, gives: eitherOfAll, run: func(m *machine, args []any) any {
 		all := m.object(0)
 		for _, arg := range args {
 			object, _ := arg.(map[string]any)
@@ -115,7 +109,7 @@ func ofFields(element Type, f func(m *machine, key string, value any) any) funct
 // aggregate takes values and lists of values. As in SQL, it leaves out nil, and
 // gives nil when nothing remains.
 func aggregate(of kinds, gives func([]Type) Type, f func(*machine, []any) any) function {
-	return function{takes: []kinds{of | lists}, variadic: true, seesNil: true, elements: of | lists, gives: gives,
+	return function{takes: []kinds{of | lists}, variadic: true, seesNil: true, seesTypes: true, elements: of | lists, gives: gives,
 		run: func(m *machine, args []any) any {
 			values := slices.DeleteFunc(m.flatten(nil, args, 0), func(value any) bool {
 				return m.expect(m.at, "an aggregate", value, of) == nil
@@ -135,13 +129,22 @@ func extreme(sign int) function {
 		}
 		return t
 	}
-	return aggregate(ordered, gives, func(m *machine, values []any) any {
+	f := aggregate(ordered, gives, func(m *machine, values []any) any {
 		return slices.MaxFunc(values, func(a, b any) int { return sign * m.compare(a, b) })
 	})
+	f.compares, f.unites = true, true
+	return f
 }
 
-func average(f func(*machine, []any) float64) function {
-	return aggregate(numbers, always(Float), func(m *machine, values []any) any { return m.finite(f(m, values)) })
+func average(f func(*machine, []any) any) function { return aggregate(numbers, always(Float), f) }
+
+func (m *machine) mean(values []any) any {
+	// A decimal to start with keeps ints from overflowing, and adds reals as doubles.
+	var total any = toDecimal(0)
+	for _, value := range values {
+		total = m.calculate("+", total, value)
+	}
+	return m.calculate("/", total, len(values))
 }
 
 func (m *machine) flatten(all, list []any, depth int) []any {
@@ -157,10 +160,11 @@ func (m *machine) flatten(all, list []any, depth int) []any {
 	return all
 }
 
-func (m *machine) uniq(list []any) any {
+func (m *machine) uniq(args []any) any {
+	list := args[0].([]any)
 	unique, seen := m.list(len(list)), map[string]bool{}
 	for _, element := range list {
-		if text := m.toJSON(element); !seen[text] {
+		if text := string(m.identity(nil, element, 0)); !seen[text] {
 			m.allocate(1, fieldBytes)
 			unique, seen[text] = append(unique, element), true
 		}

@@ -36,10 +36,13 @@ type variable struct {
 }
 
 type compiler struct {
+	source           []rune
 	env              map[string]Type
 	names            []string
 	scope            []variable
 	variables, terms int
+	// delicate counts the terms of delicate types whose values matter.
+	delicate int
 }
 
 func (c *compiler) compile(node ast.Node) term {
@@ -49,7 +52,17 @@ func (c *compiler) compile(node ast.Node) term {
 	if parts := maxParts; c.terms > maxParts || !t.within(&parts) {
 		fail(t.at, "it has more than %d parts; make it simpler", maxParts)
 	}
+	if t.delicate() {
+		c.delicate++
+	}
 	return t
+}
+
+// glance notes that nothing is asked of a term but a part of it, its length or whether it is nil.
+func (c *compiler) glance(t term) {
+	if t.delicate() {
+		c.delicate--
+	}
 }
 
 // operand compiles a node whose value must be nil or of the wanted kinds. That is
@@ -76,9 +89,9 @@ func (c *compiler) translate(node ast.Node) term {
 	case *ast.IntegerNode:
 		return constant(Int, n.Value)
 	case *ast.FloatNode:
-		return constant(Float, n.Value)
+		return c.fraction(n)
 	case *ast.StringNode:
-		return constant(String, n.Value)
+		return constant(Type{Kind: StringKind, literals: []literal{{n.Value, n.Location()}}}, n.Value)
 	case *ast.IdentifierNode:
 		return c.name(n.Location(), n.Value)
 	case *ast.PointerNode:
@@ -118,6 +131,16 @@ func (c *compiler) translate(node ast.Node) term {
 	return term{}
 }
 
+// fraction reads a literal again, since the parser keeps only the nearest float.
+func (c *compiler) fraction(n *ast.FloatNode) term {
+	at := n.Location()
+	number, valid := parseDecimal(strings.ReplaceAll(string(c.source[at.From:at.To]), "_", ""))
+	if !valid {
+		return constant(Float, n.Value)
+	}
+	return constant(Numeric, number)
+}
+
 func (c *compiler) declare(name string, t Type) (slot int) {
 	c.scope = append(c.scope, variable{Type: t, name: name, slot: c.variables})
 	c.variables++
@@ -144,12 +167,10 @@ func (c *compiler) input(at file.Location, name string) term {
 	t, known := c.env[name]
 	switch {
 	case known:
-	case strings.EqualFold(name, "null"):
-		fail(at, "unknown name %q; NULL is written nil", name)
 	case name == "$env":
 		fail(at, `$env needs a name in quotes, as in $env["unit price"]`)
 	default:
-		fail(at, "unknown name %q%s", name, suggest(name, c.env))
+		fail(at, "unknown name %q%s", name, unknown(name, c.env))
 	}
 	c.names = append(c.names, name)
 	return term{Type: t, run: func(m *machine) any {
@@ -174,7 +195,10 @@ func (c *compiler) let(n *ast.VariableDeclaratorNode) term {
 
 func (c *compiler) conditional(n *ast.ConditionalNode) term {
 	condition, yes, no := c.operand(n.Cond, "a condition", bools), c.compile(n.Exp1), c.compile(n.Exp2)
-	return term{Type: either(yes.Type, no.Type), run: func(m *machine) any {
+	// As in CASE, the type of the last has the first say.
+	t := either(no.Type, yes.Type)
+	yes, no = yes.as(t), no.as(t)
+	return term{Type: t, run: func(m *machine) any {
 		if condition.eval(m) == true {
 			return yes.eval(m)
 		}
@@ -187,6 +211,12 @@ func (c *compiler) array(n *ast.ArrayNode) term {
 	for i, node := range n.Nodes {
 		elements[i] = c.compile(node)
 		element = either(element, elements[i].Type)
+	}
+	// Numbers keep their types, as a list may be a row of unrelated values.
+	if !numbers.has(element.innermost().Kind) {
+		for i := range elements {
+			elements[i] = elements[i].as(element)
+		}
 	}
 	return term{Type: ListOf(element), run: func(m *machine) any {
 		list := m.list(len(elements))

@@ -8,8 +8,8 @@ import (
 )
 
 // Decode reads JSON with no spaces between its tokens as a value of the type. Where
-// that says float, whole numbers and Postgres's "NaN" and "Infinity" become floats.
-// A number too large for a float64 becomes infinite.
+// that says numeric or float, Postgres's "NaN" and "Infinity" become floats. Where it
+// says any, a number is an int or else a numeric. One too large for that becomes infinite.
 func Decode(text []byte, t Type) (any, error) {
 	r := reader{rest: string(text)}
 	value := r.value(t)
@@ -25,6 +25,8 @@ func Decode(text []byte, t Type) (any, error) {
 type reader struct {
 	rest   string
 	broken bool
+	// weigh, if set, is told of each decimal, since a short text can stand for a long one.
+	weigh func(decimal)
 }
 
 func (r *reader) skip(token string) (found bool) {
@@ -67,8 +69,11 @@ func (r *reader) value(t Type) any {
 		return object
 	case strings.HasPrefix(r.rest, `"`):
 		text := r.text()
-		if t.Kind == FloatKind {
-			if number, err := strconv.ParseFloat(text, 64); err == nil {
+		switch t.Kind {
+		case StringKind:
+			return newText(t.SQL, text)
+		case NumericKind, FloatKind:
+			if number, err := parseFloat(text, t); err == nil {
 				return number
 			}
 		}
@@ -104,7 +109,7 @@ func (r *reader) text() (text string) {
 }
 
 func (r *reader) number(t Type) any {
-	end, whole := 0, t.Kind != FloatKind
+	end, whole := 0, t.Kind != FloatKind && t.Kind != NumericKind
 	for ; end < len(r.rest) && r.rest[end] != ',' && r.rest[end] != ']' && r.rest[end] != '}'; end++ {
 		whole = whole && r.rest[end] != '.'
 	}
@@ -114,7 +119,23 @@ func (r *reader) number(t Type) any {
 			return n
 		}
 	}
-	number, err := strconv.ParseFloat(text, 64)
+	if t.Kind != FloatKind {
+		if number, valid := parseDecimal(text); valid {
+			if r.weigh != nil {
+				r.weigh(number)
+			}
+			return number
+		}
+	}
+	number, err := parseFloat(text, t)
 	r.broken = r.broken || errors.Is(err, strconv.ErrSyntax)
 	return number
+}
+
+func parseFloat(text string, t Type) (any, error) {
+	if t.SQL.is(realRule) {
+		number, err := strconv.ParseFloat(text, 32)
+		return float32(number), err
+	}
+	return strconv.ParseFloat(text, 64)
 }

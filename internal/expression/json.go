@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"math"
 	"strconv"
+
+	"github.com/cockroachdb/apd/v3"
 )
 
 func (m *machine) appendJSON(out []byte, value any) []byte {
@@ -16,6 +18,8 @@ func (m *machine) appendJSON(out []byte, value any) []byte {
 		return strconv.AppendBool(out, value)
 	case int:
 		return strconv.AppendInt(out, int64(value), 10)
+	case decimal:
+		return value.Append(out, 'f')
 	}
 	buffer := bytes.NewBuffer(out)
 	encoder := json.NewEncoder(buffer)
@@ -32,8 +36,12 @@ func (m *machine) measure(value any, depth int) {
 	depth = m.descend(depth)
 	m.allocate(1, 8)
 	switch value := value.(type) {
-	case float64:
-		m.finite(value)
+	case float64, float32:
+		m.finite(m.float(value))
+	case decimal:
+		m.weigh(value)
+	case *typed:
+		m.allocate(1, len(value.text))
 	case string:
 		m.allocate(1, len(value))
 	case []any:
@@ -54,10 +62,20 @@ func (m *machine) toJSON(value any) string {
 	return string(text)
 }
 
-// text is a string as it stands, and any other value as JSON.
+// text is a string as it stands, a number as Postgres spells it, and any other value as JSON.
 func (m *machine) text(value any) string {
-	if text, is := value.(string); is {
+	if text, is := plain(value).(string); is {
 		return text
+	}
+	if kindOf(value) == FloatKind {
+		switch number := m.float(value); {
+		case math.IsNaN(number):
+			return "NaN"
+		case math.IsInf(number, 1):
+			return "Infinity"
+		case math.IsInf(number, -1):
+			return "-Infinity"
+		}
 	}
 	return m.toJSON(value)
 }
@@ -68,31 +86,38 @@ func (m *machine) fromJSON(text string) any {
 	if json.Compact(&compact, []byte(text)) != nil {
 		m.fail("%.40q is not JSON", text)
 	}
-	value, _ := Decode(compact.Bytes(), Any)
-	return value
+	r := reader{rest: compact.String(), weigh: m.weigh}
+	return r.value(Any)
 }
 
 func (m *machine) toInt(value any) int {
-	switch value := value.(type) {
+	switch value := plain(value).(type) {
 	case string:
 		n, err := strconv.Atoi(value)
 		if err != nil {
 			m.fail("%.40q is not a 64-bit integer", value)
 		}
 		return n
-	case float64:
-		if m.finite(value) < math.MinInt64 || value >= math.MaxInt64 {
+	case decimal:
+		n, err := strconv.Atoi(m.whole(value, apd.RoundDown).Text('f'))
+		if err != nil {
 			m.overflow()
 		}
-		return int(value)
+		return n
+	case float64, float32:
+		number := m.finite(m.float(value))
+		if number < math.MinInt64 || number >= math.MaxInt64 {
+			m.overflow()
+		}
+		return int(number)
 	}
 	return value.(int)
 }
 
 func (m *machine) toFloat(value any) float64 {
-	text, is := value.(string)
+	text, is := plain(value).(string)
 	if !is {
-		return m.finite(toFloat(value))
+		return m.finite(m.float(value))
 	}
 	number, err := strconv.ParseFloat(text, 64)
 	if err != nil {

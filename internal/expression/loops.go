@@ -73,7 +73,11 @@ func (c *compiler) loop(at file.Location, name string, nodes []ast.Node) term {
 	}
 	p.body = c.operand(body, name+"()", l.yields)
 	t := l.gives(list.Type, p.body.Type)
-	if name == "reduce" {
+	c.glance(list)
+	switch name {
+	case "groupBy", "sortBy":
+		mustCompare(at, p.body.Type)
+	case "reduce":
 		t = c.reduced(body, slices.Concat(extra, []term{{Type: list.element()}})[0].Type)
 	}
 	c.scope = c.scope[:outer]
@@ -171,19 +175,31 @@ func (p pass) all() []any {
 }
 
 func (p pass) sum() any {
-	var total any = 0
+	var total any
 	for i := range p.elements {
-		if value := p.value(i); value != nil {
+		if value := p.value(i); total == nil {
+			total = value
+		} else if value != nil {
 			total = p.calculate("+", total, value)
 		}
+	}
+	if total == nil {
+		return 0
 	}
 	return total
 }
 
+// groupBy names each group after the first of its equal values.
 func (p pass) groupBy() any {
-	groups := p.object(0)
+	groups, names := p.object(0), map[string]string{}
 	for i, element := range p.elements {
-		key := p.key(p.value(i))
+		value := p.value(i)
+		identity := string(p.identity(nil, value, 0))
+		key, named := names[identity]
+		if !named {
+			key = p.key(value)
+			names[identity] = key
+		}
 		group, _ := groups[key].([]any)
 		p.allocate(1, fieldBytes)
 		groups[key] = append(group, element)

@@ -1,10 +1,8 @@
 package expression
 
 import (
-	"cmp"
 	"maps"
 	"math"
-	"math/big"
 	"slices"
 
 	"github.com/expr-lang/expr/file"
@@ -66,6 +64,8 @@ func (m *machine) read(value any) {
 	switch value := value.(type) {
 	case string:
 		m.spend(len(value) / bytesPerStep)
+	case *typed:
+		m.spend(len(value.text) / bytesPerStep)
 	case []any:
 		m.spend(len(value))
 	case map[string]any:
@@ -97,66 +97,16 @@ func (m *machine) sortedKeys(object map[string]any) []string {
 	return keys
 }
 
-func (m *machine) equal(a, b any, depth int) bool {
-	depth = m.descend(depth)
-	switch a := a.(type) {
-	case nil:
-		return b == nil
-	case []any:
-		b, is := b.([]any)
-		return is && slices.EqualFunc(a, b, func(x, y any) bool { return m.equal(x, y, depth) })
-	case map[string]any:
-		b, is := b.(map[string]any)
-		// In key order, so that the steps spent are the same on every run.
-		return is && len(a) == len(b) && !slices.ContainsFunc(m.sortedKeys(a), func(key string) bool {
-			other, has := b[key]
-			return !has || !m.equal(a[key], other, depth)
-		})
-	}
-	return sameSort(kindOf(a), kindOf(b)) && m.compare(a, b) == 0
-}
-
-func sameSort(a, b Kind) bool { return a == b || numbers.has(a) && numbers.has(b) }
-
-// compare orders values that are not nil. As in Postgres, NaN is the greatest number.
-func (m *machine) compare(a, b any) int {
-	m.spend(1)
-	if !sameSort(kindOf(a), kindOf(b)) || !ordered.has(kindOf(a)) {
-		m.fail("%v cannot be ordered against %v", kindOf(a), kindOf(b))
-	}
-	switch a := a.(type) {
-	case string:
-		m.read(a)
-		return cmp.Compare(a, b.(string))
-	case bool:
-		if a == b {
-			return 0
-		} else if a {
-			return 1
-		}
-		return -1
+// float gives the float that is nearest to a number.
+func (m *machine) float(number any) float64 {
+	switch number := number.(type) {
 	case int:
-		if b, is := b.(int); is {
-			return cmp.Compare(a, b)
-		}
-	}
-	x, y := toFloat(a), toFloat(b)
-	if x == y && math.Abs(x) >= 1<<53 {
-		return exact(a).Cmp(exact(b))
-	}
-	return cmp.Compare(-y, -x)
-}
-
-func exact(number any) *big.Float {
-	if n, is := number.(int); is {
-		return new(big.Float).SetInt64(int64(n))
-	}
-	return big.NewFloat(number.(float64))
-}
-
-func toFloat(number any) float64 {
-	if n, is := number.(int); is {
-		return float64(n)
+		return float64(number)
+	case float32:
+		return float64(number)
+	case decimal:
+		m.weigh(number)
+		return number.float()
 	}
 	return number.(float64)
 }

@@ -13,7 +13,7 @@ import (
 
 func (c *compiler) unary(n *ast.UnaryNode) term {
 	if n.Operator == "-" || n.Operator == "+" {
-		return arithmetic(n.Location(), n.Operator, constant(Int, 0), c.operand(n.Node, n.Operator, numbers))
+		return signed(n, c.operand(n.Node, n.Operator, numbers))
 	}
 	operand := c.operand(n.Node, n.Operator, bools)
 	return term{Type: Bool, run: func(m *machine) any {
@@ -24,36 +24,77 @@ func (c *compiler) unary(n *ast.UnaryNode) term {
 	}}
 }
 
+func signed(n *ast.UnaryNode, number term) term {
+	if n.Operator == "+" {
+		return number
+	}
+	return term{Type: either(Int, number.Type), run: func(m *machine) any {
+		value := number.eval(m)
+		m.at = n.Location()
+		return m.negate(value)
+	}}
+}
+
+func (m *machine) negate(number any) any {
+	// Subtracting from 0 gives no negative zero.
+	switch number := number.(type) {
+	case float32:
+		return 0 - number
+	case float64:
+		return 0 - number
+	}
+	return m.calculate("-", 0, number)
+}
+
 func (c *compiler) binary(n *ast.BinaryNode) term {
-	at, op, left, right := n.Location(), n.Operator, c.compile(n.Left), c.compile(n.Right)
+	at, op, left := n.Location(), n.Operator, c.compile(n.Left)
+	if list, listed := n.Right.(*ast.ArrayNode); listed && op == "in" {
+		return c.oneOf(at, left, list.Nodes)
+	}
+	right := c.compile(n.Right)
 	switch op {
 	case "&&", "and", "||", "or":
 		return logic(op == "||" || op == "or", restrict(left, op, bools), restrict(right, op, bools))
 	case "??":
-		return term{Type: either(left.Type, right.Type), run: func(m *machine) any {
+		t := either(left.Type, right.Type)
+		left, right = left.as(t), right.as(t)
+		return term{Type: t, run: func(m *machine) any {
 			if value := left.eval(m); value != nil {
 				return value
 			}
 			return right.eval(m)
 		}}
 	case "==", "!=":
-		mustBeAlike(at, left.Type, right.Type)
+		if right.Kind == nilKind {
+			c.glance(left)
+		}
+		left, right = compared(at, left, right)
 		wanted := op == "=="
 		return apply(at, Bool, left, right, func(m *machine, a, b any) any { return m.equal(a, b, 0) == wanted })
 	case "<", "<=", ">", ">=":
-		mustBeAlike(at, left.Type, right.Type)
+		left, right = compared(at, left, right)
 		holds := [3]bool{op[0] == '<', len(op) == 2, op[0] == '>'}
 		return apply(at, Bool, restrict(left, op, ordered), restrict(right, op, ordered), func(m *machine, a, b any) any {
 			return a != nil && b != nil && holds[m.compare(a, b)+1]
 		})
 	case "in":
 		mustBeAlike(at, left.Type, right.element())
-		return apply(at, Bool, left, restrict(right, op, lists|objects), (*machine).in)
+		right = restrict(right, op, lists|objects)
+		if element := right.element(); right.Kind == ListKind {
+			left, right = left.as(facing(at, left.Type, element)), right.as(ListOf(facing(at, element, left.Type)))
+		} else {
+			left = left.as(facing(at, left.Type, Any))
+		}
+		return apply(at, Bool, left, right, (*machine).in)
 	case "contains", "startsWith", "endsWith", "matches":
-		test := textTest(n)
-		return apply(at, Bool, restrict(left, op, texts), restrict(right, op, texts), func(m *machine, a, b any) any {
+		test := textTest(n, left.SQL.is(citextRule) && (right.literals != nil || right.SQL.is(citextRule)))
+		left, right = restrict(left, op, texts), restrict(right, op, texts)
+		if op != "matches" {
+			left, right = caseless(at, left, right)
+		}
+		return apply(at, Bool, left, right, func(m *machine, a, b any) any {
 			m.read(a)
-			return a != nil && b != nil && test(m, a.(string), b.(string))
+			return a != nil && b != nil && test(m, plain(a).(string), plain(b).(string))
 		})
 	case "..":
 		return apply(at, ListOf(Int), restrict(left, op, ints), restrict(right, op, ints), (*machine).span)
@@ -63,8 +104,60 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 
 func mustBeAlike(at file.Location, a, b Type) {
 	if !alike(a, b) {
-		fail(at, "%v cannot be compared with %v; convert one side with int(), float() or string()", a, b)
+		fail(at, "%s", unlike(a, b))
 	}
+}
+
+// compared gives two terms as they are when one is compared with the other.
+func compared(at file.Location, left, right term) (term, term) {
+	mustBeAlike(at, left.Type, right.Type)
+	return left.as(facing(at, left.Type, right.Type)), right.as(facing(at, right.Type, left.Type))
+}
+
+// oneOf is in with a list that is written out. Each element is compared as by ==.
+func (c *compiler) oneOf(at file.Location, left term, nodes []ast.Node) term {
+	elements, conversions := make([]term, len(nodes)), make([]conversion, len(nodes))
+	for i, node := range nodes {
+		var sought term
+		sought, elements[i] = compared(at, left, c.compile(node))
+		conversions[i] = convert(left.Type, sought.Type)
+	}
+	return term{Type: Bool, run: func(m *machine) any {
+		value := left.eval(m)
+		for i := range elements {
+			element := elements[i].eval(m)
+			m.at = at
+			if m.equal(conversions[i].of(m, value), element, 0) {
+				return true
+			}
+		}
+		return false
+	}}
+}
+
+// caseless prepares a text and a part that is sought in it. Where they would compare as citext, both are folded.
+func caseless(at file.Location, text, part term) (term, term) {
+	t := either(text.Type, part.Type)
+	if t.SQL.is(looseRule) {
+		fail(at, "%s", t.SQL.refusal())
+	}
+	if text.SQL.is(citextRule) && part.SQL.is(citextRule) {
+		facing(at, text.Type, part.Type)
+	}
+	if !t.SQL.is(citextRule) {
+		return text, part
+	}
+	fold := func(side term) term {
+		return term{Type: String, at: side.at, run: func(m *machine) any {
+			value, is := plain(side.eval(m)).(string)
+			if !is {
+				return nil
+			}
+			m.read(value)
+			return t.SQL.Folding.Fold(value)
+		}}
+	}
+	return fold(text), fold(part)
 }
 
 func apply(at file.Location, t Type, left, right term, operate func(m *machine, a, b any) any) term {
@@ -113,7 +206,7 @@ func (m *machine) span(a, b any) any {
 	return list
 }
 
-func textTest(n *ast.BinaryNode) func(m *machine, text, part string) bool {
+func textTest(n *ast.BinaryNode, ignoreCase bool) func(m *machine, text, part string) bool {
 	switch n.Operator {
 	case "contains":
 		return func(_ *machine, text, part string) bool { return strings.Contains(text, part) }
@@ -122,13 +215,17 @@ func textTest(n *ast.BinaryNode) func(m *machine, text, part string) bool {
 	case "endsWith":
 		return func(_ *machine, text, part string) bool { return strings.HasSuffix(text, part) }
 	}
-	if literal, is := n.Right.(*ast.StringNode); is {
-		p := compilePattern(literal.Location(), literal.Value)
+	var flags string
+	if ignoreCase {
+		flags = "(?i)"
+	}
+	if fixed, is := n.Right.(*ast.StringNode); is {
+		p := compilePattern(fixed.Location(), flags+fixed.Value)
 		return func(m *machine, text, _ string) bool { return p.matches(m, text) }
 	}
 	return func(m *machine, text, source string) bool {
 		m.spend(100 * len(source))
-		p := compilePattern(m.at, source)
+		p := compilePattern(m.at, flags+source)
 		m.spend(20 * p.size)
 		return p.matches(m, text)
 	}
@@ -158,6 +255,8 @@ func (p pattern) matches(m *machine, text string) bool {
 
 func arithmetic(at file.Location, op string, left, right term) term {
 	want, t := numbers, either(left.Type, right.Type)
+	// A real stays one only beside another.
+	bothReal := left.SQL.is(realRule) && right.SQL.is(realRule)
 	switch op {
 	case "+":
 		if want |= texts; !alike(left.Type, right.Type) {
@@ -171,8 +270,13 @@ func arithmetic(at file.Location, op string, left, right term) term {
 	case "/", "**", "^":
 		t = Float
 	}
-	if t.Kind == AnyKind && (left.Kind == FloatKind || right.Kind == FloatKind) {
+	switch {
+	case bothReal && op != "**" && op != "^":
+		t = Real
+	case left.Kind == FloatKind || right.Kind == FloatKind:
 		t = Float
+	case t.Kind == AnyKind && (left.Kind == NumericKind || right.Kind == NumericKind):
+		t = Numeric
 	}
 	return apply(at, t, restrict(left, op, want), restrict(right, op, want), func(m *machine, a, b any) any {
 		return m.calculate(op, a, b)
@@ -180,31 +284,52 @@ func arithmetic(at file.Location, op string, left, right term) term {
 }
 
 func (m *machine) calculate(op string, a, b any) any {
-	switch left, right := kindOf(a), kindOf(b); {
+	left, right := kindOf(a), kindOf(b)
+	switch {
 	case a == nil || b == nil:
 		return nil
 	case !sameSort(left, right):
 		m.fail("%v and %v cannot be added", left, right)
 	case left == StringKind:
-		m.allocate(1, len(a.(string))+len(b.(string)))
-		return a.(string) + b.(string)
-	case (op == "/" || op == "%") && toFloat(b) == 0:
+		x, y := plain(a).(string), plain(b).(string)
+		m.allocate(1, len(x)+len(y))
+		return x + y
+	case op == "**" || op == "^":
+		return m.finite(math.Pow(m.float(a), m.float(b)))
+	case (op == "/" || op == "%") && m.compare(b, 0) == 0:
 		m.fail("division by zero")
-	case left == IntKind && right == IntKind && op != "/" && op != "**" && op != "^":
+	case left == IntKind && right == IntKind && op != "/":
 		return m.integers(op, a.(int), b.(int))
+	case left == FloatKind || right == FloatKind || left == IntKind && right == IntKind:
+		return m.floats(op, a, b)
 	}
-	x, y := toFloat(a), toFloat(b)
-	switch op {
+	x, y := toDecimal(a), toDecimal(b)
+	if op != "/" {
+		return m.decimals(op, x, y)
+	}
+	m.weigh(x)
+	m.weigh(y)
+	return m.finite(x.over(y))
+}
+
+func (m *machine) floats(op string, a, b any) any {
+	var result float64
+	switch x, y := m.float(a), m.float(b); op {
 	case "+":
-		return m.finite(x + y)
+		result = x + y
 	case "-":
-		return m.finite(x - y)
+		result = x - y
 	case "*":
-		return m.finite(x * y)
-	case "/":
-		return m.finite(x / y)
+		result = x * y
+	default:
+		result = x / y
 	}
-	return m.finite(math.Pow(x, y))
+	_, aReal := a.(float32)
+	_, bReal := b.(float32)
+	if aReal && bReal {
+		return float32(m.finite(float64(float32(result))))
+	}
+	return m.finite(result)
 }
 
 func (m *machine) integers(op string, a, b int) (result int) {

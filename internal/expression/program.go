@@ -35,6 +35,9 @@ type Info struct {
 	// Names are those of the environment that it reads, sorted.
 	Names []string
 	Type  Type
+	// Delicate is unset if the outcome hangs only on bools, ints, plain text and what is
+	// nil. It is then the same under the Plain types of the names.
+	Delicate bool
 }
 
 // Program is a checked expression. It is safe for concurrent use.
@@ -60,6 +63,9 @@ func Parse(source string) error {
 func parse(source string) (ast.Node, error) {
 	tree, err := parser.Parse(source)
 	if syntax, is := errors.AsType[*file.Error](err); is {
+		if at, message := sqlHabits(source); message != "" {
+			return nil, errorAt(source, at, message)
+		}
 		return nil, errorAt(source, syntax.Location, syntax.Message)
 	}
 	return tree.Node, err
@@ -81,10 +87,10 @@ func Compile(source string, env map[string]Type) (_ *Program, err error) {
 		return nil, err
 	}
 	defer catch(source, &err)
-	c := compiler{env: env}
+	c := compiler{source: []rune(source), env: env}
 	root := c.compile(tree)
 	slices.Sort(c.names)
-	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled()}
+	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0}
 	return &Program{Info: info, source: source, root: root, variables: c.variables}, nil
 }
 

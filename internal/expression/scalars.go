@@ -5,20 +5,22 @@ import (
 	"math"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/cockroachdb/apd/v3"
 )
 
 // scalarFunctions work on strings and numbers, and convert between types.
 var scalarFunctions = map[string]function{
 	"abs": {takes: []kinds{numbers}, gives: likeFirst, run: func(m *machine, args []any) any {
-		if toFloat(args[0]) < 0 {
-			return m.calculate("-", 0, args[0])
+		if m.compare(args[0], 0) < 0 {
+			return m.negate(args[0])
 		}
 		return args[0]
 	}},
-	"ceil":  ofFloat(math.Ceil),
-	"floor": ofFloat(math.Floor),
-	"round": ofFloat(math.Round),
-	"log2":  ofFloat(math.Log2),
+	"ceil":  rounding(math.Ceil, apd.RoundCeiling),
+	"floor": rounding(math.Floor, apd.RoundFloor),
+	"round": rounding(math.Round, apd.RoundHalfUp),
+	"log2":  ofOne(numbers, Float, func(m *machine, number any) float64 { return m.finite(math.Log2(m.float(number))) }),
 
 	"bitand":  ofBits(func(a, b int) int { return a & b }),
 	"bitor":   ofBits(func(a, b int) int { return a | b }),
@@ -29,13 +31,15 @@ var scalarFunctions = map[string]function{
 	"bitushr": shift(func(a, by int) int { return int(uint(a) >> by) }),
 	"bitnot":  ofOne(ints, Int, func(_ *machine, value any) int { return ^value.(int) }),
 
-	"int":      ofOne(numbers|texts, Int, (*machine).toInt),
-	"float":    ofOne(numbers|texts, Float, (*machine).toFloat),
-	"string":   ofOne(anything, String, (*machine).text),
-	"toJSON":   ofOne(anything, String, (*machine).toJSON),
+	"int":    ofOne(numbers|texts, Int, (*machine).toInt),
+	"float":  ofOne(numbers|texts, Float, (*machine).toFloat),
+	"string": ofOne(anything, String, (*machine).text),
+	"toJSON": {takes: []kinds{anything}, seesTypes: true, gives: always(String), run: func(m *machine, args []any) any {
+		return m.toJSON(args[0])
+	}},
 	"fromJSON": ofOne(texts, Any, func(m *machine, text any) any { return m.fromJSON(text.(string)) }),
 	"type": {takes: []kinds{anything}, seesNil: true, gives: always(String), run: func(_ *machine, args []any) any {
-		return [...]string{"", "bool", "int", "float", "string", "array", "map", "nil"}[kindOf(args[0])]
+		return [...]string{"", "bool", "int", "float", "float", "string", "array", "map", "nil"}[kindOf(args[0])]
 	}},
 
 	"upper":    rewrite(strings.ToUpper),
@@ -58,8 +62,8 @@ var scalarFunctions = map[string]function{
 	}},
 	"trimPrefix":  ofTexts(String, strings.TrimPrefix),
 	"trimSuffix":  ofTexts(String, strings.TrimSuffix),
-	"hasPrefix":   ofTexts(Bool, strings.HasPrefix),
-	"hasSuffix":   ofTexts(Bool, strings.HasSuffix),
+	"hasPrefix":   searching(Bool, strings.HasPrefix),
+	"hasSuffix":   searching(Bool, strings.HasSuffix),
 	"indexOf":     search(strings.Index),
 	"lastIndexOf": search(strings.LastIndex),
 	"split":       splitter(strings.SplitN),
@@ -80,8 +84,20 @@ func ofOne[T any](takes kinds, gives Type, f func(*machine, any) T) function {
 	return function{takes: []kinds{takes}, gives: always(gives), run: func(m *machine, args []any) any { return f(m, args[0]) }}
 }
 
-func ofFloat(f func(float64) float64) function {
-	return ofOne(numbers, Float, func(m *machine, number any) float64 { return m.finite(f(toFloat(number))) })
+// rounding keeps a numeric exact, and gives a float for any other number.
+func rounding(ofFloat func(float64) float64, ofDecimal apd.Rounder) function {
+	gives := func(args []Type) Type {
+		if args[0].Kind == NumericKind || args[0].Kind == AnyKind {
+			return Numeric
+		}
+		return Float
+	}
+	return function{takes: []kinds{numbers}, gives: gives, run: func(m *machine, args []any) any {
+		if number, is := args[0].(decimal); is {
+			return m.whole(number, ofDecimal)
+		}
+		return m.finite(ofFloat(m.float(args[0])))
+	}}
 }
 
 func ofBits(f func(a, b int) int) function {
@@ -109,9 +125,15 @@ func ofTexts[T any](gives Type, f func(a, b string) T) function {
 	}}
 }
 
+func searching[T any](gives Type, find func(text, part string) T) function {
+	f := ofTexts(gives, find)
+	f.searches = true
+	return f
+}
+
 // search counts in characters, as len and slices do.
 func search(find func(text, part string) int) function {
-	return ofTexts(Int, func(text, part string) int {
+	return searching(Int, func(text, part string) int {
 		if at := find(text, part); at >= 0 {
 			return utf8.RuneCountInString(text[:at])
 		}

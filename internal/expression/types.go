@@ -1,6 +1,9 @@
 package expression
 
-import "maps"
+import (
+	"fmt"
+	"slices"
+)
 
 // Kind is the sort of a Type.
 type Kind uint8
@@ -10,6 +13,7 @@ const (
 	AnyKind Kind = iota
 	BoolKind
 	IntKind
+	NumericKind
 	FloatKind
 	StringKind
 	ListKind
@@ -18,21 +22,28 @@ const (
 	nilKind
 )
 
+var kindNames = []string{"any", "bool", "int", "numeric", "float", "string", "list", "object", "nil"}
+
 // Type is what is known of a value before there are rows. Every type admits nil.
+// Plans hold types, so their JSON is part of the format.
 type Type struct {
-	Kind Kind
+	Kind Kind `json:"kind"`
 	// Element describes a list, and Fields an object.
-	Element *Type
-	Fields  map[string]Type
+	Element *Type           `json:"element,omitempty"`
+	Fields  map[string]Type `json:"fields,omitempty"`
+	SQL     *SQLType        `json:"sql,omitempty"`
+	// literals are set for a string that can only be one of them.
+	literals []literal
 }
 
 // The types that have no parts. Any is checked when the expression runs.
 var (
-	Any    = Type{}
-	Bool   = Type{Kind: BoolKind}
-	Int    = Type{Kind: IntKind}
-	Float  = Type{Kind: FloatKind}
-	String = Type{Kind: StringKind}
+	Any     = Type{}
+	Bool    = Type{Kind: BoolKind}
+	Int     = Type{Kind: IntKind}
+	Numeric = Type{Kind: NumericKind}
+	Float   = Type{Kind: FloatKind}
+	String  = Type{Kind: StringKind}
 
 	nilType = Type{Kind: nilKind}
 )
@@ -47,11 +58,25 @@ func (t Type) String() string {
 	if t.Kind == ListKind {
 		return "list of " + t.Element.String()
 	}
+	if t.SQL != nil {
+		return t.SQL.Name
+	}
 	return t.Kind.String()
 }
 
-func (k Kind) String() string {
-	return [...]string{"any", "bool", "int", "float", "string", "list", "object", "nil"}[k]
+func (k Kind) String() string { return kindNames[k] }
+
+// MarshalText gives the kind's name.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
+// UnmarshalText is the inverse of MarshalText.
+func (k *Kind) UnmarshalText(name []byte) error {
+	place := slices.Index(kindNames, string(name))
+	if place < 0 {
+		return fmt.Errorf("no kind of value is named %q", name)
+	}
+	*k = Kind(place)
+	return nil
 }
 
 func (t Type) open() bool { return t.Kind == AnyKind || t.Kind == nilKind }
@@ -85,55 +110,61 @@ func (t Type) within(parts *int) bool {
 	return true
 }
 
-// settled replaces the type of nil, which callers do not know, with Any.
-func (t Type) settled() Type {
-	switch t.Kind {
-	case nilKind:
-		return Any
+// rewritten applies a change to the type and to each of its parts.
+func (t Type) rewritten(change func(Type) Type) Type {
+	switch t = change(t); t.Kind {
 	case ListKind:
-		return ListOf(t.Element.settled())
+		return ListOf(t.Element.rewritten(change))
 	case ObjectKind:
 		fields := make(map[string]Type, len(t.Fields))
 		for name, field := range t.Fields {
-			fields[name] = field.settled()
+			fields[name] = field.rewritten(change)
 		}
-		return ObjectOf(fields)
+		t.Fields = fields
 	}
 	return t
 }
 
-// either is the type of a value that has type a or type b.
-func either(a, b Type) Type {
-	switch {
-	case a.Kind == nilKind:
-		return b
-	case b.Kind == nilKind:
-		return a
-	case a.Kind != b.Kind && numbers.has(a.Kind) && numbers.has(b.Kind):
-		return Float
-	case a.Kind != b.Kind:
-		return Any
-	case a.Kind == ListKind:
-		return ListOf(either(*a.Element, *b.Element))
-	case a.Kind == ObjectKind:
-		fields := map[string]Type{}
-		maps.Copy(fields, a.Fields)
-		for name, field := range b.Fields {
-			if other, both := fields[name]; both {
-				field = either(other, field)
-			}
-			fields[name] = field
+// settled replaces the types of nil and of literals, which callers do not know.
+func (t Type) settled() Type {
+	return t.rewritten(func(t Type) Type {
+		if t.Kind == nilKind {
+			return Any
 		}
-		return ObjectOf(fields)
-	}
-	return a
+		t.literals = nil
+		return t
+	})
 }
 
-// alike reports whether values of the two types can be equal.
-func alike(a, b Type) bool { return a.open() || b.open() || either(a, b).Kind != AnyKind }
+// Plain is the type without what only Postgres knows of it.
+func (t Type) Plain() Type {
+	return t.rewritten(func(t Type) Type {
+		if t.SQL.is(compositeRule) {
+			return Any
+		}
+		t.SQL = nil
+		return t
+	})
+}
+
+// delicate reports whether more than bools, ints and plain text may be in a value.
+func (t Type) delicate() bool {
+	switch t = t.innermost(); t.Kind {
+	case AnyKind, NumericKind, FloatKind:
+		return true
+	case ObjectKind:
+		for _, field := range t.Fields {
+			if field.delicate() {
+				return true
+			}
+		}
+		return false
+	}
+	return t.SQL != nil && t.SQL.Rule != varcharRule
+}
 
 // kinds is what an operand or an argument may be, besides nil.
-type kinds uint8
+type kinds uint16
 
 const (
 	bools    kinds = 1 << BoolKind
@@ -141,7 +172,7 @@ const (
 	texts    kinds = 1 << StringKind
 	lists    kinds = 1 << ListKind
 	objects  kinds = 1 << ObjectKind
-	numbers        = ints | 1<<FloatKind
+	numbers        = ints | 1<<NumericKind | 1<<FloatKind
 	ordered        = numbers | texts | bools
 	anything       = ordered | lists | objects
 )
@@ -153,7 +184,8 @@ func (s kinds) admits(t Type) bool { return t.open() || s.has(t.Kind) }
 func (s kinds) String() string {
 	var names string
 	for kind := BoolKind; kind <= ObjectKind; kind++ {
-		if s.has(kind) {
+		// Whatever takes a float takes a numeric.
+		if s.has(kind) && kind != NumericKind {
 			names += " or " + kind.String()
 		}
 	}
@@ -166,9 +198,11 @@ func kindOf(value any) Kind {
 		return BoolKind
 	case int:
 		return IntKind
-	case float64:
+	case decimal:
+		return NumericKind
+	case float64, float32:
 		return FloatKind
-	case string:
+	case string, *typed:
 		return StringKind
 	case []any:
 		return ListKind

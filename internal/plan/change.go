@@ -104,6 +104,9 @@ func (l *changeList) compareDocuments(was, is *Index) {
 			l.add(Backfill, "expressions read another column named %s", Show(input.Name))
 		}
 	}
+	if len(*l) == listed && was.Root.Where == is.Root.Where {
+		l.addIfDiffers(was.Root.Typing, is.Root.Typing, Backfill, "expressions read values of other types")
+	}
 }
 
 // recipes gives what decides each field of an object, free of edge numbers, which

@@ -103,6 +103,7 @@ type Node struct {
 	Where    string     `json:"where,omitempty"`
 	// Inputs are the columns that Where and Computed name, by their SQL names.
 	Inputs []Field `json:"inputs,omitempty"`
+	Typing *Typing `json:"typing,omitempty" format:"2"`
 
 	// List is unset for one object, the first row that matches, or null.
 	List bool `json:"list,omitempty"`

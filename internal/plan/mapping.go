@@ -76,10 +76,16 @@ func valueMapping(t expression.Type) *mapping {
 		return &mapping{kind: "boolean"}
 	case expression.IntKind:
 		return &mapping{kind: "long"}
-	case expression.FloatKind:
+	case expression.NumericKind, expression.FloatKind:
 		return &mapping{kind: "double"}
 	case expression.StringKind:
-		return &mapping{kind: "text"}
+		if t.SQL.IsText() {
+			return &mapping{kind: "text"}
+		}
+		if t.SQL.IsTime() {
+			return &mapping{kind: "date"}
+		}
+		return &mapping{kind: "keyword"}
 	case expression.ListKind:
 		return valueMapping(*t.Element)
 	case expression.ObjectKind:
@@ -90,9 +96,12 @@ func valueMapping(t expression.Type) *mapping {
 			}
 		}
 		return m
-	default:
-		return &mapping{kind: dynamicKind}
 	}
+	if t.SQL != nil {
+		// A shape is named after its mapping.
+		return &mapping{kind: t.SQL.Name}
+	}
+	return &mapping{kind: dynamicKind}
 }
 
 func newObject() *mapping { return &mapping{kind: objectKind, properties: map[string]*mapping{}} }

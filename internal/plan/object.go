@@ -82,15 +82,23 @@ func (s *site) object(node *Node, selection *Selection, pluck Word) ([]member, e
 }
 
 func (c *Column) field(name string) Field {
-	field := Field{Name: name, Column: c.Num, Class: c.Type.Class}
+	field := Field{Name: name, Column: c.Num, Class: c.Type.readAs()}
 	if c.Type.Class == Array {
-		field.Element = c.Type.Element.Class
+		field.Element = c.Type.Element.readAs()
 	}
 	return field
 }
 
+// readAs is the class whose JSON the type's values have.
+func (t *Type) readAs() Class {
+	if t.Spatial != nil {
+		return JSON
+	}
+	return t.Class
+}
+
 func (s *site) columnMember(name string, at Position, column *Column) member {
-	m := member{name: name, at: at, typ: column.field(name).Type(), mapping: typeMapping(column.Type), column: column}
+	m := member{name: name, at: at, typ: column.valueType(), mapping: typeMapping(column.Type), column: column}
 	m.mapping.origin = "column " + column.described() + " of " + s.table.String()
 	if was := s.earlier.column(s.edge, column.Name); was != nil {
 		m.mapping.was = typeMapping(was.Type)

@@ -1,30 +1,11 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"waldex/internal/expression"
 )
-
-// Type is the field's value as an expression sees it.
-func (f Field) Type() expression.Type {
-	switch f.Class {
-	case Boolean:
-		return expression.Bool
-	case Integer:
-		return expression.Int
-	case Numeric, Float:
-		return expression.Float
-	case Vector:
-		return expression.ListOf(expression.Float)
-	case Array:
-		return expression.ListOf(Field{Class: f.Element}.Type())
-	case JSON, Composite, Hstore, "":
-		return expression.Any
-	default:
-		return expression.String
-	}
-}
 
 // scope is the names that a node's expressions see. An embed hides a column, and
 // a column hides a flattened or computed field.
@@ -33,13 +14,16 @@ type scope struct {
 	node    *Node
 	types   map[string]expression.Type
 	columns map[string]*Column
+	// read has the types of the names that the expressions read, and delicate is set once one needs them.
+	read     map[string]expression.Type
+	delicate bool
 }
 
 func newScope(s *site, node *Node) *scope {
 	sc := &scope{site: s, node: node, types: map[string]expression.Type{}, columns: map[string]*Column{}}
 	for i := range s.table.Columns {
 		column := &s.table.Columns[i]
-		sc.types[column.Name], sc.columns[column.Name] = column.field(column.Name).Type(), column
+		sc.types[column.Name], sc.columns[column.Name] = column.valueType(), column
 	}
 	return sc
 }
@@ -65,6 +49,32 @@ func (sc *scope) add(m member, replace bool) {
 
 // expressions checks the computed fields, which it gives, and then the filter.
 func (sc *scope) expressions(selection *Selection) ([]member, error) {
+	plain := &scope{site: sc.site, node: sc.node, types: map[string]expression.Type{}, columns: maps.Clone(sc.columns)}
+	for name, t := range sc.types {
+		plain.types[name] = t.Plain()
+	}
+	members, mistake := sc.checkAll(selection)
+	if mistake == nil {
+		sc.keepTypes()
+		return members, nil
+	}
+	// A definition that was applied while these types were all text goes on seeing them so.
+	members, err := plain.checkAll(selection)
+	if err != nil {
+		return nil, mistake
+	}
+	plain.keepTypes()
+	return members, sc.refuse(mistake)
+}
+
+func (sc *scope) keepTypes() {
+	if sc.delicate {
+		sc.node.Typing = &Typing{Names: sc.read}
+	}
+}
+
+func (sc *scope) checkAll(selection *Selection) ([]member, error) {
+	sc.node.Computed, sc.read = nil, map[string]expression.Type{}
 	var members []member
 	for _, formula := range selection.Computed {
 		what := "computed " + Show(formula.Name)
@@ -93,7 +103,9 @@ func (sc *scope) check(what string, source Word) (expression.Type, error) {
 	if err != nil {
 		return info.Type, sc.errorf(source.At, "%s: %v", what, err)
 	}
+	sc.delicate = sc.delicate || info.Delicate
 	for _, name := range info.Names {
+		sc.read[name] = sc.types[name]
 		column := sc.columns[name]
 		if column == nil || slices.Contains(sc.node.Inputs, column.field(name)) {
 			continue

@@ -32,8 +32,9 @@ type object struct {
 	embeds []*embed
 	// written are its fields, or the one that is plucked.
 	written []*member
-	// visible are the names that expressions see.
+	// visible are the names that expressions see, and types is how they see them.
 	visible map[string]*member
+	types   map[string]expression.Type
 	where   *expression.Program
 }
 
@@ -71,7 +72,7 @@ func cellJSON(cell []byte) []byte {
 }
 
 func (j *join) newObject(node *plan.Node, rows *statement) (_ *object, err error) {
-	o := &object{Node: node, rows: rows, visible: map[string]*member{}}
+	o := &object{Node: node, rows: rows, visible: map[string]*member{}, types: map[string]expression.Type{}}
 	for _, field := range node.Fields {
 		o.written = append(o.written, o.column(field))
 	}
@@ -151,11 +152,10 @@ func (o *object) addComputed(computed plan.Computed) error {
 }
 
 func (o *object) compile(source string) (*expression.Program, error) {
-	types := map[string]expression.Type{}
 	for name, m := range o.visible {
-		types[name] = m.Type
+		o.types[name] = o.TypeOf(name, m.Type)
 	}
-	return expression.Compile(source, types)
+	return expression.Compile(source, o.types)
 }
 
 func (o *object) valueType() expression.Type {
@@ -178,12 +178,11 @@ func (r *row) Input(name string) (any, error) {
 	if decoded, known := r.inputs[name]; known {
 		return decoded, nil
 	}
-	m := r.visible[name]
-	v := m.of(r)
+	v := r.visible[name].of(r)
 	if v.flaw != nil {
 		return nil, v.flaw
 	}
-	decoded, err := expression.Decode(v.json, m.Type)
+	decoded, err := expression.Decode(v.json, r.types[name])
 	if r.inputs == nil {
 		r.inputs = map[string]any{}
 	}
