@@ -123,6 +123,7 @@ func (t *tenure) work(ctx context.Context) error {
 	loops.Go(func() { supervise(ctx, t.Store, writableGenerations, t.feed) })
 	loops.Go(func() { supervise(ctx, t.Store, openJobs, t.conclude) })
 	loops.Go(func() { supervise(ctx, t.Store, openSearches, t.findWritten) })
+	loops.Go(func() { supervise(ctx, t.Store, nextRefreshes, t.refreshWhenDue) })
 	loops.Go(func() { t.trim(ctx) })
 	loops.Go(func() { t.notify(ctx) })
 	loops.Go(func() { t.verify(ctx) })
