@@ -160,6 +160,8 @@ func (t *tenure) answerDoubt(ctx context.Context, f feeding) error {
 	return t.propose(answer)
 }
 
+func filters(p *plan.Index) bool { return p.Root != nil && p.Root.Where != "" }
+
 // readStore counts the documents that the rows give, and builds a sample of them.
 func (c *census) readStore(ctx context.Context) error {
 	build, err := assembler.New(c.g.Plan)
@@ -178,7 +180,7 @@ func (c *census) readStore(ctx context.Context) error {
 
 	p, tenant := c.g.Plan, c.tenant
 	// Only building the documents shows which rows a filter leaves out.
-	filtered := p.Root != nil && p.Root.Where != ""
+	filtered := filters(p)
 	page := build.NewPage(view)
 	countPage := func() error {
 		defer func() { page = build.NewPage(view) }()

@@ -27,8 +27,8 @@ func invalid(format string, args ...any) *model.Problem {
 	}
 }
 
-// validate decides whether a generation that has caught up may take aliases. Every one
-// is counted. It is compared with the store only where there is another to fall back on.
+// validate decides whether a generation that has caught up may take aliases. None
+// may be short. It is compared with the store only where there is another to fall back on.
 func (t *tenure) validate(ctx context.Context, g *raftstate.Generation) (*model.Problem, error) {
 	c, err := t.fill(ctx, g)
 	if err != nil || g.Job.Unchecked {
@@ -62,10 +62,21 @@ func (t *tenure) validate(ctx context.Context, g *raftstate.Generation) (*model.
 func (t *tenure) fill(ctx context.Context, g *raftstate.Generation) (*census, error) {
 	for refills := 0; ; refills++ {
 		// A count does not show lost updates. Where the role may not look, status says so.
-		if err := t.sight(ctx, g.Target); err != nil && !sink.Forbidden(err) {
-			return nil, err
+		unseen := t.sight(ctx, g.Target)
+		if unseen != nil && !sink.Forbidden(unseen) {
+			return nil, unseen
 		}
-		doubt := t.Store.State().Doubt(g.ID)
+		state := t.Store.State()
+		record, sighted := state.Shards[g.ID]
+		doubt := record.Doubt
+		// Counting under a filter builds every document again, which a first build is spared if its shards vouch for it.
+		if g.Role == raftstate.Main && filters(g.Plan) && sighted && unseen == nil && doubt == 0 {
+			if err := t.settle(ctx, g.ID); err != nil {
+				return nil, err
+			}
+			c := &census{tenure: t, g: g, target: t.Targets[g.Target]}
+			return c, c.target.Refresh(ctx, t.sinkIndex(state, g))
+		}
 		c, err := t.takeCensus(ctx, g, g.Job.Tenant)
 		switch {
 		case err != nil:
