@@ -154,12 +154,13 @@ func (t *tenure) compare(ctx context.Context, state *raftstate.State, definition
 	if state.Format() < raftstate.Format {
 		return nil, nil, upgradePending("definitions cannot be compared or changed")
 	}
-	plans, tables, err := t.resolve(ctx, state, definitions)
+	compared := t.comparable(state, definitions)
+	plans, tables, err := t.resolve(ctx, state, compared)
 	if err != nil {
 		return nil, nil, err
 	}
 	changes := []IndexChange{}
-	for i, definition := range definitions {
+	for i, definition := range compared {
 		for _, target := range definition.Targets() {
 			c, err := t.compareLine(ctx, state, raftstate.LineChange{Alias: definition.Name, Target: target, Definition: definition, Plan: plans[i]}, noSwap)
 			if err != nil {
@@ -184,6 +185,24 @@ func (t *tenure) compare(ctx context.Context, state *raftstate.State, definition
 		changes[i].Digest = digest(c, state.Line(c.Name, c.Target))
 	}
 	return changes, tables, nil
+}
+
+// comparable leaves out the unchanged definitions whose sources are down, so that
+// they do not hold up a change to another.
+func (t *tenure) comparable(state *raftstate.State, definitions []*plan.Definition) []*plan.Definition {
+	changed := func(definition *plan.Definition) bool {
+		return slices.ContainsFunc(definition.Targets(), func(target string) bool {
+			line := state.Line(definition.Name, target)
+			return line.Main == nil || line.Main.Halt != nil || line.Busy() != nil || !sameJSON(line.Main.Definition, definition)
+		})
+	}
+	if !slices.ContainsFunc(definitions, changed) {
+		return definitions
+	}
+	return slices.DeleteFunc(slices.Clone(definitions), func(definition *plan.Definition) bool {
+		sources := slices.Collect(maps.Keys(plan.Requests([]*plan.Definition{definition})))
+		return !changed(definition) && slices.ContainsFunc(sources, t.troubles.down)
+	})
 }
 
 // reconnects gives a stream time to open again, as it does after the schema change

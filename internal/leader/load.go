@@ -57,7 +57,7 @@ func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
 		fix: "The load goes on by itself afterwards. If that is a transaction that was left open, end it.",
 	}
 	failed := trouble{
-		subject: subject, code: "load_failed", health: model.Stalled,
+		table: l.table.Schema.ID, subject: subject, code: "load_failed", health: model.Stalled,
 		fix: "waldex keeps trying, and goes on from the last chunk. A lock on the table, as from a migration, holds it up.",
 	}
 	if l.progress.Phase == raftstate.Wanted && (!l.progress.Fresh || l.table.Feeds()) {

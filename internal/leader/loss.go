@@ -23,7 +23,7 @@ const countPatience = 10 * time.Second
 func losesMost(before, after int64) bool { return 2*after < before }
 
 func lossRefused(format string, args ...any) *model.Problem {
-	return refusal("documents_lost", "Nothing was changed. If that is meant, give the command --force.", format, args...)
+	return refusal("force_needed", "Nothing was changed. If that is meant, give the command --force.", format, args...)
 }
 
 // LosesMost reports whether a change is expected to take away over half of the documents that stay indexed.

@@ -136,6 +136,11 @@ func (t *troubles) ofSource() bool {
 	return slices.ContainsFunc(t.list(), func(r report) bool { return r.at.generation == 0 && r.health == model.Stalled })
 }
 
+// down reports whether a source's stream has failed, and is not back yet.
+func (t *troubles) down(source string) bool {
+	return slices.ContainsFunc(t.list(), func(r report) bool { return r.at == sourceTrouble(source) })
+}
+
 // shows reports whether a generation is held up with a problem of that code.
 func (t *troubles) shows(g *raftstate.Generation, code string) bool {
 	return slices.ContainsFunc(t.list(), func(r report) bool { return r.at.generation == g.ID && r.Code == code })

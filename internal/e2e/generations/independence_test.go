@@ -35,6 +35,22 @@ func TestATargetThatIsDownFailsNoCommandOnAnother(t *testing.T) {
 	s.run("wait", 1, "credentials")
 }
 
+func TestASourceThatIsDownFailsNoCommandOnAnother(t *testing.T) {
+	s := prepare(t)
+	other := testenv.Database(t)
+	other.Exec(t, "CREATE TABLE notes (id int PRIMARY KEY)")
+	s.edit("indexes:\n", fmt.Sprintf("sources: {other: {url: %q, slot: %s}}\nindexes:\n", other.URL, testenv.UniqueName("other"))+
+		"  ALIAS-notes: {source: other, table: notes, columns: [id]}\n")
+	s.start(s.search.URL)
+	s.db.Exec(t, "ALTER DATABASE "+other.Name+" ALLOW_CONNECTIONS false")
+	s.db.Exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+other.Name+"'")
+	t.Cleanup(func() { s.db.Exec(t, "ALTER DATABASE "+other.Name+" ALLOW_CONNECTIONS true") })
+	s.awaitStatus(func(status model.Status) bool { return status.Health == model.Stalled })
+	s.edit(englishTitles...)
+	s.run("apply --yes", 0)
+	s.requireAlias("", 2)
+}
+
 func TestTwoGenerationsEachShowTheirProblem(t *testing.T) {
 	s := prepare(t)
 	gateway := testenv.NewGateway(t, s.search.URL, nil)

@@ -206,5 +206,5 @@ func (r *trial) redefine() {
 	}
 	testenv.Must(r, r.node.WriteConfig(r.config()))
 	r.note("-- waldex apply")
-	testenv.Must(r, r.node.CLI("apply", "--yes").Err())
+	testenv.Must(r, r.node.CLI("apply", "--yes", "--force").Err())
 }
