@@ -50,7 +50,11 @@ func (c *Config) targetTrouble(subject string, g *raftstate.Generation) trouble 
 func (t *tenure) sinkIndex(state *raftstate.State, g *raftstate.Generation) sink.Generation {
 	stamp := sink.Stamp{Cluster: t.term.Cluster, Nonce: g.Nonce}
 	for _, name := range g.Sources {
-		origin := state.Sources[name].Origin
+		source := state.Sources[name]
+		if source == nil {
+			continue // The state is newer than g, which was dropped, and its source with it.
+		}
+		origin := source.Origin
 		stamp.Sources = append(stamp.Sources, sink.Source{SystemID: origin.SystemID, Database: origin.Database, Slot: origin.Slot})
 	}
 	return sink.Generation{
