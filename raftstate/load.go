@@ -52,9 +52,10 @@ const (
 	forColumns = "other columns are needed"
 )
 
-// MakesUp reports whether the load is for changes that the stream did not bring.
-func (l Load) MakesUp() bool {
-	return l.Reason != "" && l.Reason != forResync && l.Reason != forColumns
+// Outdated reports whether a table that searches see is being read for changes that the stream did not bring.
+func (s *State) Outdated(t *Table) bool {
+	searched := slices.ContainsFunc(s.Generations, func(g *Generation) bool { return g.Serving && g.uses(t.Schema.ID) })
+	return searched && !slices.Contains([]string{"", forResync, forColumns}, s.Load(t).Reason)
 }
 
 func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping }

@@ -118,8 +118,8 @@ func (r *reporter) loads() {
 			}
 		}
 		r.status.Jobs = append(r.status.Jobs, job)
-		if load := r.state.Load(t); load.MakesUp() {
-			outdated, reason = append(outdated, job.Subject), load.Reason
+		if r.state.Outdated(t) {
+			outdated, reason = append(outdated, job.Subject), r.state.Load(t).Reason
 		}
 	}
 	if outdated != nil {
