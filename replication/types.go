@@ -10,16 +10,18 @@ import (
 	"waldex/internal/plan"
 )
 
-const typesSQL = `
+var typesSQL = `
 WITH RECURSIVE used(oid) AS (
 	SELECT unnest($1::oid[])
 	UNION
 	SELECT part.oid FROM used JOIN pg_type t USING (oid), LATERAL (
 		VALUES (t.typbasetype), (t.typelem)
+		UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
 		UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0) AS part(oid))
 SELECT json_build_object(
 	'OID', t.oid::int8, 'Name', typname, 'Kind', typtype, 'Base', typbasetype::int8, 'Modifier', typtypmod, 'Delimiter', typdelim,
 	'Element', CASE WHEN typsubscript = 'array_subscript_handler'::regproc THEN typelem::int8 END,
+	'Subtype', (SELECT rngsubtype::int8 FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)), 'Names', ` + namesSQL() + `,
 	'Fields', (SELECT ` + columnsSQL + ` FROM pg_class c WHERE c.oid = t.typrelid),
 	'Labels', (SELECT json_agg(json_build_object('oid', e.oid::int8, 'text', enumlabel) ORDER BY enumsortorder) FROM pg_enum e WHERE enumtypid = t.oid))
 FROM pg_type t WHERE t.oid = ANY (ARRAY(SELECT oid FROM used))`
@@ -31,6 +33,9 @@ type pgType struct {
 	Modifier              int32
 	Fields                []attribute
 	Labels                []plan.Label
+	// Subtype is a range's, and Names is what namesSQL gives.
+	Subtype model.OID
+	Names   string
 
 	// These are not in pg_type, and are for citext and for money.
 	folding       model.Folding
@@ -88,9 +93,13 @@ func (s *Source) readTypes(ctx context.Context, conn *pgx.Conn, relations []*rel
 }
 
 func (types typeSet) column(a attribute) plan.Column {
-	return plan.Column{
+	column := plan.Column{
 		Num: a.Num, Name: a.Name, Type: types.modified(a.Type, a.Modifier), Modifier: types.modifier(a.Type, a.Modifier), LooseCollation: a.Loose,
 	}
+	if names := types.names(a.Type, false); names != nil {
+		column.Names = digest(names...)
+	}
+	return column
 }
 
 // modifier gives a column's own, or else the one that a domain holds for it.

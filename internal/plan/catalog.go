@@ -79,6 +79,8 @@ type Column struct {
 	// Stamp changes whenever the column is altered. Together with a new File, it
 	// means that values may have been rewritten.
 	Stamp string `json:"stamp,omitempty"`
+	// Names changes with the names that its values are printed as, such as a regclass's.
+	Names string `json:"names,omitempty" format:"2"`
 }
 
 // ForeignKey leads from Columns to References of another table of the source.
@@ -196,7 +198,7 @@ func (t *Table) Rewritten(earlier *Table, columns []model.ColumnNum) bool {
 			return was != nil && columnNamed(t.Columns, was.Name) != nil
 		}
 		// The stream knows columns by name, so after a rename it may have filled this one from another.
-		return is.Name != was.Name || is.Type.printsOtherwise(was.Type) || is.Stamp != was.Stamp && t.File != earlier.File
+		return is.Name != was.Name || is.Names != was.Names || is.Type.printsOtherwise(was.Type) || is.Stamp != was.Stamp && t.File != earlier.File
 	})
 }
 
