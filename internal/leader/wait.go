@@ -13,6 +13,8 @@ import (
 
 	"waldex/internal/model"
 	"waldex/raftstate"
+	"waldex/replication"
+	"waldex/sink"
 )
 
 // ErrAmbiguous says that a position could be of more than one database.
@@ -130,10 +132,27 @@ func (t *tenure) catchUp(ctx context.Context, upTo *position) error {
 	// A position is how an application waits to read its own writes, and no receiver may hold that up.
 	for _, line := range t.lines(t.Store.State(), "", lsn != 0) {
 		for _, g := range searched(line) {
-			indexes.Go(func() error { return t.searchable(ctx, g.ID) })
+			indexes.Go(func() error { return t.searchableOnReplicas(ctx, g) })
 		}
 	}
 	return indexes.Wait()
+}
+
+// searchableOnReplicas is searchable for a search that any copy of a shard may answer.
+func (t *tenure) searchableOnReplicas(ctx context.Context, g *raftstate.Generation) error {
+	cluster := t.Targets[g.Target]
+	if err := t.searchable(ctx, g.ID); err != nil || cluster == nil {
+		return err
+	}
+	state := t.Store.State()
+	if g = state.Generation(g.ID); g == nil || g.Retired {
+		return raftstate.ErrStale
+	}
+	err := cluster.AwaitSegments(ctx, t.sinkIndex(state, g))
+	if problem, ok := errors.AsType[*model.Problem](err); ok && sink.Forbidden(err) {
+		return halt{problem}
+	}
+	return err
 }
 
 // searched lists the generations of a line that searches use, or may at any
@@ -172,7 +191,12 @@ func halted(state *raftstate.State, source string) error {
 	return nil
 }
 
+// reach takes in the commits up to a position, which may have changed the schema too.
 func (s *source) reach(ctx context.Context, lsn model.LSN) error {
+	// A lock keeps only the publication from being mended, which an application need not wait for.
+	if err := s.review(ctx); err != nil && !errors.Is(err, replication.ErrLocked) {
+		return err
+	}
 	reached := func(state *raftstate.State) bool {
 		stored := state.Sources[s.name]
 		return stored == nil || stored.Position >= lsn // No index waits for a source that is gone.
