@@ -1,10 +1,12 @@
 package preview
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"waldex/internal/model"
+	"waldex/replication"
 	"waldex/testenv"
 )
 
@@ -141,4 +143,34 @@ func TestAQueryMustWatchOrDeclareWhatItReads(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Postgres also logs the tree that it prints, and the catalog is read every few seconds.
+func TestAQueryIsExaminedOnceAndWithoutPrivileges(t *testing.T) {
+	server := testenv.NewPostgres(t, testenv.PostgresOptions{})
+	db := server.Open("postgres")
+	db.Exec(t, `CREATE TABLE posts (id int PRIMARY KEY); CREATE TABLE secrets (id int PRIMARY KEY);
+		CREATE VIEW shown AS SELECT id FROM posts;
+		REVOKE ALL ON DATABASE postgres FROM PUBLIC; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+		CREATE ROLE reader LOGIN; GRANT CONNECT ON DATABASE postgres TO reader; GRANT SELECT ON posts, shown TO reader`)
+	source, err := replication.New(replication.Config{URL: db.URL + "&user=reader"})
+	testenv.Must(t, err)
+	defer source.Close()
+	c := newTranscript(t)
+	c.sources[model.DefaultSource] = source
+	c.run("index", "", "table: posts\nquery: SELECT id FROM shown WHERE id = ANY($1)")
+	def, err := c.definition()
+	testenv.Must(t, err)
+	for range 3 {
+		_, err = Plan(t.Context(), c.sources, def)
+		testenv.Must(t, err)
+	}
+	log, err := os.ReadFile(server.LogFile)
+	testenv.Must(t, err)
+	if trees := strings.Count(string(log), "{QUERY :commandType 1 "); trees != 1 {
+		t.Errorf("the server logged %d trees of the query, want 1", trees)
+	}
+
+	db.Exec(t, "CREATE OR REPLACE VIEW shown AS SELECT id FROM posts JOIN secrets USING (id)")
+	c.run("error", "", "public.secrets")
 }
