@@ -140,8 +140,7 @@ func (b *builder) emit(e *entry, visit func(model.Document) error) error {
 	}
 
 	others := slices.Clone(e.formerRoutings)
-	// A reject leaves the last good copy, which may be on the shard of any holder.
-	if !incomplete && document.Action != model.Skip {
+	if !incomplete {
 		others = append(others, holders.routings...)
 	}
 	slices.Sort(others)

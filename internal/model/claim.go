@@ -65,9 +65,5 @@ func (d Document) Settle() (settled Document, vacated []string) {
 			settled.Action = Skip
 		}
 	}
-	return settled, slices.DeleteFunc(slices.Clone(d.Routings), func(routing string) bool {
-		// A reject leaves the last good copy, which may be on the shard of any claim.
-		return routing == settled.Routing ||
-			settled.Action == Skip && slices.ContainsFunc(d.Claims, func(c Claim) bool { return c.Routing == routing })
-	})
+	return settled, slices.DeleteFunc(slices.Clone(d.Routings), func(routing string) bool { return routing == settled.Routing })
 }

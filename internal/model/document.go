@@ -28,12 +28,12 @@ const (
 	// Vacate removes a copy under an old routing at one below the version, since
 	// it may share a shard with the new copy.
 	Vacate
-	// Withdraw deletes the old copy of a reject, at one below the version so that a
-	// retry can land. It never leaves a tombstone.
-	Withdraw
 	// Query asks for the body to be read from Postgres by Claims. Settle turns it
 	// into another action before it reaches the sink.
 	Query
+	// Withdraw deletes the old copy of a reject, at one below the version so that a
+	// retry can land. It never leaves a tombstone.
+	Withdraw
 )
 
 // Document is the state of one id under one routing.

@@ -300,11 +300,13 @@ indexes:
 	agreeOn("c")
 	s.awaitHealthy(t)
 
-	// A reject keeps the last good document, under the routing of the row that wins.
+	// A reject leaves no copy, under the routing of any row.
 	db.Exec(t, "INSERT INTO copies VALUES (3), (3)")
 	s.Wait(t)
 	expect(t, s.CLI("rejects", "list"), 0, "more than one row")
-	s.requireEqual(t)
+	if found := s.search.Documents(t, s.prefix+"pages"); found["faq"] != nil {
+		t.Errorf("the reject is found as %v", found["faq"])
+	}
 	db.Exec(t, "DELETE FROM copies")
 
 	db.Exec(t, "UPDATE pages SET live = false; INSERT INTO pages SELECT n, 'faq', 'd', n = 101 FROM generate_series(4, 101) n")
