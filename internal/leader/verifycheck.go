@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,7 @@ type check struct {
 	// g is as it was when the present attempt began.
 	g *raftstate.Generation
 	occasion
+	announced sync.Once
 
 	// These are for other goroutines.
 	alias  string
@@ -170,6 +172,7 @@ func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {
 	}
 	s.Target, err = c.target(c.g.Target)
 	s.Evict = func(ctx context.Context, copies []sink.Copy) error {
+		c.announceRepair()
 		return c.evict(ctx, c.g.ID, copies)
 	}
 	return s, err
@@ -239,7 +242,13 @@ func (c *check) eachSource(ctx context.Context, do func(*source) error) error {
 	return nil
 }
 
+// announceRepair leaves a trace of drift that the report of a run which is cut short would not.
+func (c *check) announceRepair() {
+	c.announced.Do(func() { c.Logger.Warn("repairing documents", "index", nameOf(c.g), "target", c.g.Target) })
+}
+
 func (c *check) Rewrite(addresses []sink.Address) error {
+	c.announceRepair()
 	for some := range slices.Chunk(addresses, marksPerEntry) {
 		rewrite := &raftstate.Rewrite{Generation: c.g.ID}
 		for _, address := range some {
