@@ -25,6 +25,7 @@ indexes:
     table: items
     columns: [code, embedding]
     routing: shop_id
+    deletes: tombstone
     where: live && 8 % parts == 0
     settings: {number_of_shards: 2}
     embed:

@@ -108,11 +108,7 @@ func (s *shop) requireEqual(query string) {
 func (s *shop) requireGenerationEqual(number int, query string) {
 	s.Helper()
 	s.nodes[0].Wait(s)
-	look := testenv.UniqueName("look")
-	path := fmt.Sprintf("/%s_v%d/_alias/%s", s.alias, number, look)
-	s.search.Do(s, "PUT", path, `{"filter": {"bool": {"must_not": {"term": {"_waldex.deleted": true}}}}}`)
-	s.search.RequireEqual(s, look, s.db, query)
-	s.search.Do(s, "DELETE", path, nil)
+	s.search.RequireEqual(s, fmt.Sprintf("%s_v%d", s.alias, number), s.db, query)
 }
 
 // requireAlias expects the alias of that ending at one generation alone.

@@ -72,7 +72,7 @@ func (d *drawing) index(a address) index {
 		s.config["routing"], routing = a.routing.name, "coalesce("+a.routing.in(s.alias)+"::text, '')"
 	}
 	if d.oneIn(3) {
-		s.config["deletes"] = "hard"
+		s.config["deletes"] = "tombstone"
 	}
 	// Of rows that share an id, the lowest key wins.
 	return index{a, s.config, fmt.Sprintf(`SELECT DISTINCT ON (1) %[1]s AS id, %[2]s AS doc, %[3]s AS routing FROM %[4]s %[5]s %[6]s

@@ -49,7 +49,7 @@ func TestRejectsAndTombstones(t *testing.T) {
 		INSERT INTO notes VALUES (1, 'one', '1', '{}'), (2, 'two', '2', '{}'), (3, 'three', '3', '{}'), (4, 'four', 'private words', '{}')`)
 	f.start(t, `opensearch: {url: '${OPENSEARCH_URL}'}
 indexes:
-  NAME: {table: notes, id: slug, columns: [size, extra], mappings: {properties: {size: {type: integer}, extra: {type: object}}}}
+  NAME: {table: notes, id: slug, deletes: tombstone, columns: [size, extra], mappings: {properties: {size: {type: integer}, extra: {type: object}}}}
 `)
 	const documents = "SELECT slug, jsonb_build_object('size', size, 'extra', extra) FROM notes"
 	wantRejects := func(reasons ...string) {

@@ -40,7 +40,6 @@ func (s shop) requireEqual(t *testing.T) {
 	s.search.RequireEqual(t, s.alias, s.db, testenv.ShopQuery)
 }
 
-// versions includes tombstones.
 func (s shop) versions(t *testing.T) map[string]int64 {
 	versions := map[string]int64{}
 	testenv.Must(t, s.search.EachDocument(s.alias+"_v1", func(hit testenv.Hit) error {
@@ -153,6 +152,10 @@ func TestEachChangeRewritesExactlyItsDocuments(t *testing.T) {
 			if version != versions[id] {
 				written = append(written, id)
 			}
+			delete(versions, id)
+		}
+		for deleted := range versions {
+			written = append(written, deleted)
 		}
 		slices.Sort(want)
 		if slices.Sort(written); !slices.Equal(written, want) {

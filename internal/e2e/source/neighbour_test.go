@@ -27,6 +27,8 @@ func TestAnotherSlotsPublicationIsNotDropped(t *testing.T) {
 func TestATeardownLeavesTheTombstonesOfAnotherDatabase(t *testing.T) {
 	t.Parallel()
 	l := newLibrary(t, testenv.Database(t))
+	index := "{deletes: tombstone, " + libraryIndex[1:]
+	l.configure(t, "", index)
 	l.start(t)
 	l.db.Exec(t, "DELETE FROM books WHERE id = 3")
 	l.requireEqual(t)
@@ -39,7 +41,7 @@ func TestATeardownLeavesTheTombstonesOfAnotherDatabase(t *testing.T) {
 
 	staging := newLibrary(t, ownServer(t, nil))
 	staging.alias = l.alias
-	staging.configure(t, "slot: "+l.slot, libraryIndex)
+	staging.configure(t, "slot: "+l.slot, index)
 	testenv.Must(t, staging.Start())
 	staging.awaitProblem(t, "alias_taken")
 	requireResult(t, staging.CLI("teardown", "--yes"), 0, "halted")
