@@ -35,8 +35,8 @@ func (c *Config) Review() {
 			}
 		})
 		if len(copies) > 0 {
-			c.Differences.Addf("%s: %s: renamed with computed, as the table's other columns are not known. A time is then mapped as text, "+
-				"and a decimal keeps 16 digits. With --url the columns are listed and renamed instead.", index.Name, Names(copies))
+			c.Differences.Addf("%s: %s: renamed with computed, as the table's other columns are not known. JSON in such a field is indexed, "+
+				"and a NaN makes its document a reject. With --url the columns are listed and renamed instead.", index.Name, Names(copies))
 		}
 		if err := index.Source.Database.refusal(*index); err != nil {
 			c.ToDo.Addf("`waldex check` will refuse %v", err)

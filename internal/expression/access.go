@@ -11,15 +11,17 @@ func (c *compiler) member(n *ast.MemberNode) term {
 	}
 	whole, key, at := c.compile(n.Node), c.operand(n.Property, "an index", ordered), n.Location()
 	c.glance(whole)
-	var t Type
+	t := Any
 	switch {
 	case whole.open():
+		t = anyOf(whole.Type)
 	case whole.Kind == ObjectKind && named:
 		var known bool
 		if t, known = whole.Fields[name.Value]; !known {
 			fail(at, "unknown field %q%s", name.Value, suggest(name.Value, whole.Fields))
 		}
 	case whole.Kind == ObjectKind:
+		t = anyOf(whole.Type)
 	case whole.Kind == ListKind && named:
 		fail(at, "a list has no field %q; take it from each element with map(list, .%s)", name.Value, name.Value)
 	case whole.Kind == ListKind:

@@ -69,7 +69,7 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 	}
 	// These take the same time whatever the size of a list.
 	direct := slices.Contains([]string{"len", "first", "last", "get", "take", "type"}, name)
-	t := f.gives(types)
+	t := f.gives(types).madeOf(types...)
 	if name == "len" && types[0].Kind == ListKind {
 		c.glance(args[0])
 	}

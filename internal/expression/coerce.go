@@ -29,7 +29,7 @@ func either(a, b Type) Type {
 		}
 		return a
 	case a.Kind != b.Kind, a.Kind == AnyKind && !a.SQL.meets(b.SQL):
-		return Any
+		return anyOf(a, b)
 	case a.Kind == StringKind:
 		return eitherText(a, b)
 	case a.Kind == ListKind:
@@ -104,6 +104,7 @@ func facing(at file.Location, t, other Type) Type {
 			fields[name] = facing(at, t.Fields[name], other.Fields[name])
 		}
 		return ObjectOf(fields)
+	case t.SQL.is(lostRule) && other.Kind != StringKind:
 	case t.SQL.refusal() != "":
 		fail(at, "%s", t.SQL.refusal())
 	case t.Kind != StringKind:
@@ -201,6 +202,9 @@ func convertFields(from, to Type) conversion {
 }
 
 func convertText(from Type, to *SQLType) conversion {
+	if to.is(mixedRule) {
+		return nil
+	}
 	if to.is(varcharRule) {
 		to = nil
 	}

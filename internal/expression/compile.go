@@ -239,6 +239,11 @@ func (c *compiler) object(n *ast.MapNode) term {
 			t = Any
 		}
 	}
+	for _, value := range values {
+		if t.Kind == AnyKind {
+			t = anyOf(t, value.Type)
+		}
+	}
 	return term{Type: t, run: func(m *machine) any {
 		object := m.object(len(keys))
 		for i := range keys {

@@ -64,15 +64,19 @@ func (r *reader) value(t Type) any {
 		for r.more(len(object) > 0, "}") {
 			name := r.text()
 			r.need(":")
-			object[name] = r.value(t.Fields[name])
+			field := t
+			if t.Kind != AnyKind {
+				field = t.Fields[name]
+			}
+			object[name] = r.value(field)
 		}
 		return object
 	case strings.HasPrefix(r.rest, `"`):
 		text := r.text()
-		switch t.Kind {
-		case StringKind:
+		switch {
+		case t.Kind == StringKind, t.SQL.is(lostRule):
 			return newText(t.SQL, text)
-		case NumericKind, FloatKind:
+		case t.Kind == NumericKind, t.Kind == FloatKind:
 			if number, err := parseFloat(text, t); err == nil {
 				return number
 			}

@@ -75,10 +75,14 @@ func (c *compiler) loop(at file.Location, name string, nodes []ast.Node) term {
 	t := l.gives(list.Type, p.body.Type)
 	c.glance(list)
 	switch name {
-	case "groupBy", "sortBy":
+	case "sortBy":
 		mustCompare(at, p.body.Type)
+	case "groupBy":
+		mustCompare(at, p.body.Type)
+		t = anyOf(list.Type)
 	case "reduce":
-		t = c.reduced(body, slices.Concat(extra, []term{{Type: list.element()}})[0].Type)
+		start := slices.Concat(extra, []term{{Type: list.element()}})[0].Type
+		t = c.reduced(body, start).madeOf(start, p.body.Type)
 	}
 	c.scope = c.scope[:outer]
 	return term{Type: t, run: func(m *machine) any {

@@ -32,11 +32,16 @@ const (
 	varcharRule Rule = "varchar"
 	// literalRule is a literal that meets a value whose type shows only when it runs.
 	literalRule Rule = "literal"
+	// hiddenRule is an any that may hold strings with types. They keep those while the
+	// expression runs, but a computed field's JSON does not: it then has lostRule.
+	hiddenRule Rule = "hidden"
+	shapeRule  Rule = "shape"
 
 	// Values with these rules cannot be compared.
 	opaqueRule Rule = "opaque"
 	looseRule  Rule = "loose"
 	mixedRule  Rule = "mixed"
+	lostRule   Rule = "lost"
 )
 
 // Real is the type of a 32-bit float.
@@ -67,7 +72,7 @@ func Composite(name string, fields map[string]Type) Type {
 }
 
 // Shape is the type of GeoJSON. Its parts can be read, but it cannot be compared as a whole.
-func Shape(name string) Type { return Type{SQL: &SQLType{Name: name, Rule: opaqueRule}} }
+func Shape(name string) Type { return Type{SQL: &SQLType{Name: name, Rule: shapeRule}} }
 
 // Named is any other type whose values are strings in JSON, by its name in pg_type.
 func Named(name string) Type {
@@ -78,6 +83,9 @@ func Named(name string) Type {
 }
 
 func (t *SQLType) is(rules ...Rule) bool { return t != nil && slices.Contains(rules, t.Rule) }
+
+// IsShape reports whether the type is one that Shape gave.
+func (t *SQLType) IsShape() bool { return t.is(shapeRule) }
 
 // IsTime reports whether the type is date, timestamp or timestamptz.
 func (t *SQLType) IsTime() bool { return t.is(dateRule, timestampRule, timestampTZRule) }
@@ -102,8 +110,11 @@ func (t *SQLType) meets(other *SQLType) bool {
 // refusal says why values of the type cannot be compared, if they cannot.
 func (t *SQLType) refusal() string {
 	switch {
-	case t.is(opaqueRule, looseRule):
+	case t.is(opaqueRule, looseRule, shapeRule):
 		return "waldex cannot compare " + t.Name + " as Postgres does; to compare its text by bytes, put it in string(), or else use query"
+	case t.is(lostRule):
+		return "this string is from a computed field that does not keep the types of its parts; " +
+			"compare it in that field's expression, or by bytes with string()"
 	case t.is(mixedRule):
 		return t.Name + " cannot be compared; to compare its text by bytes, put it in string()"
 	}

@@ -46,6 +46,8 @@ var (
 	String  = Type{Kind: StringKind}
 
 	nilType = Type{Kind: nilKind}
+	hidden  = Type{SQL: &SQLType{Name: "any", Rule: hiddenRule}}
+	lost    = Type{SQL: &SQLType{Name: "any", Rule: lostRule}}
 )
 
 // ListOf is the type of a list.
@@ -85,7 +87,49 @@ func (t Type) element() Type {
 	if t.Kind == ListKind {
 		return *t.Element
 	}
-	return Any
+	return anyOf(t)
+}
+
+// anyOf is the type of a value that is made of parts of values of the given types, in a way that is not known.
+func anyOf(sources ...Type) Type {
+	t := Any
+	for _, source := range sources {
+		if source.has(func(part Type) bool { return part.SQL.is(lostRule) }) {
+			return lost
+		}
+		if source.has(func(part Type) bool { return part.SQL.is(hiddenRule) || part.typedText() }) {
+			t = hidden
+		}
+	}
+	return t
+}
+
+// madeOf replaces any, also as the element of a list, with anyOf the sources.
+func (t Type) madeOf(sources ...Type) Type {
+	switch {
+	case t.Kind == ListKind:
+		return ListOf(t.Element.madeOf(sources...))
+	case t.Kind == AnyKind && t.SQL == nil:
+		return anyOf(sources...)
+	}
+	return t
+}
+
+// has reports whether a test holds for one of the values that are inside lists and objects of the type.
+func (t Type) has(test func(Type) bool) bool {
+	if t = t.innermost(); t.Kind != ObjectKind {
+		return test(t)
+	}
+	for _, field := range t.Fields {
+		if field.has(test) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t Type) typedText() bool {
+	return t.Kind == StringKind && t.SQL != nil && t.SQL.Rule != varcharRule
 }
 
 // innermost is the type of the elements of lists of any depth.
@@ -125,11 +169,14 @@ func (t Type) rewritten(change func(Type) Type) Type {
 	return t
 }
 
-// settled replaces the types of nil and of literals, which callers do not know.
+// settled is the type of the value once it has been JSON.
 func (t Type) settled() Type {
 	return t.rewritten(func(t Type) Type {
 		if t.Kind == nilKind {
 			return Any
+		}
+		if t.SQL.is(hiddenRule) {
+			return lost
 		}
 		t.literals = nil
 		return t
@@ -149,18 +196,9 @@ func (t Type) Plain() Type {
 
 // delicate reports whether more than bools, ints and plain text may be in a value.
 func (t Type) delicate() bool {
-	switch t = t.innermost(); t.Kind {
-	case AnyKind, NumericKind, FloatKind:
-		return true
-	case ObjectKind:
-		for _, field := range t.Fields {
-			if field.delicate() {
-				return true
-			}
-		}
-		return false
-	}
-	return t.SQL != nil && t.SQL.Rule != varcharRule
+	return t.has(func(part Type) bool {
+		return part.Kind == AnyKind || part.Kind == NumericKind || part.Kind == FloatKind || part.typedText()
+	})
 }
 
 // kinds is what an operand or an argument may be, besides nil.

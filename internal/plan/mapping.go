@@ -97,7 +97,7 @@ func valueMapping(t expression.Type) *mapping {
 		}
 		return m
 	}
-	if t.SQL != nil {
+	if t.SQL.IsShape() {
 		// A shape is named after its mapping.
 		return &mapping{kind: t.SQL.Name}
 	}
