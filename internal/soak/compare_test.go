@@ -3,7 +3,7 @@
 package soak
 
 import (
-	"fmt"
+	"slices"
 	"strings"
 
 	"waldex/internal/model"
@@ -33,29 +33,33 @@ func (s *soak) compare() {
 	s.search.RequireEqual(s, alias, s.db, testenv.ShopQuery)
 	s.reader.deletedBelow.Store(testenv.Value[int64](s, s.db, "SELECT coalesce(min(id), 0) FROM products WHERE id >= $1", firstPassing))
 	for _, g := range status.Indexes[0].Generations {
-		if err := s.compareGeneration(g.Name); err != nil {
+		if err := s.search.Compare(g.Name, s.db, testenv.ShopQuery); err != nil {
 			s.Fatalf("the %s generation: %v", g.Role, err)
 		}
 	}
-	s.requireFirstSlot()
+	s.requireNoHealing()
 }
 
-// requireFirstSlot fails if the slot was replaced, as it is when it has been confirmed past
-// the log. The tables are then read again, which would hide the loss.
-func (s *soak) requireFirstSlot() {
+// healings are what a member logs when it finds something lost or wrong, before it mends that.
+var healings = []string{
+	"making a new slot", // as when the old one was confirmed past the log
+	"repairing documents",
+	"the index differs from Postgres",
+	"documents were deleted from the index",
+	"a shard has lost writes",
+	"the build is short",
+	"the build failed its validation",
+	"the index was deleted or restored",
+}
+
+// requireNoHealing keeps healing from hiding a lost or resurrected document. No fault here excuses
+// any: Postgres and OpenSearch keep their disks, and sync all that they acknowledge.
+func (s *soak) requireNoHealing() {
 	for _, node := range s.Nodes {
 		for line := range strings.Lines(node.Log(s)) {
-			if strings.Contains(line, "making a new slot") {
-				s.Fatalf("no fault here loses a slot, yet %s says: %s", node.Name, line)
+			if slices.ContainsFunc(healings, func(healing string) bool { return strings.Contains(line, healing) }) {
+				s.Fatalf("no fault here loses or alters anything, yet %s says: %s", node.Name, line)
 			}
 		}
 	}
-}
-
-// compareGeneration reads through an alias of its own, to leave out the tombstones.
-func (s *soak) compareGeneration(name string) error {
-	path := fmt.Sprintf("/%s/_alias/compared", name)
-	s.search.Do(s, "PUT", path, `{"filter": {"bool": {"must_not": {"term": {"_waldex.deleted": true}}}}}`)
-	defer s.search.Do(s, "DELETE", path, nil)
-	return s.search.Compare("compared", s.db, testenv.ShopQuery)
 }

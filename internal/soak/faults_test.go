@@ -3,8 +3,13 @@
 package soak
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"waldex/testenv"
 )
@@ -68,13 +73,48 @@ var faults = []fault{
 			testenv.Must(s, s.search.Start())
 		})
 	}},
+	{"requests are delayed across an OpenSearch restart", 3, func(s *soak, _ *testenv.Node) {
+		s.relay.delay(true, s.Nodes...)
+		time.Sleep(gathering)
+		s.relay.delay(true)
+		s.deletePassing()
+		time.Sleep(2 * gcDeletes)
+		s.reader.during(func() {
+			// A flush leaves no record of the deletes for the shards to read back.
+			_ = s.search.Call(http.MethodPost, "/"+alias+"*/_flush", nil, nil) // a generation may go meanwhile
+			s.search.Crash()
+			testenv.Must(s, s.search.Start())
+		})
+	}},
+	{"it is suspended with requests under way", 5, func(s *soak, victim *testenv.Node) {
+		s.relay.delay(false, victim)
+		time.Sleep(gathering)
+		victim.Freeze()
+		s.deletePassing()
+		time.Sleep(election + 2*gcDeletes)
+	}},
+}
+
+const (
+	// gcDeletes is how long OpenSearch remembers a delete here, so that delays can outlast it.
+	gcDeletes = 2 * time.Second
+	// gathering is for requests to be sent, and election for another member to take over.
+	gathering = time.Second
+	election  = 4 * time.Second
+)
+
+// deletePassing deletes products that the delayed requests write.
+func (s *soak) deletePassing() {
+	s.writer.turn.Lock()
+	defer s.writer.turn.Unlock()
+	s.db.Exec(s, fmt.Sprint("DELETE FROM products WHERE id >= ", firstPassing))
 }
 
 func drawFault(dice *rand.Rand) fault {
 	var lots []fault
 	for _, f := range faults {
-		for range f.weight {
-			lots = append(lots, f)
+		if regexp.MustCompile(*only).MatchString(f.name) {
+			lots = append(lots, slices.Repeat([]fault{f}, f.weight)...)
 		}
 	}
 	return lots[dice.IntN(len(lots))]
@@ -91,12 +131,14 @@ var commands = []string{
 	"reindex products", "reindex products --rate 400", "reindex products --no-swap", "reindex products --cancel",
 	"swap products", "rollback products", "rollback products", "retire products --yes",
 	"apply --yes", "apply --yes", "apply --yes", "backfill products", "resync", "pause", "resume", "resume", "member transfer",
+	"verify products --repair",
 }
 
-// changes are for apply: none, one in place, a backfill and two rebuilds. The documents stay those of the SQL view.
+// changes are for apply: none, two in place, a backfill and two rebuilds. The documents stay those of the SQL view.
 var changes = []string{
 	"",
 	"urgent: [prices]",
+	"verify: {every: 2s, sweep: 10s, repair: true}", // few terms here last until the default schedule is due
 	"mappings: {properties: {slug: {type: text, fields: {keyword: {type: keyword, ignore_above: 256}, more: {type: keyword}}}}}",
 	"mappings: {properties: {title: {type: text, analyzer: english}}}",
 	"settings: {number_of_shards: 2}",

@@ -20,6 +20,7 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", rand.Uint64N(1_000_000), "chooses the faults and commands")
+	only       = flag.String("only", "", "strikes only the faults whose name matches this regular expression")
 	faultCount = flag.Int("faults", 300, "how many faults to strike")
 )
 
@@ -35,6 +36,7 @@ type soak struct {
 	network  *network
 	db       *testenv.DB
 	search   *testenv.OpenSearchServer
+	relay    *relay
 	config   string
 	writer   *writer
 	reader   *reader
@@ -54,7 +56,7 @@ func TestRandomFaults(t *testing.T) {
 		workload.Wait()
 		s.commands.Wait()
 		if t.Failed() {
-			t.Logf("to repeat this run: go test -tags soak -v -timeout 2h ./internal/soak -seed %d -faults %d", *seed, *faultCount)
+			t.Logf("to repeat this run: go test -tags soak -v -timeout 2h ./internal/soak -seed %d -faults %d -only %q", *seed, *faultCount, *only)
 		}
 	}()
 	workload.Go(func() { s.writer.run(ctx, rand.New(rand.NewPCG(*seed, 1))) })
@@ -78,13 +80,17 @@ func TestRandomFaults(t *testing.T) {
 	for name := range s.accepted.Range {
 		accepted = append(accepted, name.(string))
 	}
-	t.Logf("%d commits, %d searches; carried out: %s", s.writer.commits.Load(), s.reader.searches.Load(), strings.Join(slices.Sorted(slices.Values(accepted)), ", "))
+	t.Logf("%d commits, %d searches, %d late requests; carried out: %s",
+		s.writer.commits.Load(), s.reader.searches.Load(), s.relay.late, strings.Join(slices.Sorted(slices.Values(accepted)), ", "))
 }
 
 func start(t *testing.T) *soak {
 	s := &soak{T: t, Cluster: &testenv.Cluster{}, network: newNetwork(t)}
 	s.db = testenv.NewPostgres(t, testenv.PostgresOptions{Listen: []string{hub}}).Database(t)
 	s.search = testenv.NewOpenSearch(t, testenv.OpenSearchOptions{Listen: []string{hub}})
+	s.relay = newRelay(t, s.search.URL)
+	s.search.Do(t, http.MethodPut, "/_index_template/forgetful",
+		fmt.Sprintf(`{"index_patterns": ["%s_v*"], "template": {"settings": {"gc_deletes": %q}}}`, alias, gcDeletes))
 	testenv.Must(t, s.db.LoadShop(lasting))
 	testenv.Must(t, s.db.RunFile("testdata/setup.sql"))
 	s.writer = &writer{db: s.db}
@@ -96,7 +102,7 @@ func start(t *testing.T) *soak {
 	s.config = fmt.Sprintf("%s\ncluster:\n  tls: %q\n  members:\n", shop, certs)
 	env := testenv.Connections(s.db, s.search.OpenSearch)
 	for i := range env {
-		env[i] = strings.Replace(env[i], "127.0.0.1", hub, 1)
+		env[i] = strings.NewReplacer(s.search.URL, s.relay.url, "127.0.0.1", hub).Replace(env[i])
 	}
 	names := []string{"a", "b", "c"}
 	for _, name := range names {
@@ -151,10 +157,11 @@ func (s *soak) strike(n int, dice *rand.Rand) {
 
 	s.network.mend()
 	s.search.Thaw()
+	s.relay.release()
 	victim.Thaw()
 	testenv.Must(s, s.Start())
 	time.Sleep(calm)
-	s.requireFirstSlot()
+	s.requireNoHealing()
 }
 
 func (s *soak) requireRunning() {

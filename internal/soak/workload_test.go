@@ -75,7 +75,7 @@ func transaction(dice *rand.Rand) string {
 	return fmt.Sprintf(`DELETE FROM products WHERE id >= %d AND id < (SELECT last_value - 100 FROM passing)`, firstPassing)
 }
 
-// reader searches the alias over and over, as an application would.
+// reader searches the alias, and gets documents from it by id, over and over, as an application would.
 type reader struct {
 	search *testenv.OpenSearch
 	// turn is held for each search, and while OpenSearch restarts.
@@ -157,6 +157,58 @@ func (r *reader) look() error {
 		}
 	}
 	r.history[generation] = now
+	return r.get(generation, deletedBelow)
+}
+
+// get reads by id, which no filter of an alias applies to, and which waits for no refresh. It
+// asks for some lasting products, and for the last that were deleted.
+func (r *reader) get(generation string, deletedBelow int64) error {
+	var ids []string
+	for range 20 {
+		ids = append(ids, strconv.Itoa(1+rand.IntN(lasting)))
+	}
+	for id := max(firstPassing, deletedBelow-200); id < deletedBelow; id++ {
+		ids = append(ids, strconv.FormatInt(id, 10))
+	}
+	for id, seen := range r.history[generation] {
+		if seen.gone {
+			ids = append(ids, id)
+		}
+	}
+	type answer struct {
+		testenv.Hit
+		Found bool
+		Error json.RawMessage
+	}
+	var reply struct{ Docs []answer }
+	if err := r.search.Call(http.MethodPost, "/"+alias+"/_mget", map[string]any{"ids": ids}, &reply); err != nil {
+		return err
+	}
+	var single answer
+	if err := r.search.Call(http.MethodGet, "/"+alias+"/_doc/"+ids[0], nil, &single); err != nil {
+		return err
+	}
+	for _, doc := range append(reply.Docs, single) {
+		id, _ := strconv.ParseInt(doc.ID, 10, 64)
+		var err error
+		// The alias may have moved since the search.
+		switch seen := r.history[doc.Index][doc.ID]; {
+		case doc.Error != nil:
+			err = errors.New(string(doc.Error))
+		case !doc.Found && id <= lasting:
+			err = errors.New("it is never deleted, and is not found")
+		case !doc.Found:
+		case seen.gone || id >= firstPassing && id < deletedBelow:
+			err = errors.New("it was deleted, and is found")
+		case doc.Version < seen.version:
+			err = fmt.Errorf("a search found it at version %d before", seen.version)
+		default:
+			err = wholeTransactions(doc.Source)
+		}
+		if err != nil {
+			return fmt.Errorf("a GET of document %s of %s at version %d: %w", doc.ID, doc.Index, doc.Version, err)
+		}
+	}
 	return nil
 }
 
