@@ -242,6 +242,9 @@ func (t *tenure) resolve(ctx context.Context, state *raftstate.State, definition
 	}
 	for _, definition := range definitions {
 		p, mistake := plan.Build(definition, catalogs)
+		if running := planDespiteObjections(state, definition); mistake != nil && running != nil {
+			p, mistake = running, nil
+		}
 		plans, err = append(plans, p), errors.Join(err, mistake)
 	}
 	for i := 0; i < len(names) && err == nil; i++ {

@@ -56,6 +56,17 @@ func replanIn(format model.Format, g *raftstate.Generation, tables map[model.Tab
 	return model.InFormat(format, p), err
 }
 
+// planDespiteObjections gives the plan of a definition that runs although a new one
+// would be refused, or nil. While it is unchanged, it must not hold up the others' apply.
+func planDespiteObjections(state *raftstate.State, definition *plan.Definition) *plan.Index {
+	for _, line := range state.Lines(definition.Name) {
+		if g := line.Main; g.Halt == nil && g.Plan.Objections != nil && sameJSON(g.Definition, definition) {
+			return g.Plan
+		}
+	}
+	return nil
+}
+
 // objections reports what today's release would refuse in a definition that is applied.
 func (r *reporter) objections(g *raftstate.Generation) {
 	for _, objection := range g.Plan.Objections {

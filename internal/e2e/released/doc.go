@@ -7,4 +7,8 @@
 // waldex.yaml into a new one, and record the rest:
 //
 //	go test ./internal/e2e/released -run Record -record
+//
+// testdata/format-1-cluster has three members that the release's own binary
+// wrote, for the upgrade. The soak tests build that binary from git, run it
+// beside the present one, and with -record write those files.
 package released

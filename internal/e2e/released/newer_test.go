@@ -44,7 +44,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 		"other fields": {"member.json": fmt.Sprintf(`{"member": "a", "format": %d}`, newer), "rows.db": ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := release(raftstate.Format).restoreNode(t, "postgres://"+testenv.FreeAddress(t)+"/library", "http://"+testenv.FreeAddress(t))
+			node := releaseOf(raftstate.Format).restoreNode(t, "postgres://"+testenv.FreeAddress(t)+"/library", "http://"+testenv.FreeAddress(t))
 			for name, content := range files {
 				path := filepath.Join(node.DataDir, name)
 				testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))

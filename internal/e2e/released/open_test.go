@@ -18,20 +18,26 @@ import (
 )
 
 func TestEveryFormatOpensWholeAndGoesOn(t *testing.T) {
-	for r := release(1); r <= raftstate.Format; r++ {
-		t.Run(r.String(), r.opensWholeAndGoesOn)
+	for format := 1; format <= raftstate.Format; format++ {
+		r := releaseOf(format)
+		t.Run(string(r), r.opensWholeAndGoesOn)
 	}
 }
 
 func (r release) opensWholeAndGoesOn(t *testing.T) {
-	db, search := r.continuingDatabase(t), emptySearch(t)
+	db, search := r.continuingDatabase(t, "written.sql", "in-store.sql", "in-log.sql"), emptySearch(t)
 	node := r.restoreNode(t, db.URL, r.restoreIndexes(t, search))
 	requireEqual := func() {
 		t.Helper()
 		search.RequireEqual(t, books, db, "TABLE expected_books")
 		search.RequireEqual(t, authors, db, "TABLE expected_authors")
 	}
-	untouched := search.Documents(t, books)["11"]
+	untouched := func() map[string]any {
+		document := search.Documents(t, books)["11"]
+		delete(document, "_waldex") // an upgrade writes what expressions give again
+		return document
+	}
+	recorded := untouched()
 
 	testenv.Must(t, node.Start())
 	requireUnfinishedWork(t, node)
@@ -41,8 +47,8 @@ func (r release) opensWholeAndGoesOn(t *testing.T) {
 	node.Wait(t)
 	requireGenerations(t, node, "released_authors_v1 previous", "released_authors_v2 main", "released_books_v1 previous", "released_books_v2 main")
 	requireEqual()
-	if now := search.Documents(t, books)["11"]; untouched == nil || fmt.Sprint(now) != fmt.Sprint(untouched) {
-		t.Errorf("a document that nothing changed went from %v to %v", untouched, now)
+	if now := untouched(); recorded == nil || fmt.Sprint(now) != fmt.Sprint(recorded) {
+		t.Errorf("a document that nothing changed went from %v to %v", recorded, now)
 	}
 
 	// The stored join indexes find a change's documents, and a reject goes with its cause.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -23,14 +24,21 @@ const (
 // A slot continues a store if it stands between the store's last commit and the store's position, on a server that
 // is past both. A recording commits below slotAt, and then streams on to storeAt.
 const (
-	slotAt   = "0/10A00000"
-	storeAt  = "0/10C00000"
-	serverAt = "0/10E00000"
+	slotAt   model.LSN = 0x10A00000
+	storeAt  model.LSN = 0x10C00000
+	serverAt model.LSN = 0x10E00000
+	// postGISWAL moves all three on, for a schema that has that extension.
+	postGISWAL = 16 << 20
 )
 
 // sameDatabase gives a database that waldex cannot tell from any other that it gave for this release.
 func (r release) sameDatabase(t *testing.T) *testenv.DB {
-	pg := testenv.NewPostgres(t, testenv.PostgresOptions{InitdbArgs: []string{"--wal-segsize=1"}, Settings: map[string]string{"autovacuum": "off"}})
+	options := testenv.PostgresOptions{InitdbArgs: []string{"--wal-segsize=1"}, Settings: map[string]string{"autovacuum": "off"}}
+	if r == clusterRelease {
+		options.Version = 18 // keys and extensions take other OIDs in each version
+		options.PostGIS, options.Locales, options.Settings["lc_monetary"] = true, []string{"ja_JP.UTF-8"}, "ja_JP.UTF-8"
+	}
+	pg := testenv.NewPostgres(t, options)
 	testenv.Must(t, pg.Stop())
 	resetCounters(t, pg)
 	testenv.Must(t, pg.Start())
@@ -61,20 +69,23 @@ func resetCounters(t *testing.T, pg *testenv.Postgres) {
 }
 
 // skipWAL moves the server just past a position, and changes no row.
-func skipWAL(t *testing.T, db *testenv.DB, position string) {
-	for testenv.Value[bool](t, db, `SELECT pg_current_wal_lsn() <= $1::pg_lsn`, position) {
+func (r release) skipWAL(t *testing.T, db *testenv.DB, position model.LSN) {
+	if r == clusterRelease {
+		position += postGISWAL
+	}
+	for testenv.Value[bool](t, db, `SELECT pg_current_wal_lsn() <= $1::pg_lsn`, position.String()) {
 		db.Exec(t, `SELECT pg_switch_wal(), pg_logical_emit_message(true, 'filler', '')`)
 	}
 }
 
 // continuingDatabase has the recorded rows, and a slot that continues the recorded store.
-func (r release) continuingDatabase(t *testing.T) *testenv.DB {
+func (r release) continuingDatabase(t *testing.T, changes ...string) *testenv.DB {
 	db := r.sameDatabase(t)
-	for _, changes := range []string{"written.sql", "in-store.sql", "in-log.sql"} {
-		db.Exec(t, r.read(t, changes))
+	for _, file := range changes {
+		db.Exec(t, r.read(t, file))
 	}
-	skipWAL(t, db, slotAt)
+	r.skipWAL(t, db, slotAt)
 	db.Exec(t, `SELECT pg_create_logical_replication_slot('released', 'pgoutput')`)
-	skipWAL(t, db, serverAt)
+	r.skipWAL(t, db, serverAt)
 	return db
 }

@@ -12,17 +12,17 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// release is a format, and its directory in testdata.
-type release int
+// release is a directory in testdata.
+type release string
+
+func releaseOf(format int) release { return release(fmt.Sprint("format-", format)) }
 
 const (
 	dataFile    = "data.zip"
 	indexesFile = "indexes.json"
 )
 
-func (r release) String() string { return fmt.Sprintf("format-%d", int(r)) }
-
-func (r release) path(name string) string { return filepath.Join("testdata", r.String(), name) }
+func (r release) path(name string) string { return filepath.Join("testdata", string(r), name) }
 
 func (r release) read(t *testing.T, name string) string {
 	t.Helper()
@@ -43,11 +43,15 @@ func (r release) newNode(t *testing.T, databaseURL, searchURL string) *testenv.N
 // restoreNode is newNode with the recorded data directory.
 func (r release) restoreNode(t *testing.T, databaseURL, searchURL string) *testenv.Node {
 	node := r.newNode(t, databaseURL, searchURL)
-	archive, err := zip.OpenReader(r.path(dataFile))
+	r.restoreData(t, dataFile, node)
+	return node
+}
+
+func (r release) restoreData(t *testing.T, file string, node *testenv.Node) {
+	archive, err := zip.OpenReader(r.path(file))
 	testenv.Must(t, err)
 	defer archive.Close()
 	testenv.Must(t, os.CopyFS(node.DataDir, archive))
-	return node
 }
 
 // succeed runs a command that must exit with 0, and gives its output.
