@@ -2,6 +2,7 @@ package raftstate
 
 import (
 	"maps"
+	"slices"
 
 	"waldex/internal/model"
 )
@@ -31,6 +32,8 @@ type ShardRecord struct {
 	Sighting
 	// Doubt is the entry that last called for a count, until that is made.
 	Doubt uint64 `json:"doubt,omitempty"`
+	// Lacking is set if a count found a few documents missing, until a sweep looks for them.
+	Lacking bool `json:"lacking,omitempty"`
 }
 
 // Doubt gives the entry that calls for a count of a generation's documents, or 0.
@@ -54,7 +57,8 @@ func (c *Sighted) apply(a *application) error {
 		a.Shards = map[model.GenerationID]ShardRecord{}
 	}
 	for _, seen := range c.Sightings {
-		record := ShardRecord{Sighting: seen.Sighting, Doubt: a.Doubt(seen.Generation)}
+		record := a.Shards[seen.Generation]
+		record.Sighting = seen.Sighting
 		switch seen.Finding {
 		case Doubtful:
 			record.Doubt = a.index
@@ -72,18 +76,28 @@ type Counted struct {
 	Generation model.GenerationID `json:"generation"`
 	Doubt      uint64             `json:"doubt"`
 	Short      bool               `json:"short,omitempty"`
+	// Lacking asks for a sweep, where too few are missing to be worth a refill.
+	Lacking bool `json:"lacking,omitempty"`
 }
 
 func (c *Counted) apply(a *application) error {
 	a.edit()
-	if record, has := a.Shards[c.Generation]; has && record.Doubt == c.Doubt {
-		record.Doubt = 0
+	if record, has := a.Shards[c.Generation]; has {
+		if record.Doubt == c.Doubt {
+			record.Doubt = 0
+		}
+		record.Lacking = c.Lacking || record.Lacking && !c.Short
 		a.Shards[c.Generation] = record
 	}
 	if c.Short {
 		a.refill(c.Generation)
 	}
 	return nil
+}
+
+// Lacking reports whether a count found documents missing from one of an alias's main generations.
+func (l *Layout) Lacking(alias string) bool {
+	return slices.ContainsFunc(l.Lines(alias), func(line Line) bool { return l.Shards[line.Main.ID].Lacking })
 }
 
 // refill has every document written again, at a higher version. What is then left

@@ -74,6 +74,10 @@ func (c *Verified) apply(a *application) error {
 			left = max(left, record.Wrong[found.Generation])
 		}
 		record.Wrong[found.Generation] = left
+		if shards := a.Shards[found.Generation]; shards.Lacking && c.Run.Sweep {
+			shards.Lacking = false
+			a.Shards[found.Generation] = shards
+		}
 		if g := a.Generation(found.Generation); g != nil && found.Drift() > 0 {
 			a.announce(g, model.Event{Type: model.DriftFound, Drift: &found.VerifyCounts})
 			if c.Heals && !slices.Contains(record.Unswept, g.ID) {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// fewMissing documents, unless they are half of an index, are left to verify, which writes no others.
+	// fewMissing documents, unless they are half of an index, are left to a sweep, which writes no others.
 	fewMissing = 10
 	// querySample is how many rows show whether an index that SQL defines is short.
 	querySample = 1000
@@ -152,12 +152,20 @@ func (t *tenure) answerDoubt(ctx context.Context, f feeding) error {
 		}
 		missing, found, reading = missing+c.missing, found+c.found, reading+c.reading
 	}
-	if answer.Short = missing >= fewMissing || missing >= max(found, 1); answer.Short {
+	// A refreshed query has all its documents written again anyway.
+	heals := missing > 0 && g.Plan.Verify == nil && g.Plan.Refresh == 0
+	if answer.Short = missing >= fewMissing || missing >= max(found, 1) || heals && !verify.Comparable(g.Plan); answer.Short {
 		t.Logger.Warn("documents were deleted from the index, so all are written again", "index", nameOf(g), "target", g.Target, "missing", missing)
 	} else {
+		// A sweep that ended during the count may have mended them already.
+		answer.Lacking = heals && lastSweep(state, g).Equal(lastSweep(t.Store.State(), g))
 		t.shards.rests.Store(g.ID, time.Now().Add(recountRest*reading))
 	}
 	return t.propose(answer)
+}
+
+func lastSweep(state *raftstate.State, g *raftstate.Generation) time.Time {
+	return cmp.Or(state.Verification(g.Alias()), &model.Verification{}).LastSweep
 }
 
 func filters(p *plan.Index) bool { return p.Root != nil && p.Root.Where != "" }

@@ -68,7 +68,8 @@ func sampleDue(state *raftstate.State, alias string) (time.Time, bool) {
 
 func sweepDue(state *raftstate.State, alias string) (time.Time, bool) {
 	record := state.Verification(alias)
-	return routine{alias: alias, every: plan.DefaultEvery}.due(state), record != nil && (record.Unrepaired > 0 || state.Unswept(alias))
+	wanted := state.Lacking(alias) || record != nil && (record.Unrepaired > 0 || state.Unswept(alias))
+	return routine{alias: alias, every: plan.DefaultEvery}.due(state), wanted
 }
 
 // rewriting reports whether all of a generation's documents, or a tenant's, are yet to be written.

@@ -107,10 +107,14 @@ func (r *reporter) verification(index *model.IndexStatus) {
 			Message: fmt.Sprintf("index %s: %d of its documents were found to differ from Postgres", index.Name, index.Verification.Unrepaired),
 			Fix:     fmt.Sprintf("Run `waldex verify %s` to see which, and with --repair to mend them. A full run that leaves none wrong ends this.", index.Name),
 		})
-	} else if r.state.Unswept(index.Name) {
+	} else if lacking := r.state.Lacking(index.Name); lacking || r.state.Unswept(index.Name) {
+		finding := "a sample found documents that differed from Postgres, so others may too"
+		if lacking {
+			finding = "a few of its documents were deleted in OpenSearch"
+		}
 		r.status.Report(model.Degraded, model.Problem{
 			Code:    "drift",
-			Message: fmt.Sprintf("index %s: a sample found documents that differed from Postgres, so others may too", index.Name),
+			Message: fmt.Sprintf("index %s: %s", index.Name, finding),
 			Fix:     fmt.Sprintf("By default a slow sweep repairs the rest. `waldex verify %s --repair` does so at full speed.", index.Name),
 		})
 	}

@@ -134,3 +134,74 @@ func TestLostDocumentsAreRefilled(t *testing.T) {
 	forbidden.Store(true)
 	s.await(t, func(status model.Status) bool { return hasProblem(status, "opensearch_forbidden") })
 }
+
+func TestABuildThatLosesAShardIsRefilledBeforeItIsSearched(t *testing.T) {
+	t.Parallel()
+	db, search := testenv.Database(t), testenv.SharedOpenSearch(t)
+	db.Exec(t, itemsSchema)
+	gateway := testenv.NewGateway(t, search.URL, nil)
+	s := newSite(t, db, connections+`indexes:
+  ~filtered: {table: items, columns: [name], where: id > 100, settings: {number_of_shards: 3, number_of_replicas: 0}}
+  ~queried: {table: items, query: "SELECT id, name FROM items WHERE id = ANY($1) AND id > 100", settings: {number_of_shards: 3, number_of_replicas: 0}}
+`, "OPENSEARCH_URL="+gateway.URL)
+
+	// A build's settings are restored when all its documents are written.
+	var built, searched sync.Map
+	gateway.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if index, is := strings.CutSuffix(r.URL.Path[1:], "/_settings"); is && r.Method == http.MethodPut {
+			if _, again := built.LoadOrStore(index, true); !again {
+				s.reallocate(t, index, "allocate_empty_primary")
+			}
+		}
+		server.ServeHTTP(w, r)
+		for _, alias := range []string{"~filtered", "~queried"} {
+			var reply struct{ Count int }
+			if r.URL.Path == "/_aliases" && search.Call("GET", s.named("/"+alias+"/_count"), nil, &reply) == nil {
+				searched.LoadOrStore(alias, reply.Count)
+			}
+		}
+	})
+	s.start(t)
+	for alias, query := range map[string]string{"~filtered": someItems, "~queried": queriedItems} {
+		first, _ := searched.Load(alias)
+		equal(t, []any{first, s.refills(t, alias+"_v1") > 0}, "[200 true]")
+		search.RequireEqual(t, s.named(alias), db, query)
+	}
+}
+
+func TestOneDeletedDocumentIsNoticed(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, itemsSchema)
+	s := newSite(t, db, connections+`indexes:
+  ~default: {table: items, columns: [name]}
+  ~sourceless: {table: items, columns: [name], mappings: {_source: {enabled: false}}}
+`).start(t)
+	s.tamper(t, "DELETE", "/~default_v1/_doc/7", nil)
+	s.tamper(t, "DELETE", "/~sourceless_v1/_doc/7", nil)
+	s.await(t, func(status model.Status) bool {
+		return hasProblem(status, "drift") && s.refills(t, "~sourceless_v1") == 1
+	})
+	s.verify(t, "~default --repair", counts{Checked: 300, Missing: 1, Repaired: 1})
+	s.awaitRefills(t, 1, "~sourceless_v1")
+	s.tamper(t, "GET", "/~sourceless/_doc/7", nil)
+	s.search.RequireEqual(t, s.named("~default"), db, allItems)
+}
+
+func TestWaitGoesOnWhileARefreshMissesAShard(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, itemsSchema)
+	gateway := testenv.NewGateway(t, testenv.SharedOpenSearch(t).URL, nil)
+	s := newSite(t, db, connections+"indexes:\n  ~items: {table: items, columns: [name]}\n", "OPENSEARCH_URL="+gateway.URL).start(t)
+	var refreshes atomic.Int32
+	gateway.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/_refresh") && refreshes.Add(1) <= 3 {
+			fmt.Fprint(w, `{"_shards": {"total": 3, "successful": 2, "failed": 1}}`)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	s.Wait(t)
+	equal(t, refreshes.Load() > 3, "true")
+}
