@@ -28,7 +28,7 @@ sed 's|=/usr/bin/waldex|=/usr/local/bin/waldex|' packaging/waldex.service | put 
 put packaging/waldex.sysusers lib/sysusers.d/waldex.conf
 install -D -m 0644 -t "$tree/share/waldex" packaging/{waldex.yaml,waldex.env,alerts.yml,dashboard.json}
 # Laid out as in the repository, so that the manual's links hold.
-git ls-files README.md docs examples packaging/{alerts.yml,dashboard.json} | while read -r file; do
+git ls-files README.md CHANGELOG.md docs examples packaging/{alerts.yml,dashboard.json} | while read -r file; do
 	put "$file" "share/doc/waldex/$file"
 done
 "$waldex" completion bash | put /dev/stdin share/bash-completion/completions/waldex
