@@ -42,7 +42,8 @@ type compiler struct {
 	scope            []variable
 	variables, terms int
 	// delicate counts the terms of delicate types whose values matter.
-	delicate int
+	delicate  int
+	objection *Error
 }
 
 func (c *compiler) compile(node ast.Node) term {

@@ -102,7 +102,9 @@ func (c *compiler) loop(at file.Location, name string, nodes []ast.Node) term {
 // reduced is the type of reduce: that of #acc, the last variable in scope, if one
 // more step leaves it as it is.
 func (c *compiler) reduced(body ast.Node, start Type) (t Type) {
+	objection := c.objection
 	defer func() {
+		c.objection = objection
 		// The body is valid with an #acc of any type, so that is what remains.
 		if caught := recover(); caught != nil {
 			if _, is := caught.(fault); !is {

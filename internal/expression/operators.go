@@ -118,8 +118,12 @@ func compared(at file.Location, left, right term) (term, term) {
 func (c *compiler) oneOf(at file.Location, left term, nodes []ast.Node) term {
 	elements, conversions := make([]term, len(nodes)), make([]conversion, len(nodes))
 	for i, node := range nodes {
+		if elements[i] = c.compile(node); !alike(left.Type, elements[i].Type) {
+			c.objection = errorAt(string(c.source), at, unlike(left.Type, elements[i].Type))
+			continue
+		}
 		var sought term
-		sought, elements[i] = compared(at, left, c.compile(node))
+		sought, elements[i] = compared(at, left, elements[i])
 		conversions[i] = convert(left.Type, sought.Type)
 	}
 	return term{Type: Bool, run: func(m *machine) any {

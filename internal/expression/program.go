@@ -38,6 +38,8 @@ type Info struct {
 	// Delicate is unset if the outcome hangs only on bools, ints, plain text and what is
 	// nil. It is then the same under the Plain types of the names.
 	Delicate bool
+	// Objection is a mistake that does not keep it from running, as in id in [1, "2"].
+	Objection *Error
 }
 
 // Program is a checked expression. It is safe for concurrent use.
@@ -90,7 +92,7 @@ func Compile(source string, env map[string]Type) (_ *Program, err error) {
 	c := compiler{source: []rune(source), env: env}
 	root := c.compile(tree)
 	slices.Sort(c.names)
-	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0}
+	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0, Objection: c.objection}
 	return &Program{Info: info, source: source, root: root, variables: c.variables}, nil
 }
 

@@ -35,13 +35,13 @@ const (
 	// hiddenRule is an any that may hold strings with types. They keep those while the
 	// expression runs, but a computed field's JSON does not: it then has lostRule.
 	hiddenRule Rule = "hidden"
-	shapeRule  Rule = "shape"
 
 	// Values with these rules cannot be compared.
 	opaqueRule Rule = "opaque"
 	looseRule  Rule = "loose"
 	mixedRule  Rule = "mixed"
 	lostRule   Rule = "lost"
+	shapeRule  Rule = "shape"
 )
 
 // Real is the type of a 32-bit float.

@@ -103,6 +103,11 @@ func (sc *scope) check(what string, source Word) (expression.Type, error) {
 	if err != nil {
 		return info.Type, sc.errorf(source.At, "%s: %v", what, err)
 	}
+	if info.Objection != nil {
+		if err := sc.refuse(sc.errorf(source.At, "%s: %v", what, info.Objection)); err != nil {
+			return info.Type, err
+		}
+	}
 	sc.delicate = sc.delicate || info.Delicate
 	for _, name := range info.Names {
 		sc.read[name] = sc.types[name]

@@ -63,3 +63,16 @@ func TestAnAppliedExpressionThatIsNowRefusedGoesOnComparingText(t *testing.T) {
 		earlier = got
 	}
 }
+
+func TestAnAppliedListWithAnElementOfAnotherSortKeepsRunning(t *testing.T) {
+	def, earlier := build(t, `columns: [], where: "id in [1, 2]"`)
+	def.Where.Text = `id in [1, "2"]`
+	earlier.Inherited, earlier.Root.Where = true, def.Where.Text
+	got, err := replanTyped(t, def, earlier)
+	check(t, err)
+	if len(got.Objections) != 1 || !strings.Contains(got.Objections[0], "int cannot be compared with string") {
+		t.Errorf("the objections are %q", got.Objections)
+	}
+	_, err = expression.Compile(got.Root.Where, map[string]expression.Type{"id": expression.Int})
+	check(t, err)
+}

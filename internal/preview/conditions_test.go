@@ -109,7 +109,14 @@ func (d *drawing) literal(s sample) formula {
 }
 
 // of fills in the type's name, and has SQL compare text by bytes.
-func (s sample) of(expression, sql string) formula {
+func (s sample) of(expression, sql string) formula { return s.cast(expression, sql, "numeric") }
+
+func (s sample) listOf(expression, sql string) formula { return s.cast(expression, sql, "numeric[]") }
+
+func (s sample) cast(expression, sql, jsonAs string) formula {
+	if s.json {
+		sql = "(" + sql + ")::" + jsonAs
+	}
 	if s.text {
 		sql = "(" + sql + `) COLLATE "C"`
 	}
@@ -125,8 +132,8 @@ func (d *drawing) column(s sample) formula {
 
 func (d *drawing) list(s sample) formula {
 	kids := "ARRAY(SELECT k.%s_@ FROM drawn.samples k WHERE k.next_id = r.id ORDER BY k.id)"
-	return pick(d, s.of("list_@", "r.list_@"), s.of("[a_@, b_@]", "ARRAY[r.a_@, r.b_@]"),
-		s.of("map(kids, .a_@)", fmt.Sprintf(kids, "a")), s.of("plucked_@", fmt.Sprintf(kids, "b")))
+	return pick(d, s.listOf("list_@", "r.list_@"), s.listOf("[a_@, b_@]", "ARRAY[r.a_@, r.b_@]"),
+		s.listOf("map(kids, .a_@)", fmt.Sprintf(kids, "a")), s.listOf("plucked_@", fmt.Sprintf(kids, "b")))
 }
 
 // value has the one type. Which of two equal values it takes is not defined.
@@ -205,7 +212,7 @@ func (d *drawing) condition() formula {
 			"SELECT coalesce(string_agg(k.id::text, ',' ORDER BY $2, k.id), '') FROM drawn.samples k WHERE k.next_id = r.id",
 			s.of(".a_@", ""), s.of("", "k.a_@"))
 	case choice == 6:
-		return pick(d, compose("$1 == [$2]", "$1 IS NOT DISTINCT FROM ARRAY[$2]", s.of("take(list_@, 1)", "r.list_@[:1]"), s.of("a_@", "r.a_@")),
+		return pick(d, compose("$1 == [$2]", "$1 IS NOT DISTINCT FROM ARRAY[$2]", s.listOf("take(list_@, 1)", "r.list_@[:1]"), s.of("a_@", "r.a_@")),
 			compose("pair_"+s.name+" == next.pair_"+s.name, "r.pair_"+s.name+" IS NOT DISTINCT FROM next.pair_"+s.name))
 	case choice == 7 && s.text:
 		// citext's functions fold by the collation that they are given, and its operators by the database's.

@@ -9,6 +9,8 @@ type sample struct {
 	literals, stored []string
 	// bare literals have no quotes. Arithmetic on finite values cannot fail.
 	bare, finite, text, time bool
+	// json holds numbers, which SQL must cast to compare.
+	json bool
 }
 
 const sampleSchema = `CREATE EXTENSION citext; CREATE EXTENSION ltree;
@@ -22,6 +24,7 @@ var (
 	moments = split("2025-05-02|2025-5-2|2025-05-02 09:00|2025-05-02T07:00:00Z|2025-05-02 09:00:00+02|2025-05-02T09:00:00.5+02:00|" +
 		"2025-05-02 07:00:00.000001|2025-05-01 24:00|2025-05-01 23:30-0100|2025-05-02 07:00 UTC|2025-05-03|1969-12-31 23:59:59.999999|" +
 		"0044-03-15 BC|0001-02-29 12:00:00 BC|0999-01-01|10000-01-01|2024-02-29|infinity|-infinity")
+	exact    = split("0|0.1|0.10|0.1000000000000000000001|-2.5|7|7.0|9007199254740993|9007199254740992.5|1e30")
 	specials = split("NaN|Infinity|-Infinity")
 )
 
@@ -72,7 +75,14 @@ var families = [][]sample{
 	{{name: "macaddr8", sql: "macaddr8", literals: split("08:00:2b:01:02:03|08:00:2B:FF:FE:01:02:03|08002b0102030405|ff:00:00:00:00:00:00:00")}},
 	{{name: "money", sql: "money", literals: split("0|9|9.00|10.5|1,000.00|1000|999.99|-0.50|-1|-1,000.01|92233720368547758.07")}},
 	{{name: "bytea", sql: "bytea", literals: split(`|\x|\x00|\x00ff|\x00FF|\xff|abc|\x616263|\x6162`)}},
-	{{name: "varbit", sql: "varbit", literals: split("|0|00|01|1|10|100000000|011111111")}},
+	{
+		{name: "varbit", sql: "varbit", literals: split("|0|00|01|1|10|100|100000000|011111111")},
+		{name: "bit", sql: "bit(3)", literals: split("000|001|100|111|10")},
+	},
+	{
+		{name: "jsonb", sql: "jsonb", literals: exact, bare: true, json: true},
+		{name: "numeric", sql: "numeric", literals: exact, bare: true},
+	},
 	{{name: "oid", sql: "oid", literals: split("0|9|10|4294967295")}},
 	{{name: "xid8", sql: "xid8", literals: split("3|9|10|9223372036854775808")}},
 	{{name: "lsn", sql: "pg_lsn", literals: split("0/9|0/10|0/a|0/A|F/0|10/0")}},
