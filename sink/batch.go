@@ -31,6 +31,8 @@ type Batch struct {
 	// GiveUp, if it is set, says whether the old copy goes of a document that an ingest
 	// pipeline has failed on. That of any other reject always does.
 	GiveUp func(model.DocumentID) bool
+	// Trial is for a caller that records no rejects. Their old copies all stay.
+	Trial bool
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -190,7 +192,7 @@ func (b *Batch) Flush() ([]model.Reject, error) {
 		if reject.Retried() && b.GiveUp != nil && b.GiveUp(reject.ID) {
 			reject.Removed = true
 		}
-		if !reject.Retried() || reject.Removed {
+		if !b.Trial && (!reject.Retried() || reject.Removed) {
 			_ = b.Add(model.Document{Action: model.Withdraw, ID: reject.ID, Routing: reject.Routing}) // its error is in b.err
 		}
 	}

@@ -200,6 +200,7 @@ func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
 		return false
 	}
 	defer p.cancel()
+	p.batch.Trial = true
 	_, err = p.batch.Flush()
 	return err == nil && p.batch.Passed()
 }

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"waldex/testenv"
@@ -31,4 +32,31 @@ func TestIngestPipelines(t *testing.T) {
 	s.tamper(t, "PUT", "/_ingest/pipeline/~first", fmt.Sprintf(first, `, {"fail": {"if": "ctx.body == 'body 9'", "message": "no"}}`))
 	s.tamper(t, "DELETE", "/~_v1/_doc/9", nil)
 	equal(t, s.verify(t, "~ --repair", counts{Checked: 50, Missing: 1}).Reloaded, "[]")
+}
+
+// To tell what is wrong with a pipeline, waldex sends documents that have not changed.
+func TestDocumentsSentToTryAPipelineAreNotLost(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, itemsSchema)
+	s := newSite(t, db, connections+`indexes:
+  ~: {table: items, columns: [name], settings: {default_pipeline: "~"}}`)
+	// What it does not fail on, it makes unfit for the mapping.
+	const broken = `{"processors": [{"fail": {"if": "ctx.name == 'changed'", "message": %q}}, {"set": {"field": "name", "value": {"a": 1}}}]}`
+	s.tamper(t, "PUT", "/_ingest/pipeline/~", `{"processors": []}`)
+	s.start(t)
+	s.tamper(t, "PUT", "/_ingest/pipeline/~", fmt.Sprintf(broken, "at first"))
+	db.Exec(t, "UPDATE items SET name = 'changed' WHERE id = 9")
+	s.Wait(t)
+	s.run(t, "rejects list", 0, "at first")
+
+	s.tamper(t, "PUT", "/_ingest/pipeline/~", fmt.Sprintf(broken, "in a round"))
+	testenv.Eventually(t, func() error {
+		if listed := s.CLI("rejects", "list").Stdout; !strings.Contains(listed, "in a round") {
+			return fmt.Errorf("the reject was not tried again:\n%s", listed)
+		}
+		return nil
+	})
+	s.tamper(t, "POST", "/~/_refresh", nil)
+	equal(t, len(s.search.Documents(t, s.name)), "300")
 }
