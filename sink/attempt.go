@@ -116,14 +116,15 @@ func (c *Cluster) fly(d *delivery, items []item) (*flight, verdict) {
 	return f, v
 }
 
-func (c *Cluster) sendItems(d *delivery, f *flight) verdict {
+func (c *Cluster) sendItems(d *delivery, f *flight) (v verdict) {
 	b := d.batch
 	call := bulkCall(f.alias, d.request.bodyOf(f.items))
 	if c.oneIndexPerRequest.Load() && b.deleteAlias != "" && !slices.ContainsFunc(f.items, func(it item) bool { return !it.deletes }) {
 		call = bulkCall(b.deleteAlias, bytes.ReplaceAll(call.body, appendIndex(nil, b.deleteAlias), nil))
 	}
 	call.askFirst = d.failed && len(call.body) > askFirstAbove
-	reply, cause := c.sendBulk(b.ctx, call)
+	reply, twice, cause := c.sendBulk(b.ctx, call)
+	defer func() { v.unknown = v.unknown || twice }()
 	if cause == nil && allDone(reply, b.gen, len(f.items)) {
 		if f.removals == nil {
 			return verdict{}

@@ -62,28 +62,30 @@ func (l *link) refuse() {
 	l.refusedUntil = time.Now().Add(refusedFor)
 }
 
-// sendBulk is send for a bulk request, which it compresses where that pays.
-func (c *Cluster) sendBulk(ctx context.Context, plain call) ([]byte, error) {
+// sendBulk is send for a bulk request, which it compresses where that pays. twice is
+// set if it was sent again without gzip, and the first may be carried out too.
+func (c *Cluster) sendBulk(ctx context.Context, plain call) (reply []byte, twice bool, err error) {
 	e := c.endpoints.next()
 	doubted := false
 	if e.link.wantsGzip(len(plain.body), time.Now()) {
 		compressed := plain
 		compressed.body, compressed.gzipped = gzipped(plain.body), true
-		reply, err := c.sendTo(ctx, e, compressed)
+		reply, err = c.sendTo(ctx, e, compressed)
 		// No document may be blamed for a proxy that does not take gzip.
 		if doubted = mayBeAboutGzip(err); !doubted {
-			return reply, err
+			return reply, false, err
 		}
+		twice = outcomeUnknown(err)
 	}
 	start := time.Now()
-	reply, err := c.sendTo(ctx, e, plain)
+	reply, err = c.sendTo(ctx, e, plain)
 	if working, _, told := cutTook(reply); told && err == nil {
 		e.link.learn(len(plain.body), time.Since(start)-working, working, time.Now())
 		if doubted {
 			e.link.refuse()
 		}
 	}
-	return reply, err
+	return reply, twice, err
 }
 
 func mayBeAboutGzip(err error) bool {

@@ -292,3 +292,21 @@ func TestAnEvictionThatIsCutShortIsPutRight(t *testing.T) {
 	repeat()
 	f.want("right=1", "high=3", "highest=3")
 }
+
+func TestAWriteThatIsRepeatedWithoutGzipMayLandTwice(t *testing.T) {
+	f, _ := newFencedIndex(t)
+	f.send(5, write("a", 0))
+	f.cluster.endpoints.all[0].link.slowUntil = time.Now().Add(slowFor)
+	f.gateway.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Header.Get("Content-Encoding") == "gzip" {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	f.send(10, padded(1, 2*compressAbove, 10)...)
+	if doubted := f.provisional(20, remove("a")); len(doubted) != 1 {
+		t.Errorf("after a 500, the deletes to repeat are %v", doubted)
+	}
+	f.wantPrivateAliases(f.gen.deleteAlias(), f.gen.epochAlias(2))
+}
