@@ -23,3 +23,22 @@ func TestApplyChangesAJoinUnderItsMarks(t *testing.T) {
 	s.tend(s.member.State().Generations[1])
 	s.settle()
 }
+
+// Only the refill's own search finds the documents whose deletes were lost.
+func TestTheEndOfAnEarlierSearchDoesNotEndARefill(t *testing.T) {
+	s := newSimulation(t, 1, map[string]int{})
+	table := s.tables[0]
+	s.define(&simIndex{name: "x", id: table.key, simSelection: &simSelection{table: table, columns: []string{"part"}}})
+	s.settle()
+	generation := func() *Generation { return s.member.State().Generations[0] }
+	id, backfill := generation().ID, &Since{Version: 1, UpTo: s.member.State().Version(generation())}
+	s.propose(&Rewrite{Generation: id, Since: backfill})
+	s.propose(&Sighted{Sightings: []GenerationSighting{{Generation: id, Finding: Damaged}}})
+
+	if s.propose(&Rewrite{Generation: id, Found: true, Searched: backfill}); !generation().Refilling() {
+		t.Fatal("the backfill's search ended the refill")
+	}
+	if s.propose(&Rewrite{Generation: id, Found: true, Searched: generation().Since}); generation().Refilling() {
+		t.Error("the refill's own search did not end it")
+	}
+}

@@ -237,11 +237,13 @@ type Rewrite struct {
 	// Since asks the leader to find the documents, and Found says that it has.
 	Since *Since `json:"since,omitempty"`
 	Found bool   `json:"found,omitempty"`
+	// Searched is what was looked for. A refill may have taken its place since.
+	Searched *Since `json:"searched,omitempty" format:"2"`
 }
 
 func (c *Rewrite) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired || !g.Fed || c.Since != nil && g.Since != nil {
+	if g == nil || g.Retired || !g.Fed || c.Since != nil && g.Since != nil || c.Searched != nil && !sameJSON(c.Searched, g.Since) {
 		return ErrStale
 	}
 	if c.Since != nil || c.Found {

@@ -86,13 +86,14 @@ func (t *tenure) awaitReplicas(ctx context.Context, g *raftstate.Generation) err
 type search struct {
 	generation model.GenerationID
 	upTo       model.Version
+	refill     bool
 }
 
 func openSearches(state *raftstate.State) []search {
 	var searching []search
 	for _, g := range state.Generations {
 		if g.Since != nil {
-			searching = append(searching, search{g.ID, g.Since.UpTo})
+			searching = append(searching, search{g.ID, g.Since.UpTo, g.Since.Refill})
 		}
 	}
 	return searching
@@ -124,7 +125,7 @@ func (t *tenure) findWritten(ctx context.Context, s search) {
 			defer func() { rewrite.Marks = nil }()
 			return t.propose(rewrite)
 		})
-		if rewrite.Found = true; err != nil {
+		if rewrite.Found, rewrite.Searched = true, g.Since; err != nil {
 			return err
 		}
 		return t.propose(rewrite)
