@@ -20,6 +20,8 @@ type application struct {
 	db    *pebble.DB
 	batch *pebble.Batch
 	index uint64
+	// written is the entry's format, which is the last one if a Raise overtook it.
+	written model.Format
 	// now is the leader's time when it proposed the entry.
 	now     time.Time
 	failure error

@@ -31,7 +31,8 @@ type Planned struct {
 }
 
 func (c *Define) apply(a *application) error {
-	if !c.fits(a.Layout) {
+	// A plan of the last format would undo what the Raise did to the one that it replaces.
+	if a.written < a.format || !c.fits(a.Layout) {
 		return ErrStale
 	}
 	a.edit()

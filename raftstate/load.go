@@ -52,16 +52,24 @@ const (
 	forColumns = "other columns are needed"
 )
 
+func castsDoubt(reason string) bool {
+	return reason != "" && reason != forResync && reason != forColumns
+}
+
 // Outdated reports whether a table that searches see is being read for changes that the stream did not bring.
 func (s *State) Outdated(t *Table) bool {
 	searched := slices.ContainsFunc(s.Generations, func(g *Generation) bool { return g.Serving && g.uses(t.Schema.ID) })
-	return searched && !slices.Contains([]string{"", forResync, forColumns}, s.Load(t).Reason)
+	return searched && castsDoubt(s.Load(t).Reason)
 }
 
 func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping }
 
 func (a *application) wantLoad(t *Table, reason string) {
 	load := &a.Contents[t.Space].Load
+	// The doubt lasts until a load has ended.
+	if a.Format() >= 2 && castsDoubt(load.Reason) && !castsDoubt(reason) {
+		reason = load.Reason
+	}
 	*load = Load{ID: a.index, Phase: Wanted, Reason: reason, Fresh: load.Fresh}
 }
 

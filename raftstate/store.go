@@ -139,10 +139,10 @@ func (s *Store) Apply(index uint64, entry []byte) (refusal, failure error) {
 		}
 		a := &application{
 			State: s.State().successor(), db: s.db, beforeBatch: s.beforeBatch,
-			index: index, now: now, cause: cause{lane: model.Bulk, at: now},
+			index: index, written: model.Format(entry[0]), now: now, cause: cause{lane: model.Bulk, at: now},
 		}
-		if format := model.Format(entry[0]); !a.Started() && format != a.format {
-			a.setFormat(format) // with no definitions there is nothing to migrate
+		if !a.Started() && a.written != a.format {
+			a.setFormat(a.written) // with no definitions there is nothing to migrate
 		}
 		refusal = command.apply(a)
 		if a.finish(); a.failure == nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -192,7 +193,7 @@ func (s *source) define(found survey) error {
 	if change.Tables == nil && change.Lost == nil && change.Replanned == nil {
 		return nil
 	}
-	return s.propose(change)
+	return s.term.Propose(raftstate.EncodeIn(found.format, change, time.Now()))()
 }
 
 // haltFor gives the reason why a generation cannot be kept right, if there is one.
