@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const moneyOID = 790
@@ -56,20 +57,28 @@ func (s *Source) readCurrency(ctx context.Context, pooled *pgconn.PgConn) (*curr
 	return found, nil
 }
 
-// useCurrency makes the rest of a transaction cast money as the application's sessions do.
-func (s *Source) useCurrency(ctx context.Context, conn *pgconn.PgConn) error {
-	known := s.currency.Load()
-	if known == nil || known.extraDecimals == 0 {
-		return nil
+// knownCurrency is the one that was last read. A new leader may run a query before it has read the catalog.
+func (s *Source) knownCurrency(ctx context.Context) (known *currency, err error) {
+	if known = s.currency.Load(); known != nil {
+		return known, nil
 	}
-	return conn.Exec(ctx, "SET LOCAL lc_monetary = "+literal(known.locale)).Close()
+	err = s.call(ctx, "reading lc_monetary", func(ctx context.Context, conn *pgxpool.Conn) (err error) {
+		known, err = s.readCurrency(ctx, conn.Conn().PgConn())
+		return err
+	})
+	return known, err
 }
 
-// amounts turns money as documents have it into what a transaction reads after useCurrency.
-func (c *currency) amounts(texts []string) []string {
-	if c == nil {
-		return texts
+// use makes the rest of a transaction cast money as the application's sessions do.
+func (c *currency) use(ctx context.Context, conn *pgconn.PgConn) error {
+	if c.extraDecimals == 0 {
+		return nil
 	}
+	return conn.Exec(ctx, "SET LOCAL lc_monetary = "+literal(c.locale)).Close()
+}
+
+// amounts turns money as documents have it into what a transaction reads after use.
+func (c *currency) amounts(texts []string) []string {
 	local := strings.NewReplacer("$", "", ",", "", ".", c.point)
 	amounts := make([]string, len(texts))
 	for i, text := range texts {

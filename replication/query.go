@@ -177,15 +177,19 @@ func (s *Source) runQuery(ctx context.Context, a Asking, keys []string, visit fu
 			return nil, ctx.Err()
 		}
 	}
-	if q.Columns[q.KeyColumn-1].Type.ExtraDecimals != 0 {
-		keys = s.currency.Load().amounts(keys)
+	currency, err := s.knownCurrency(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if currency.extraDecimals != 0 && q.Columns[q.KeyColumn-1].Type.ExtraDecimals != 0 {
+		keys = currency.amounts(keys)
 	}
 	array := arrayOf(keys)
 	sameColumn := func(field pgconn.FieldDescription, column plan.Column) bool {
 		return field.Name == column.Name && model.OID(field.DataTypeOID) == column.Type.OID
 	}
 	err = s.read(ctx, a.After, a.Waiting, queryTimeout, func(ctx context.Context, conn *pgconn.PgConn) error {
-		if err := s.useCurrency(ctx, conn); err != nil {
+		if err := currency.use(ctx, conn); err != nil {
 			return err
 		}
 		rows := conn.ExecParams(ctx, q.SQL, [][]byte{array}, nil, nil, nil)
