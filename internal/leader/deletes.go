@@ -64,25 +64,29 @@ type remover struct {
 	feeding
 	target *sink.Cluster
 	index  sink.Generation
+	// failed is set in each loop's own copy. A loop that never ends clears it when it gets through.
+	failed trouble
 }
 
 func (r *remover) run(ctx context.Context, g *raftstate.Generation) {
 	var loops sync.WaitGroup
-	keepAt := func(doing string, work func(context.Context) error) {
+	keepAt := func(doing string, work func(*remover) error) {
+		own := *r
+		own.failed = searchTrouble(doing+subjectOf(g), model.Degraded).of(g)
 		loops.Go(func() {
-			r.retry(ctx, searchTrouble(doing+subjectOf(g), model.Degraded).of(g), func(ctx context.Context) error {
-				if err := work(ctx); !errors.Is(err, sink.ErrIndexMissing) && !errors.As(err, new(halt)) {
+			r.retry(ctx, own.failed, func(context.Context) error {
+				if err := work(&own); !errors.Is(err, sink.ErrIndexMissing) && !errors.As(err, new(halt)) {
 					return err
 				}
 				return raftstate.ErrStale // the keeper sees to the index, and status shows the halt
 			})
 		})
 	}
-	keepAt("shutting late writes out of ", func(ctx context.Context) error { return r.target.ShutOut(ctx, r.index) })
-	keepAt("repeating deletes in ", func(ctx context.Context) error { return r.repay(ctx, raftstate.Repeat, r.beforeRepeat) })
-	keepAt("repairing versions in ", func(ctx context.Context) error { return r.repay(ctx, raftstate.Eviction, r.evictNow) })
+	keepAt("shutting late writes out of ", func(r *remover) error { return r.target.ShutOut(ctx, r.index) })
+	keepAt("repeating deletes in ", func(r *remover) error { return r.repay(ctx, raftstate.Repeat, r.beforeRepeat) })
+	keepAt("repairing versions in ", func(r *remover) error { return r.repay(ctx, raftstate.Eviction, r.evictNow) })
 	if g.Plan.HardDeletes && !g.NoTombstones {
-		keepAt("removing the tombstones of ", r.removeTombstones)
+		keepAt("removing the tombstones of ", func(r *remover) error { return r.removeTombstones(ctx) })
 	}
 	loops.Wait()
 }
@@ -108,6 +112,7 @@ func (r *remover) repay(ctx context.Context, debt raftstate.Debt, prepare func(c
 		if err != nil {
 			return err
 		}
+		r.troubles.clear(r.failed)
 	}
 }
 
@@ -119,6 +124,7 @@ func (r *remover) awaitCalm(ctx context.Context) error {
 		if err := r.target.ShutOut(ctx, r.index); err != nil {
 			return err
 		}
+		r.troubles.clear(r.failed)
 		left := r.index.Fence.Unsettled()
 		if left == 0 || !sleep(ctx, left) {
 			return ctx.Err()

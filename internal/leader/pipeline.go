@@ -84,6 +84,7 @@ func (r *retrier) run(ctx context.Context) (err error) {
 		if err := r.round(ctx, recovering); err != nil {
 			return err
 		}
+		r.troubles.clear(r.failed)
 	}
 }
 
