@@ -164,7 +164,7 @@ func (a *application) edit() {
 func (a *application) finish() {
 	if a.unedited != nil {
 		a.reconcile()
-		if !sameJSON(a.Generations, a.unedited.Generations) {
+		if !model.SameJSON(a.Generations, a.unedited.Generations) {
 			a.Operations++
 		}
 		a.set(layoutKey, mustJSON(a.Layout))

@@ -1,7 +1,6 @@
 package raftstate
 
 import (
-	"bytes"
 	"slices"
 
 	"waldex/internal/model"
@@ -61,7 +60,7 @@ func (c *Define) apply(a *application) error {
 		case p.Plan.SameDocuments(g.Plan):
 			g.Plan = p.Plan
 		default:
-			if !p.Plan.ByID.Equal(&g.Plan.ByID) || !sameJSON(p.Plan.Routing, g.Plan.Routing) {
+			if !p.Plan.ByID.Equal(&g.Plan.ByID) || !model.SameJSON(p.Plan.Routing, g.Plan.Routing) {
 				a.vacateAll(g)
 			}
 			a.setPlan(g, p.Plan)
@@ -83,8 +82,6 @@ func (c *Define) lacksTables(l *Layout, p *plan.Index) bool {
 		return l.Table(edge.Table) == nil && !slices.ContainsFunc(c.Tables, func(t *plan.Table) bool { return t.ID == edge.Table })
 	})
 }
-
-func sameJSON(a, b any) bool { return bytes.Equal(mustJSON(a), mustJSON(b)) }
 
 // describe takes a table's present description, and loads it again if the stored
 // rows may no longer be what it holds.
@@ -117,7 +114,7 @@ func (a *application) describe(schema *plan.Table) {
 	}
 	decodesOtherwise := func(num model.ColumnNum) bool {
 		was, is := t.Schema.Column(num), schema.Column(num)
-		return is == nil || is.Name != was.Name || !sameJSON(is.Type, was.Type)
+		return is == nil || is.Name != was.Name || !model.SameJSON(is.Type, was.Type)
 	}
 	if t.Lost || !slices.Equal(schema.Identity, t.Schema.Identity) || !slices.Equal(schema.Partitions, t.Schema.Partitions) ||
 		slices.ContainsFunc(t.Columns, decodesOtherwise) {

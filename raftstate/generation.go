@@ -121,6 +121,9 @@ type Since struct {
 // Alias is the name that applications query.
 func (g *Generation) Alias() string { return g.Plan.Name }
 
+// Name is that of its index.
+func (g *Generation) Name() string { return model.GenerationName(g.Alias(), g.Number) }
+
 // Writable reports whether its marks may be drained.
 func (g *Generation) Writable() bool {
 	return !g.Waiting && !g.Retired && !g.Paused && g.Halt == nil && g.Identity != ""

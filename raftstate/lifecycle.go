@@ -219,7 +219,7 @@ func (a *application) amendLoaded() (amended bool) {
 			a.dropJoinMarks(g)
 			rewrites = true
 		}
-		if !next.Plan.ByID.Equal(&g.Plan.ByID) || !sameJSON(next.Plan.Routing, g.Plan.Routing) {
+		if !next.Plan.ByID.Equal(&g.Plan.ByID) || !model.SameJSON(next.Plan.Routing, g.Plan.Routing) {
 			a.vacateAll(g)
 		}
 		g.Definition, g.Plan, g.Tables, g.Halt = next.Definition, next.Plan, next.Tables, nil

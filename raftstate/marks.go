@@ -39,12 +39,12 @@ func (a *application) markChange(w watcher, key model.Key, old, row model.Row) {
 		return
 	}
 	if w.edge.Unjoined() {
-		a.mark(g, model.Mark{Edge: model.RewriteEdge}, a.rootRows(g))
+		a.mark(g, model.Mark{Edge: model.RewriteEdge}, a.RootRows(g))
 		return
 	}
 	fanOut := int64(1)
 	if w.markedAs != model.RootEdge {
-		fanOut = max(1, a.rootRows(g)/max(1, a.Contents[a.Table(w.edge.Table).Space].Rows))
+		fanOut = max(1, a.RootRows(g)/max(1, a.Contents[a.Table(w.edge.Table).Space].Rows))
 	}
 	before, after := a.keysBy(&w.edge.To, old, row)
 	if before != nil {
@@ -73,7 +73,7 @@ func (a *application) markVacated(g *Generation, old, row model.Row) {
 
 // markAll marks every document of a generation.
 func (a *application) markAll(g *Generation, edge model.Edge) {
-	a.markMany(g, model.Mark{Edge: edge}, a.rootRows(g))
+	a.markMany(g, model.Mark{Edge: edge}, a.RootRows(g))
 	if g.Plan.Refresh > 0 {
 		a.Work[g.ID].Refreshed = a.now
 	}
@@ -83,10 +83,6 @@ func (a *application) markAll(g *Generation, edge model.Edge) {
 func (a *application) markMany(g *Generation, mark model.Mark, documents int64) {
 	a.mark(g, mark, documents)
 	a.Work[g.ID].Lanes[a.cause.lane].Open.Whole = true
-}
-
-func (a *application) rootRows(g *Generation) int64 {
-	return a.Contents[a.Table(g.Plan.Key.Table).Space].Rows
 }
 
 // mark is a blind write: finding out whether the mark is there would cost more.
@@ -104,7 +100,7 @@ func (a *application) mark(g *Generation, mark model.Mark, documents int64) {
 		open.Documents++
 	} else {
 		// Marks that were made twice must not count past what there is to write.
-		open.Documents = max(open.Documents, min(open.Documents+documents, a.rootRows(g)))
+		open.Documents = max(open.Documents, min(open.Documents+documents, a.RootRows(g)))
 	}
 	if !a.cause.committed {
 		open.Floor = a.Version(g)
@@ -153,7 +149,7 @@ func (c *Drained) apply(a *application) error {
 		return ErrStale
 	}
 	lane := &a.Work[g.ID].Lanes[c.Lane]
-	if lane.Sealed.Marks == 0 || lane.Epoch != c.Epoch+1 || !sameJSON(lane.Resume, c.From) {
+	if lane.Sealed.Marks == 0 || lane.Epoch != c.Epoch+1 || !model.SameJSON(lane.Resume, c.From) {
 		return ErrStale
 	}
 	a.readsBack = true

@@ -243,7 +243,7 @@ type Rewrite struct {
 
 func (c *Rewrite) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired || !g.Fed || c.Since != nil && g.Since != nil || c.Searched != nil && !sameJSON(c.Searched, g.Since) {
+	if g == nil || g.Retired || !g.Fed || c.Since != nil && g.Since != nil || c.Searched != nil && !model.SameJSON(c.Searched, g.Since) {
 		return ErrStale
 	}
 	if c.Since != nil || c.Found {

@@ -24,16 +24,12 @@ type State struct {
 	*Layout `json:"-"`
 
 	// format has a key of its own too, which every release can read.
-	format     model.Format
-	superseded chan struct{}
+	format model.Format
 }
-
-// Superseded is closed once the store has a newer state.
-func (s *State) Superseded() <-chan struct{} { return s.superseded }
 
 func (s *State) successor() *State {
 	return &State{
-		Applied: s.Applied, Step: s.Step, Layout: s.Layout, format: s.format, superseded: make(chan struct{}),
+		Applied: s.Applied, Step: s.Step, Layout: s.Layout, format: s.format,
 		Sources: cloneEach(s.Sources), Contents: cloneEach(s.Contents), Work: cloneEach(s.Work),
 	}
 }
@@ -177,6 +173,17 @@ func (s *State) Unloaded() []*Table {
 		}
 	}
 	return tables
+}
+
+// Rewriting reports whether all of a generation's documents, or a tenant's, are yet to be written.
+func (s *State) Rewriting(id model.GenerationID) bool {
+	work := s.Work[id]
+	return work != nil && (work.Lanes[model.Bulk].Sealed.Whole || work.Lanes[model.Bulk].Open.Whole)
+}
+
+// RootRows counts the stored rows of a generation's own table.
+func (s *State) RootRows(g *Generation) int64 {
+	return s.Contents[s.Table(g.Plan.Key.Table).Space].Rows
 }
 
 // Pending estimates the documents that a generation has yet to write, and gives

@@ -28,6 +28,7 @@ type Store struct {
 	logger *slog.Logger
 	fs     vfs.FS
 	state  atomic.Pointer[State]
+	topics subscriptions
 	failed chan error
 
 	// open is held to read by whatever uses db, and to write by Open and Close.
@@ -49,6 +50,7 @@ var _ consensus.Machine = (*Store)(nil)
 func New(logger *slog.Logger) *Store {
 	s := &Store{logger: logger, fs: vfs.Default, failed: make(chan error, 1), beforeBatch: func() {}}
 	s.state.Store(emptyState())
+	s.topics.channels = map[Topic]chan struct{}{}
 	return s
 }
 
@@ -57,7 +59,7 @@ func emptyState() *State { return (&State{Layout: &Layout{}, format: model.First
 // State is the latest state. It never waits for an entry to be applied.
 func (s *Store) State() *State { return s.state.Load() }
 
-func (s *Store) publish(state *State) { close(s.state.Swap(state).superseded) }
+func (s *Store) publish(state *State) { s.topics.announce(changedTopics(s.state.Swap(state), state)) }
 
 // Applied is the index of the last entry that the store holds whole.
 func (s *Store) Applied() uint64 { return s.State().Applied }

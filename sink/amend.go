@@ -5,18 +5,23 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
-// Compare lists what the index's own mapping has against a next plan, beyond
-// what [plan.Compare] can see.
+// Compare adds to [plan.Compare] what the index's own mapping has against the next plan.
 func (c *Cluster) Compare(ctx context.Context, gen Generation, next *plan.Index) (changes []plan.Change, err error) {
 	defer public(&err, "read the mapping of "+gen.Name())
+	changes = plan.Compare(gen.Plan, next)
+	if gen.Identity == "" || plan.Costliest(changes) == plan.Rebuild || model.SameJSON(gen.Plan.Mappings, next.Mappings) {
+		return changes, nil
+	}
 	var indexes map[string]struct{ Mappings json.RawMessage }
 	if err := c.ask(ctx, http.MethodGet, pathOf(gen.Name())+"/_mapping", nil, &indexes); err != nil {
 		return nil, err
 	}
-	return plan.CompareLive(gen.Plan, next, indexes[gen.Name()].Mappings)
+	more, err := plan.CompareLive(gen.Plan, next, indexes[gen.Name()].Mappings)
+	return append(changes, more...), err
 }
 
 // Configure gives the index the mappings and settings of its plan, where they

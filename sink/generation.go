@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
@@ -17,7 +18,9 @@ type Generation struct {
 	Alias  string
 	Number int
 	Stamp  Stamp
-	Plan   *plan.Index
+	// Identity is what Create gave, or empty before that.
+	Identity string
+	Plan     *plan.Index
 	// Fence is nil while the cluster has the first format, whose indexes have one write alias.
 	Fence *Fence
 	// NoTombstones is set if the search aliases have none to hide.
@@ -39,7 +42,7 @@ type Source struct {
 }
 
 // Name is the index's name, such as products_v1.
-func (g Generation) Name() string { return fmt.Sprintf("%s_v%d", g.Alias, g.Number) }
+func (g Generation) Name() string { return model.GenerationName(g.Alias, g.Number) }
 
 // writeAlias is the one of format 1, and starts the name of each epoch's.
 func (g Generation) writeAlias() string { return g.privateAlias("write") }

@@ -24,6 +24,9 @@ type Found struct {
 // Create makes the generation's index, set up for a build, unless it is there,
 // and gives its [Found.Identity]. It gives [ErrTaken] if another has the name.
 func (c *Cluster) Create(ctx context.Context, gen Generation) (identity string, err error) {
+	if err := c.Check(ctx); err != nil {
+		return "", err
+	}
 	defer public(&err, "create index "+gen.Name())
 	found, err := c.examine(ctx, gen)
 	if err == nil && !found.Exists {

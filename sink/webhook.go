@@ -10,16 +10,17 @@ import (
 	"strconv"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 const (
-	// WebhookFailed is the code, and WebhookFix the advice, for a receiver that does not take what is sent.
+	// WebhookFailed is the code, and webhookFix the advice, for a receiver that does not take what is sent.
 	WebhookFailed = "webhook_failed"
-	WebhookFix    = "Check the receiver, and the url and secret under targets. waldex keeps trying, and the changes wait " +
+	webhookFix    = "Check the receiver, and the url and secret under targets. waldex keeps trying, and the changes wait " +
 		"on its disk. No other target is held up."
 
-	// WebhookIdentity is what [Webhook.Create] gives. No index has it.
-	WebhookIdentity = "webhook"
+	// webhookIdentity is what [Webhook.Create] gives. No index has it.
+	webhookIdentity = "webhook"
 
 	// lastYielded ends the search for a number at a receiver that answers 409 to all.
 	lastYielded = 500
@@ -71,7 +72,7 @@ func (w *Webhook) Create(ctx context.Context, gen Generation) (identity string, 
 	} else if err != nil {
 		return "", err
 	}
-	return WebhookIdentity, nil
+	return webhookIdentity, nil
 }
 
 // Finish tells the receiver that it has all of a generation, and so may delete
@@ -83,8 +84,47 @@ func (w *Webhook) Finish(ctx context.Context, gen Generation) error {
 // Refresh has nothing to do: what a receiver has acknowledged, it has.
 func (*Webhook) Refresh(context.Context, Generation) error { return nil }
 
-// Forget frees what is kept about a generation that is no longer fed.
-func (w *Webhook) Forget(gen Generation) { w.flows.forget(gen) }
+// Drop frees what is kept about a generation. The receiver is told nothing.
+func (w *Webhook) Drop(_ context.Context, gen Generation) error {
+	w.flows.forget(gen)
+	return nil
+}
+
+// Accepts tests only the secret: no state of a receiver is a reason to keep the other targets waiting.
+func (w *Webhook) Accepts(context.Context, *plan.Index) error { return w.CheckSecret() }
+
+// Compare is [plan.Compare], less what a receiver never sees.
+func (*Webhook) Compare(_ context.Context, gen Generation, next *plan.Index) ([]plan.Change, error) {
+	seen := *next
+	seen.Settings, seen.Mappings = gen.Plan.Settings, gen.Plan.Mappings
+	changes := plan.Compare(gen.Plan, &seen)
+	if !model.SameJSON(next, &seen) {
+		changes = append(changes, plan.Change{Way: plan.InPlace, What: "mappings or settings change, which a webhook does not use"})
+	}
+	return changes, nil
+}
+
+// Configure has nothing to do: a receiver has no mappings.
+func (*Webhook) Configure(context.Context, Generation, *plan.Index) error { return nil }
+
+// Issued reports whether a generation was made on a webhook.
+func (*Webhook) Issued(identity string) bool { return identity == webhookIdentity }
+
+// Examine takes a receiver's word that it keeps what it has acknowledged.
+func (*Webhook) Examine(context.Context, Generation) (Found, error) {
+	return Found{Exists: true, Ours: true, Identity: webhookIdentity}, nil
+}
+
+// Drifted finds none, as [Webhook.Examine] would.
+func (*Webhook) Drifted(_ context.Context, wanted []Wanted) ([]bool, error) {
+	return make([]bool, len(wanted)), nil
+}
+
+// Unreachable words a call that did not get through.
+func (*Webhook) Unreachable() (code, fix string) { return WebhookFailed, webhookFix }
+
+// Searchable is nil.
+func (*Webhook) Searchable() Searchable { return nil }
 
 // NewBatch is as [Cluster.NewBatch].
 func (w *Webhook) NewBatch(ctx context.Context, gen Generation, lane model.Lane, version model.Version) *Batch {
@@ -94,7 +134,7 @@ func (w *Webhook) NewBatch(ctx context.Context, gen Generation, lane model.Lane,
 // Trouble says what holds up batches of the generation at this moment, or is nil.
 func (w *Webhook) Trouble(gen Generation) *model.Problem {
 	return w.flows.trouble(gen, func(cause error) *model.Problem {
-		return &model.Problem{Code: WebhookFailed, Message: cause.Error(), Fix: WebhookFix}
+		return &model.Problem{Code: WebhookFailed, Message: cause.Error(), Fix: webhookFix}
 	})
 }
 

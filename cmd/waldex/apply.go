@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
-	"waldex/internal/leader"
 	"waldex/internal/model"
 	"waldex/raftstate"
 )
@@ -65,7 +65,7 @@ var actionMeanings = map[raftstate.Action]string{
 	raftstate.Abandon:  "stop feeding it, and leave it as it is",
 }
 
-func printPlan(w io.Writer, indexes []leader.IndexChange) {
+func printPlan(w io.Writer, indexes []admin.IndexChange) {
 	if len(indexes) == 0 {
 		fmt.Fprintln(w, "No changes: the cluster runs the file's definitions.")
 	}
@@ -88,7 +88,7 @@ func printPlan(w io.Writer, indexes []leader.IndexChange) {
 	}
 }
 
-func countsOf(index leader.IndexChange) string {
+func countsOf(index admin.IndexChange) string {
 	counts := "documents: " + formatCount(index.Before) + " before, "
 	if index.After == nil {
 		return counts + "unknown after: " + index.Uncounted
@@ -102,7 +102,7 @@ func countsOf(index leader.IndexChange) string {
 
 func (o *options) applyCommand() *cobra.Command {
 	var yes, noWait bool
-	options := leader.ApplyOptions{Request: rand.Text()}
+	options := admin.ApplyOptions{Request: rand.Text()}
 	cmd := o.reporting(&cobra.Command{
 		Use:   "apply",
 		Short: "Bring the indexes to the file's definitions",
@@ -120,12 +120,12 @@ func (o *options) applyCommand() *cobra.Command {
 				shown = os.Stderr
 			}
 			printPlan(shown, planned.Indexes)
-			planned.Indexes = slices.DeleteFunc(planned.Indexes, func(c leader.IndexChange) bool { return options.Skips(c.Action) })
+			planned.Indexes = slices.DeleteFunc(planned.Indexes, func(c admin.IndexChange) bool { return options.Skips(c.Action) })
 			if len(planned.Indexes) == 0 {
 				return o.report(planned, func() {})
 			}
 			consequence := "This changes the indexes as shown."
-			if slices.ContainsFunc(planned.Indexes, func(c leader.IndexChange) bool { return c.Action == raftstate.Prune }) {
+			if slices.ContainsFunc(planned.Indexes, func(c admin.IndexChange) bool { return c.Action == raftstate.Prune }) {
 				consequence += " Those that the file lacks are deleted, with their documents."
 			}
 			if err := confirm(ctx, yes, consequence); err != nil {

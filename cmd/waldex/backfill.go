@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
-	"waldex/internal/leader"
 	"waldex/internal/model"
 )
 
@@ -21,7 +21,7 @@ func (o *options) backfillCommand() *cobra.Command {
 	var ids []string
 	var since string
 	var noWait bool
-	var request leader.Backfill
+	var request admin.Backfill
 	cmd := &cobra.Command{
 		Use:   "backfill INDEX",
 		Short: "Write documents again in place",
@@ -64,7 +64,7 @@ func (o *options) backfillCommand() *cobra.Command {
 	return o.reporting(cmd)
 }
 
-func parseSince(text string, request *leader.Backfill) error {
+func parseSince(text string, request *admin.Backfill) error {
 	if lsn, err := model.ParseLSN(text); err == nil {
 		request.SinceLSN = &lsn
 		return nil

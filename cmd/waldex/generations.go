@@ -12,14 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
-	"waldex/internal/leader"
 	"waldex/internal/model"
 )
 
 // operation is a command on one index's generations.
 type operation struct {
-	leader.Operation
+	admin.Operation
 	call        api.Operation
 	yes, noWait bool
 	// question, if set, gives what must be confirmed from the state of the cluster.
@@ -67,7 +67,7 @@ type standing struct {
 }
 
 // finish watches a ticket's work to its end, and reports where its indexes stand.
-func (o *options) finish(ctx context.Context, client *api.Client, ticket leader.Ticket, noWait bool) error {
+func (o *options) finish(ctx context.Context, client *api.Client, ticket admin.Ticket, noWait bool) error {
 	result, err := followTicket(ctx, client, ticket, noWait)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (o *options) finish(ctx context.Context, client *api.Client, ticket leader.
 	return o.report(result, result.print)
 }
 
-func followTicket(ctx context.Context, client *api.Client, ticket leader.Ticket, noWait bool) (standing, error) {
+func followTicket(ctx context.Context, client *api.Client, ticket admin.Ticket, noWait bool) (standing, error) {
 	if !noWait {
 		if err := await(ctx, client, api.Await, ticket); err != nil {
 			return standing{}, stillRunning(err)

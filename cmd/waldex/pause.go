@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
-	"waldex/internal/leader"
 )
 
 func (o *options) pauseCommand() *cobra.Command {
@@ -35,7 +35,7 @@ func (o *options) resumeCommand() *cobra.Command {
 
 func (o *options) switchWrites(call api.Operation, done string) func(*cobra.Command, []string) error {
 	return o.withNode(func(ctx context.Context, client *api.Client, args []string) error {
-		_, err := call.Do(ctx, client, leader.Operation{Request: rand.Text(), Index: optional(args)})
+		_, err := call.Do(ctx, client, admin.Operation{Request: rand.Text(), Index: optional(args)})
 		if err == nil {
 			fmt.Printf("%s %s.\n", done, cmp.Or(printable(optional(args)), "every index"))
 		}

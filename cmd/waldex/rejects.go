@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
-	"waldex/internal/leader"
 	"waldex/internal/model"
 )
 
@@ -48,7 +48,7 @@ func (o *options) rejectsListCommand() *cobra.Command {
 	return cmd
 }
 
-func printRejects(w io.Writer, indexes []leader.IndexRejects) {
+func printRejects(w io.Writer, indexes []admin.IndexRejects) {
 	for i, index := range indexes {
 		name := index.Name
 		if index.Target != model.DefaultTarget {

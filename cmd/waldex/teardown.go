@@ -2,15 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
 	"waldex/internal/config"
-	"waldex/internal/leader"
+	"waldex/internal/ingest"
 	"waldex/internal/node"
 	"waldex/replication"
 	"waldex/sink"
@@ -72,8 +74,12 @@ func (o *options) dismantle(ctx context.Context, slotOnly bool) error {
 		}
 		outcome = append(outcome, fmt.Sprintf(format, db.Slot(), printable(db.Address())))
 	}
-	if err := leader.Dismantle(ctx, sources, slotOnly); err != nil {
-		return err
+	var failures error
+	for _, db := range sources {
+		failures = errors.Join(failures, ingest.Dismantle(ctx, ingest.Postgres{Source: db}, slotOnly))
+	}
+	if failures != nil {
+		return failures
 	}
 	for _, line := range outcome {
 		fmt.Print(wrapped("", line))
@@ -103,7 +109,7 @@ func removeTombstones(ctx context.Context, file *config.Config, sources map[stri
 		return err
 	}
 	defer targets.Close()
-	aliases := map[*sink.Cluster][]string{}
+	aliases := map[sink.Searchable][]string{}
 	for _, definition := range definitions {
 		for _, name := range definition.Targets() {
 			if target := targets[name]; target != nil { // a webhook has no tombstones
@@ -111,7 +117,7 @@ func removeTombstones(ctx context.Context, file *config.Config, sources map[stri
 			}
 		}
 	}
-	err = leader.RemoveTombstones(ctx, aliases, func(stamp sink.Stamp) bool {
+	err = admin.RemoveTombstones(ctx, aliases, func(stamp sink.Stamp) bool {
 		return len(stamp.Sources) > 0 && !slices.ContainsFunc(stamp.Sources, func(s sink.Source) bool { return !feeders[s] })
 	})
 	if err == nil {

@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"waldex/internal/api"
-	"waldex/internal/leader"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/verifier"
 	"waldex/internal/verify"
 )
 
 func (o *options) verifyCommand() *cobra.Command {
-	var request leader.VerifyRequest
+	var request verifier.Request
 	var cancel bool
 	cmd := o.reporting(&cobra.Command{
 		Use:   "verify [INDEX]",
@@ -73,7 +73,7 @@ func (o *options) verifyCommand() *cobra.Command {
 	return cmd
 }
 
-func checkVerifyFlags(r leader.VerifyRequest, cancel bool, given func(flag string) bool) error {
+func checkVerifyFlags(r verifier.Request, cancel bool, given func(flag string) bool) error {
 	switch {
 	case given("sample") && (r.Sample < 1 || r.Sample > plan.MaxSample):
 		return fmt.Errorf("--sample must be from 1 to %d; leave it out to look at every document", plan.MaxSample)
@@ -91,7 +91,7 @@ func checkVerifyFlags(r leader.VerifyRequest, cancel bool, given func(flag strin
 	return nil
 }
 
-func printVerified(w io.Writer, results []verify.Result, request leader.VerifyRequest) {
+func printVerified(w io.Writer, results []verify.Result, request verifier.Request) {
 	for i, r := range results {
 		if i > 0 {
 			fmt.Fprintln(w)

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"waldex/internal/leader"
+	"waldex/internal/admin"
 	"waldex/internal/model"
 )
 
@@ -48,7 +48,7 @@ type RejectsRequest struct {
 
 // RejectsReply is what `waldex rejects list --json` prints.
 type RejectsReply struct {
-	Indexes []leader.IndexRejects `json:"indexes"`
+	Indexes []admin.IndexRejects `json:"indexes"`
 }
 
 // RetryRequest names the index whose rejects are to be built again, or none for all.

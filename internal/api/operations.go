@@ -5,7 +5,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 
-	"waldex/internal/leader"
+	"waldex/internal/admin"
 	"waldex/internal/plan"
 )
 
@@ -14,7 +14,7 @@ import (
 var (
 	Plan       = Call[Definitions, PlanReply]{path: "/v1/plan", repeatable: true}
 	PlanNoSwap = Call[Definitions, PlanReply]{path: "/v1/plan/no-swap", repeatable: true}
-	Apply      = Call[ApplyRequest, leader.Ticket]{path: "/v1/apply", repeatable: true}
+	Apply      = Call[ApplyRequest, admin.Ticket]{path: "/v1/apply", repeatable: true}
 	Reindex    = Operation{path: "/v1/reindex", repeatable: true}
 	Cancel     = Operation{path: "/v1/reindex/cancel", repeatable: true}
 	Swap       = Operation{path: "/v1/swap", repeatable: true}
@@ -22,12 +22,12 @@ var (
 	Retire     = Operation{path: "/v1/retire", repeatable: true}
 	Pause      = Operation{path: "/v1/pause", repeatable: true}
 	Resume     = Operation{path: "/v1/resume", repeatable: true}
-	Backfill   = Call[leader.Backfill, leader.Ticket]{path: "/v1/backfill", repeatable: true}
-	Await      = Call[leader.Ticket, None]{path: "/v1/await", repeatable: true}
+	Backfill   = Call[admin.Backfill, admin.Ticket]{path: "/v1/backfill", repeatable: true}
+	Await      = Call[admin.Ticket, None]{path: "/v1/await", repeatable: true}
 )
 
 // Operation is a call on an index's generations.
-type Operation = Call[leader.Operation, leader.Ticket]
+type Operation = Call[admin.Operation, admin.Ticket]
 
 // Definitions travel as gob, since their JSON leaves out the file and line that
 // the leader's errors are to name. So their Go field names must stay.
@@ -62,11 +62,11 @@ func (d *Definitions) UnmarshalJSON(data []byte) error {
 
 // PlanReply is what `waldex plan --json` prints.
 type PlanReply struct {
-	Indexes []leader.IndexChange `json:"indexes"`
+	Indexes []admin.IndexChange `json:"indexes"`
 }
 
 // ApplyRequest has the file's definitions.
 type ApplyRequest struct {
-	Definitions Definitions         `json:"definitions"`
-	Options     leader.ApplyOptions `json:"options"`
+	Definitions Definitions        `json:"definitions"`
+	Options     admin.ApplyOptions `json:"options"`
 }

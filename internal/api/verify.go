@@ -1,14 +1,14 @@
 package api
 
 import (
-	"waldex/internal/leader"
 	"waldex/internal/model"
+	"waldex/internal/verifier"
 	"waldex/internal/verify"
 )
 
 // The calls that compare an index with Postgres. Their replies hold row data.
 var (
-	Verify       = Call[leader.VerifyRequest, leader.VerifyReport]{path: "/v1/verify", repeatable: true}
+	Verify       = Call[verifier.Request, verifier.Report]{path: "/v1/verify", repeatable: true}
 	CancelVerify = Call[CancelVerifyRequest, CancelVerifyReply]{path: "/v1/verify/cancel", repeatable: true}
 	Explain      = Call[ExplainRequest, verify.Explanation]{path: "/v1/explain", repeatable: true}
 )

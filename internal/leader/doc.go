@@ -1,21 +1,14 @@
-// Package leader has the loops that join the stages. They run only on the raft
-// leader, for one term, and keep nothing that matters outside the log: each
-// reads the replicated state, does the next thing that it calls for, and proposes
-// the result. A new leader therefore goes on where the last one stopped.
+// Package leader starts the workers when this member becomes the raft leader, joins them to
+// each other, and stops them when its term ends. It does no work of its own.
 //
-// For each source there is one session (session.go), which streams the WAL into
-// the log (stream.go), watches the catalog (catalog.go) and loads tables
-// (load.go). For each generation there is a keeper of its index and alias
-// (keeper.go), a drain for each lane (drain.go), and a job that ends its build
-// (jobs.go). One loop each runs comparisons (verifyloop.go) and sends
-// notifications (notify.go).
+//	ingest     each source's stream and table loads, into the log
+//	schema     catalog changes, to new plans
+//	indexer    marks, to documents, to a target
+//	reconcile  each target's indexes and aliases, made equal to the log
+//	audit      an index against the store: the end of a build, and lost shards
+//	verifier   an index against Postgres, when asked and on a schedule
+//	admin      an operator's commands, to log entries
+//	health     status and notifications
 //
-// Its invariants:
-//
-//   - The slot is confirmed only up to an entry that has been committed.
-//   - A mark is cleared only after each of its documents was acknowledged or
-//     rejected, from a view whose version is above the mark's floor.
-//   - A step that versions do not protect is in the log before it is taken.
-//   - Nothing is published, loaded or planned on a server that has not been
-//     found to continue the stored history.
+// Package worker has what they all are built from.
 package leader

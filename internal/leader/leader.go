@@ -2,37 +2,34 @@ package leader
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"waldex/internal/admin"
+	"waldex/internal/health"
+	"waldex/internal/ingest"
 	"waldex/internal/metrics"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/schema"
 	"waldex/raftstate"
-	"waldex/raftstate/consensus"
 	"waldex/replication"
 	"waldex/sink"
-)
-
-var (
-	// ErrUnknown says that a call names an index or a table that the cluster lacks.
-	ErrUnknown = errors.New("unknown")
 )
 
 // Config is what a member brings to leading.
 type Config struct {
 	Store   *raftstate.Store
-	Sources map[string]*replication.Source
-	// Targets are the OpenSearch clusters, and Webhooks the other destinations.
-	Targets  map[string]*sink.Cluster
-	Webhooks map[string]*sink.Webhook
+	Sources map[string]Source
+	// SQL has the same databases, for the comparisons that join in them.
+	SQL     map[string]*replication.Source
+	Targets map[string]sink.Target
 	// Notifier is nil if the file has no notify.
-	Notifier *sink.Notifier
-	// Health gives the cluster's status, members included, for notifications.
-	Health func(context.Context) model.Status
+	Notifier health.Notifier
+	// ClusterStatus has the members too, for notifications.
+	ClusterStatus func(context.Context) model.Status
 	// Definitions are the file's. They start an empty cluster.
 	Definitions []*plan.Definition
 	// Reread gives the definitions that the file has now.
@@ -41,67 +38,50 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// Source is a database: an ingest.Postgres, or a model of one.
+type Source interface {
+	ingest.Database
+	schema.Database
+}
+
+// Term is a time for which the member leads.
+type Term struct {
+	Raft
+	Cluster   string
+	Number    uint64
+	Recovered bool
+}
+
+// Raft is a *consensus.Term.
+type Raft interface {
+	admin.Members
+	Propose(entry []byte) (wait func() error)
+	Verify() error
+}
+
 // Leader is a member's part in the work, whether or not it leads at the moment.
 type Leader struct {
-	config Config
-	tenure atomic.Pointer[tenure]
+	config  Config
+	workers atomic.Pointer[Workers]
 }
 
 // New starts nothing.
 func New(config Config) *Leader { return &Leader{config: config} }
 
-// tenure is the work of one term.
-type tenure struct {
-	Config
-	term *consensus.Term
-	// over is closed when the term has ended.
-	over     <-chan struct{}
-	troubles *troubles
-	sources  map[string]*source
-	// keepers has a *keeper for each model.GenerationID that is being kept.
-	keepers sync.Map
-	// fences has a *sink.Fence for each model.GenerationID.
-	fences sync.Map
-	// pointing has a *sync.Mutex for each target and alias.
-	pointing sync.Map
-	// estimates has the rows that each model.TableID under load is thought to have.
-	estimates sync.Map
-	// operating is held while an operator's command is judged and proposed.
-	operating  sync.Mutex
-	paces      paces
-	verifier   *verifier
-	shards     *shardWatch
-	spareCores spareCores
-	// working is held while any loop runs.
-	working sync.Mutex
-
-	// planning is held to compare catalogs with the layout and to propose the difference.
-	planning sync.Mutex
-	surveys  map[string]survey
-}
-
 // Run leads until ctx ends. It fails only if the cluster is empty and cannot
 // start from the file; after that, whatever goes wrong shows in Status.
-func (l *Leader) Run(ctx context.Context, term *consensus.Term) error {
-	t := &tenure{
-		Config: l.config, term: term, over: ctx.Done(), troubles: newTroubles(l.config.Logger),
-		sources: map[string]*source{}, surveys: map[string]survey{}, verifier: newVerifier(), spareCores: newSpareCores(),
-		shards: newShardWatch(l.config.Targets),
-	}
-	for name, db := range t.Sources {
-		t.sources[name] = newSource(t, name, db)
-	}
-	l.tenure.Store(t)
-	defer l.tenure.Store(nil)
-
+func (l *Leader) Run(ctx context.Context, term Term) error {
+	w := l.newWorkers(ctx, term)
+	l.workers.Store(w)
+	defer l.workers.Store(nil)
 	for ctx.Err() == nil {
-		state, err := t.await(ctx, func(s *raftstate.State) bool { return !s.TornDown })
+		state, err := w.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool { return !s.TornDown })
 		if err != nil {
 			break
 		}
-		// Each loop starts again in a new format, so none has to watch for one.
-		working, stop := t.until(ctx, func(s *raftstate.State) bool { return s.TornDown || s.Format() != state.Format() })
-		err = t.work(working)
+		// Each worker starts again in a new format, so none has to watch for one.
+		working, stop := w.term.Until(ctx, raftstate.Structure, func(s *raftstate.State) bool { return s.TornDown || s.Format() != state.Format() })
+		err = l.work(working, w)
 		stop()
 		if err != nil {
 			return err
@@ -110,58 +90,46 @@ func (l *Leader) Run(ctx context.Context, term *consensus.Term) error {
 	return nil
 }
 
-func (t *tenure) work(ctx context.Context) error {
-	t.working.Lock()
-	defer t.working.Unlock()
-	if err := t.begin(ctx); err != nil {
+func (l *Leader) work(ctx context.Context, w *Workers) error {
+	w.running.Lock()
+	defer w.running.Unlock()
+	if err := w.Admin.Bootstrap(ctx, l.config.Definitions); err != nil {
 		return err
 	}
 	var loops sync.WaitGroup
-	loops.Go(func() { t.raise(ctx) })
-	loops.Go(func() { supervise(ctx, t.Store, followedSources, t.follow) })
-	loops.Go(func() { supervise(ctx, t.Store, keptGenerations, t.keep) })
-	loops.Go(func() { supervise(ctx, t.Store, writableGenerations, t.feed) })
-	loops.Go(func() { supervise(ctx, t.Store, openJobs, t.conclude) })
-	loops.Go(func() { supervise(ctx, t.Store, openSearches, t.findWritten) })
-	loops.Go(func() { supervise(ctx, t.Store, nextRefreshes, t.refreshWhenDue) })
-	loops.Go(func() { t.trim(ctx) })
-	loops.Go(func() { t.notify(ctx) })
-	loops.Go(func() { t.verify(ctx) })
-	loops.Go(func() { t.watchShards(ctx) })
+	for _, loop := range w.loops {
+		loops.Go(func() { loop(ctx) })
+	}
 	loops.Wait()
 	return nil
 }
 
-// leading runs do in the present tenure, with a context that ends with it.
-func (l *Leader) leading(ctx context.Context, do func(context.Context, *tenure) error) error {
-	t := l.tenure.Load()
-	if t == nil {
-		return consensus.ErrNotLeader
+// Call runs a command on the present term's workers, with a context that ends with the term.
+func Call[Reply any](ctx context.Context, l *Leader, command func(context.Context, *Workers) (Reply, error)) (reply Reply, err error) {
+	w := l.workers.Load()
+	if w == nil {
+		return reply, model.ErrNotLeader
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-t.over:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	err := do(ctx, t)
-	select {
-	case <-t.over:
-		if err != nil {
-			return consensus.ErrNotLeader
-		}
-	default:
+	defer context.AfterFunc(w.leading, cancel)()
+	reply, err = command(ctx, w)
+	if err != nil && w.leading.Err() != nil {
+		err = model.ErrNotLeader
 	}
-	return err
+	return reply, err
 }
 
-// submit proposes a command, in order, and gives a function that waits until it
-// is applied here.
-func (t *tenure) submit(command raftstate.Command) (wait func() error) {
-	return t.term.Propose(raftstate.EncodeIn(t.Store.State().Format(), command, time.Now()))
+// Status gives the sources, indexes and jobs, and their problems. leaderless is how
+// long the member has known no leader.
+func (l *Leader) Status(leaderless time.Duration) model.Status {
+	file := health.File{Slots: map[string]string{}, Definitions: l.config.Definitions, Reread: l.config.Reread}
+	for name, source := range l.config.Sources {
+		file.Slots[name] = source.Slot()
+	}
+	var monitor *health.Monitor
+	if w := l.workers.Load(); w != nil {
+		monitor = w.monitor
+	}
+	return health.Status(l.config.Store.State(), file, monitor, leaderless)
 }
-
-func (t *tenure) propose(command raftstate.Command) error { return t.submit(command)() }

@@ -1,5 +1,7 @@
 package model
 
+import "fmt"
+
 // Problem is something that an operator should know of, and what to do about
 // it. It holds no password and no row data. As an error, it is a failure that
 // trying again will not mend by itself.
@@ -126,3 +128,6 @@ type Job struct {
 	PerSecond   float64 `json:"per_second"`
 	SecondsLeft int64   `json:"seconds_left"`
 }
+
+// GenerationName is the name of a generation's index, such as products_v1.
+func GenerationName(alias string, number int) string { return fmt.Sprintf("%s_v%d", alias, number) }

@@ -16,11 +16,13 @@ import (
 
 	"waldex/internal/api"
 	"waldex/internal/config"
+	"waldex/internal/ingest"
 	"waldex/internal/leader"
 	"waldex/internal/metrics"
 	"waldex/internal/model"
 	"waldex/raftstate"
 	"waldex/raftstate/consensus"
+	"waldex/sink"
 )
 
 // Version is the program's.
@@ -85,10 +87,23 @@ func (n *Node) open(file *config.Config, flags config.Node) error {
 		return err
 	}
 	n.name = self.Name
-	n.leader = leader.New(leader.Config{
-		Store: n.store, Sources: sources, Targets: targets, Webhooks: webhooks, Notifier: notifier, Health: n.status,
+	leading := leader.Config{
+		Store: n.store, Sources: map[string]leader.Source{}, SQL: sources, Targets: map[string]sink.Target{}, ClusterStatus: n.status,
 		Definitions: definitions, Reread: file.WatchDefinitions(), Meters: n.meters, Logger: n.logger,
-	})
+	}
+	for name, source := range sources {
+		leading.Sources[name] = ingest.Postgres{Source: source}
+	}
+	for name, target := range targets {
+		leading.Targets[name] = target
+	}
+	for name, hook := range webhooks {
+		leading.Targets[name] = hook
+	}
+	if notifier != nil {
+		leading.Notifier = notifier
+	}
+	n.leader = leader.New(leading)
 
 	// The lock comes before the socket, which would displace a running node's.
 	if n.raft, err = consensus.Open(member); err != nil {
@@ -150,7 +165,9 @@ func (n *Node) Run(ctx context.Context) error {
 	serve(n.port, server.ForHTTP())
 	servers.Go(func() { n.notifySystemd(running) })
 
-	stopOn(n.raft.Run(running, func(ctx context.Context, term *consensus.Term) { stopOn(n.leader.Run(ctx, term)) }))
+	stopOn(n.raft.Run(running, func(ctx context.Context, term *consensus.Term) {
+		stopOn(n.leader.Run(ctx, leader.Term{Raft: term, Cluster: term.Cluster, Number: term.Number, Recovered: term.Recovered}))
+	}))
 	stop()
 	stopAnswering()
 	servers.Wait()

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,15 +43,9 @@ func (l *changeList) add(way Way, format string, args ...any) {
 }
 
 func (l *changeList) addIfDiffers(was, is any, way Way, what string) {
-	if !sameJSON(was, is) {
+	if !model.SameJSON(was, is) {
 		l.add(way, "%s", what)
 	}
-}
-
-func sameJSON(a, b any) bool {
-	first, _ := json.Marshal(a) // Plans always have a JSON form.
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
 }
 
 // Compare lists what differs between the plan of an index and its next.

@@ -43,5 +43,5 @@ func objection(mistake error) string {
 func (x *Index) SameDocuments(other *Index) bool {
 	a, b := *x, *other
 	a.Inherited, a.Objections = b.Inherited, b.Objections
-	return sameJSON(a, b)
+	return model.SameJSON(a, b)
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"waldex/internal/model"
 )
 
 // updatable are the parameters of a field's mapping that OpenSearch lets change,
@@ -96,7 +98,7 @@ func typeOf(field object) any {
 }
 
 func (l *changeList) compareField(path string, was, is object) {
-	if !sameJSON(typeOf(was), typeOf(is)) {
+	if !model.SameJSON(typeOf(was), typeOf(is)) {
 		l.add(Rebuild, "field %s changes from %v to %v", Show(path), typeOf(was), typeOf(is))
 		return
 	}

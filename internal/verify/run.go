@@ -43,7 +43,7 @@ func NewTurns() Turns { return make(Turns, workers) }
 type Subject struct {
 	Pipeline
 	Index   sink.Generation
-	Target  *sink.Cluster
+	Target  sink.Searchable
 	Tables  map[model.TableID]*plan.Table
 	Sources map[string]*replication.Source
 	Turns   Turns

@@ -13,9 +13,6 @@ var (
 	// ErrDamaged is wrapped by errors that mean a member's files are corrupt, so
 	// that it has to be restored from the others.
 	ErrDamaged = errors.New("damaged data")
-	// ErrNotLeader means that this member does not lead, or that the Term is over.
-	// A proposal that ends with it may or may not have been committed.
-	ErrNotLeader = errors.New("this member is not the leader")
 	// errNoLeader means that this member knows of no leader.
 	errNoLeader = errors.New("the cluster has no leader")
 )

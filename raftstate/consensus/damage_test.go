@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft-wal/metadb"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -133,7 +134,7 @@ func TestEmptyMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	leader.reports("member_joining", "member "+empty.cfg.Name)
 	c.write(2)
 	followers[1].stop()
-	if err := c.propose(); !errors.Is(err, ErrNotLeader) {
+	if err := c.propose(); !errors.Is(err, model.ErrNotLeader) {
 		t.Errorf("with one voter and one member that is joining, a proposal gave %v", err)
 	}
 	empty.machine.gate.Unlock()

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -45,10 +46,10 @@ func TestCutOffLeaderCommitsNothingAndGivesWay(t *testing.T) {
 	testenv.Must(t, old.Verify())
 	leader.cut.Store(true)
 	committed := old.Propose([]byte("lost"))
-	if err := old.Verify(); !errors.Is(err, ErrNotLeader) {
+	if err := old.Verify(); !errors.Is(err, model.ErrNotLeader) {
 		t.Errorf("Verify gave %v", err)
 	}
-	if err := committed(); !errors.Is(err, ErrNotLeader) {
+	if err := committed(); !errors.Is(err, model.ErrNotLeader) {
 		t.Errorf("the proposal gave %v", err)
 	}
 	leader.reports("no_quorum", "member recover")

@@ -290,7 +290,7 @@ func (c *cluster) leader() (leader *member, followers []*member) {
 func (c *cluster) ask(change func(leader *member) error) error {
 	for {
 		leader, _ := c.leader()
-		if err := change(leader); !errors.Is(err, ErrNotLeader) {
+		if err := change(leader); !errors.Is(err, model.ErrNotLeader) {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ var memberName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
 func change(ctx context.Context, request func() raft.IndexFuture) error {
 	err := await(ctx, func() error { return request().Error() })
 	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipLost) || errors.Is(err, raft.ErrRaftShutdown) {
-		return ErrNotLeader
+		return model.ErrNotLeader
 	}
 	return err
 }
@@ -72,7 +72,7 @@ func (r *replica) publishAddress(ctx context.Context) error {
 func (n *Node) asLeader(ctx context.Context, do func(context.Context, *Term) error) error {
 	r, _, _ := n.current()
 	if r == nil {
-		return ErrNotLeader
+		return model.ErrNotLeader
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -85,7 +85,7 @@ func (n *Node) asLeader(ctx context.Context, do func(context.Context, *Term) err
 			return do(ctx, t)
 		}
 		if r.raft().State() != raft.Leader {
-			return ErrNotLeader
+			return model.ErrNotLeader
 		}
 		if !sleep(ctx, 10*time.Millisecond) {
 			return ctx.Err()
@@ -104,7 +104,7 @@ func unknownMember(name string, members servers) error {
 
 // Add makes a node a member, or moves a member to another address. The node may
 // be started before or after; it gets its vote once it has caught up. On a
-// follower, Add returns ErrNotLeader.
+// follower, Add returns model.ErrNotLeader.
 func (n *Node) Add(ctx context.Context, name, address string) error {
 	return n.asLeader(ctx, func(ctx context.Context, t *Term) error {
 		r := t.replica
@@ -166,7 +166,7 @@ func (r *replica) vet(ctx context.Context, name, address string) (raft.ServerID,
 }
 
 // Remove takes a member out of the cluster until it is added again. It refuses
-// if the rest would have no quorum. On a follower it returns ErrNotLeader.
+// if the rest would have no quorum. On a follower it returns model.ErrNotLeader.
 func (n *Node) Remove(ctx context.Context, name string) error {
 	return n.asLeader(ctx, func(ctx context.Context, t *Term) error {
 		members := t.replica.servers()
@@ -187,7 +187,7 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 
 // Transfer hands leadership to the named member or, given "", to the one best
 // placed, and returns once that member is elected. On a follower it returns
-// ErrNotLeader.
+// model.ErrNotLeader.
 func (n *Node) Transfer(ctx context.Context, name string) error {
 	return n.asLeader(ctx, func(ctx context.Context, t *Term) error {
 		members := t.replica.servers()

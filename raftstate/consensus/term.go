@@ -19,9 +19,6 @@ import (
 // maxEntryBytes stays below the 64 MiB that raft-wal can read back.
 const maxEntryBytes = 63 << 20
 
-// ErrTooLarge refuses one proposal, and leaves the Term as it was.
-var ErrTooLarge = errors.New("an entry is too large for the raft log")
-
 // Term is one spell of this member as the leader.
 type Term struct {
 	// Cluster is the cluster's id, the same on all members for ever.
@@ -58,16 +55,16 @@ type proposal struct {
 // Propose enqueues an entry behind those proposed before; the caller must not
 // change it afterwards. The function that it returns waits, and gives nil once
 // the entry is committed and applied here, or the Machine's refusal, or
-// ErrNotLeader when the Term is over. What reaches the log is always a prefix of
-// a Term's proposals, less any that got ErrTooLarge.
+// model.ErrNotLeader when the Term is over. What reaches the log is always a prefix of
+// a Term's proposals, less any that got model.ErrEntryTooLarge.
 func (t *Term) Propose(entry []byte) func() error {
 	t.order.Lock()
 	defer t.order.Unlock()
 	if t.ctx.Err() != nil {
-		return func() error { return ErrNotLeader }
+		return func() error { return model.ErrNotLeader }
 	} else if len(entry) > maxEntryBytes {
 		return func() error {
-			return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(entry), maxEntryBytes)
+			return fmt.Errorf("%w: it has %d bytes, and the limit is %d", model.ErrEntryTooLarge, len(entry), maxEntryBytes)
 		}
 	}
 
@@ -87,7 +84,7 @@ func (t *Term) Propose(entry []byte) func() error {
 		case <-p.applied:
 			return p.refusal
 		default:
-			return ErrNotLeader
+			return model.ErrNotLeader
 		}
 	}
 }
@@ -102,7 +99,7 @@ func ticket(term, sequence uint64) []byte {
 func (r *replica) admit(entry *raft.Log) error {
 	t := r.term.Load()
 	if t == nil || t.Number != entry.Term || !slices.Equal(entry.Extensions, ticket(t.Number, t.admitted+1)) {
-		return ErrNotLeader
+		return model.ErrNotLeader
 	}
 	t.admitted++
 	return nil
@@ -123,7 +120,7 @@ func (r *replica) settle(term uint64, refusal error) {
 }
 
 // Verify returns nil if a quorum has accepted this member as its leader since
-// the call began, and otherwise ErrNotLeader.
+// the call began, and otherwise model.ErrNotLeader.
 func (t *Term) Verify() error {
 	r, asked := t.replica, time.Now()
 	// This only hurries the heartbeats. Its own answer counts members without a vote.
@@ -138,7 +135,7 @@ func (t *Term) Verify() error {
 		}
 		sleep(t.ctx, time.Millisecond)
 	}
-	return ErrNotLeader
+	return model.ErrNotLeader
 }
 
 // leadsIn reports whether this member is the leader of a raft term.
@@ -218,7 +215,7 @@ func (t *Term) transfer(name string) error {
 	t.order.Lock()
 	defer t.order.Unlock()
 	if t.barrier() != nil {
-		return ErrNotLeader
+		return model.ErrNotLeader
 	}
 	err := t.replica.handOver(name)
 	if err != nil {

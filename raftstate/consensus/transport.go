@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"waldex/internal/model"
+
 	"github.com/hashicorp/raft"
 )
 
@@ -143,7 +145,7 @@ func (t *transport) loadEntries(call *raft.AppendEntriesRequest) error {
 			return err
 		}
 		if entry.Term != header.Term {
-			return ErrNotLeader
+			return model.ErrNotLeader
 		}
 		call.Entries[i] = entry
 		size += len(entry.Data)

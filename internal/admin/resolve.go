@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+)
+
+// resolve plans the definitions against the catalogs as they are now.
+func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]*plan.Index, []*plan.Table, error) {
+	planner := a.workers.Planner
+	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
+	names := slices.Sorted(maps.Keys(requests))
+	for _, name := range names {
+		err := a.awaitSource(ctx, state, name)
+		if err == nil {
+			catalogs[name], err = planner.Catalog(ctx, name, requests[name])
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	plans, tables, err := planner.Plan(definitions, catalogs)
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = planner.CanPublish(ctx, names[i], catalogs[names[i]], plans)
+	}
+	return plans, tables, err
+}
+
+// reconnectPatience gives a stream time to open again, as it does after the schema
+// change that an apply often follows.
+const reconnectPatience = 10 * time.Second
+
+// awaitSource fails unless a source is fit to be planned against.
+func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name string) error {
+	sources := a.workers.Sources
+	if !sources.Has(name) {
+		return model.Problemf("source_unconfigured", "Put it in every member's file, and restart them one at a time. Addresses are read only at the start.",
+			"the leader was started without source %s", name)
+	} else if state.Sources[name] == nil {
+		return sources.Check(ctx, name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, reconnectPatience)
+	defer cancel()
+	for !sources.Connected(name) {
+		if !worker.Sleep(ctx, 20*time.Millisecond) {
+			return fmt.Errorf("%s: %w; `waldex status` says why", worker.SourceSubject(name), worker.ErrNotConnected)
+		}
+	}
+	return nil
+}
+
+// checkTarget lets a target that is down pass: the rows can be loaded meanwhile.
+func (a *Admin) checkTarget(ctx context.Context, name string, p *plan.Index) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*worker.LastBackoff)
+	defer cancel()
+	target, err := a.targets.Require(name)
+	if err == nil {
+		err = target.Accepts(ctx, p)
+	}
+	if !model.IsProblem(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+)
+
+// raiseEvery is how often the members are asked, while one of them has an older release.
+const raiseEvery = time.Second
+
+// Members are those of the cluster.
+type Members interface {
+	// Behind lists those that do not answer that they read a format.
+	Behind(context.Context, model.Format) []string
+}
+
+// Raise takes the cluster to the next format, once every member can follow.
+func (a *Admin) Raise(ctx context.Context, members Members, definitions []*plan.Definition) {
+	pending := worker.Task{Subject: "the upgrade", Health: model.Degraded}
+	defer a.term.Problems.Clear(pending)
+	for next := a.term.State().Format() + 1; next <= raftstate.Format && ctx.Err() == nil; worker.Sleep(ctx, raiseEvery) {
+		if behind := members.Behind(ctx, next); len(behind) > 0 {
+			what := fmt.Sprintf("it waits for %s: `apply`, the new defaults and the correction of documents are held back", strings.Join(behind, ", "))
+			a.term.Problems.Fail(pending, time.Now(), worker.UpgradePending(what))
+			continue
+		}
+		raise := &raftstate.Raise{To: next}
+		for _, definition := range definitions {
+			if !definition.HardDeletes {
+				raise.Tombstones = append(raise.Tombstones, definition.Name)
+			}
+		}
+		if a.term.ProposeIn(next, raise) == nil {
+			a.term.Logger.Info("raised the cluster's data format", "format", next)
+			return
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"waldex/internal/model"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+	"waldex/replication"
+	"waldex/sink"
+)
+
+// ErrAmbiguous says that a position could be of more than one database.
+var ErrAmbiguous = errors.New("the position is ambiguous")
+
+// Wait returns once all that was committed before the call, or up to a position
+// of the unnamed or only source, is searchable or rejected. It fails with a *model.Problem
+// where that needs an operator.
+func (a *Admin) Wait(ctx context.Context, lsn model.LSN) error {
+	awaited := func(state *raftstate.State) (generations []*raftstate.Generation) {
+		for _, line := range a.targets.Lines(state, "", lsn != 0) {
+			generations = append(generations, searched(line)...)
+		}
+		return generations
+	}
+	upTo := &position{lsn: lsn}
+	return a.persist(ctx, awaited, func(ctx context.Context) error { return a.catchUp(ctx, upTo) })
+}
+
+// position is a place in one source's WAL. An lsn of 0 stands for the present of every source.
+type position struct {
+	lsn    model.LSN
+	source string
+}
+
+// locate finds the position's source, and keeps to it if the sources change later.
+func (p *position) locate(state *raftstate.State) error {
+	if p.lsn == 0 || p.source != "" {
+		return nil
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(state.Sources)), func(name string) bool { return !state.Needs(name) })
+	switch {
+	case len(names) == 0 || slices.Contains(names, model.DefaultSource):
+		p.source = model.DefaultSource
+	case len(names) == 1:
+		p.source = names[0]
+	default:
+		return fmt.Errorf("%w: it could be of any of the sources %s; wait without one, or put its database under source: in the file",
+			ErrAmbiguous, strings.Join(names, ", "))
+	}
+	return nil
+}
+
+func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
+	state, err := a.term.AwaitStarted(ctx)
+	if err != nil {
+		return err
+	}
+	if err := upTo.locate(state); err != nil {
+		return err
+	}
+	lsn := upTo.lsn
+	sources, streaming := errgroup.WithContext(ctx)
+	for name := range state.Sources {
+		if !a.workers.Sources.Has(name) {
+			return worker.UnknownSource(name)
+		} else if lsn == 0 {
+			sources.Go(func() error { return a.reachPresent(streaming, name) })
+		} else if name == upTo.source {
+			sources.Go(func() error { return a.reach(streaming, name, lsn) })
+		}
+	}
+	if err := sources.Wait(); err != nil {
+		return err
+	}
+
+	indexes, ctx := errgroup.WithContext(ctx)
+	// A position is how an application waits to read its own writes, and no receiver may hold that up.
+	for _, line := range a.targets.Lines(a.term.State(), "", lsn != 0) {
+		for _, g := range searched(line) {
+			indexes.Go(func() error { return a.searchableOnReplicas(ctx, g) })
+		}
+	}
+	return indexes.Wait()
+}
+
+// searchableOnReplicas is searchable for a search that any copy of a shard may answer.
+func (a *Admin) searchableOnReplicas(ctx context.Context, g *raftstate.Generation) error {
+	cluster := a.targets.Searchable(g.Target)
+	if err := a.searchable(ctx, g.ID); err != nil || cluster == nil {
+		return err
+	}
+	state := a.term.State()
+	if g = state.Generation(g.ID); g == nil || g.Retired {
+		return raftstate.ErrStale
+	}
+	err := cluster.AwaitSegments(ctx, a.targets.Generation(state, g))
+	if problem, ok := errors.AsType[*model.Problem](err); ok && sink.Forbidden(err) {
+		return worker.Blocked{Problem: problem}
+	}
+	return err
+}
+
+// searched lists the generations of a line that searches use, or may at any
+// moment. One that is still being built beside the main one holds up no wait.
+func searched(line raftstate.Line) []*raftstate.Generation {
+	generations := []*raftstate.Generation{line.Main}
+	for _, g := range []*raftstate.Generation{line.Candidate, line.Previous} {
+		if g != nil && g.Halt == nil && (g.Job == nil || g.Tenants != nil) {
+			generations = append(generations, g)
+		}
+	}
+	return generations
+}
+
+// reachPresent takes in a source's commits so far, and its schema changes, which the WAL
+// does not show.
+func (a *Admin) reachPresent(ctx context.Context, source string) error {
+	if err := a.workers.Sources.Review(ctx, source); err != nil {
+		return err
+	}
+	if err := halted(a.term.State(), source); err != nil {
+		return err
+	}
+	return a.workers.Sources.Fence(ctx, source)
+}
+
+// halted gives the halt of an index that uses no source but this one. Another's
+// may yet be lifted by its own source's review.
+func halted(state *raftstate.State, source string) error {
+	for _, g := range state.Current() {
+		if g.Halt != nil && g.Role == raftstate.Main && slices.Equal(g.Sources, []string{source}) {
+			return worker.Blocked{Problem: worker.Halted(g)}
+		}
+	}
+	return nil
+}
+
+// reach takes in the commits up to a position, which may have changed the schema too.
+func (a *Admin) reach(ctx context.Context, source string, lsn model.LSN) error {
+	// A lock keeps only the publication from being mended, which an application need not wait for.
+	if err := a.workers.Sources.Review(ctx, source); err != nil && !errors.Is(err, replication.ErrLocked) {
+		return err
+	}
+	reached := func(state *raftstate.State) bool {
+		stored := state.Sources[source]
+		return stored == nil || stored.Position >= lsn // No index waits for a source that is gone.
+	}
+	if !reached(a.term.State()) {
+		// The position may be in WAL that nothing of ours has moved the stream past.
+		if err := a.workers.Sources.Fence(ctx, source); err != nil {
+			return err
+		}
+	}
+	_, err := a.term.Await(ctx, raftstate.Anything, reached)
+	return err
+}
+
+// searchable returns once what the store holds is found through a generation's alias.
+func (a *Admin) searchable(ctx context.Context, id model.GenerationID) error {
+	if err := a.term.AwaitWritten(ctx, id); err != nil {
+		return err
+	}
+	_, err := a.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool {
+		g := s.Generation(id)
+		return g == nil || !g.Writable() || g.Job == nil || g.Role != raftstate.Main
+	})
+	if err == nil {
+		err = a.workers.Reconciler.Sync(ctx, id)
+	}
+	if err != nil {
+		return err
+	}
+	state := a.term.State()
+	switch g := state.Generation(id); {
+	case g == nil || !g.Writable() || a.targets.Of(g) == nil:
+		return raftstate.ErrStale
+	case g.Role == raftstate.Main && !g.Serving && g.Invalid != nil:
+		return worker.Blocked{Problem: worker.Invalid(g)}
+	default:
+		return a.targets.Of(g).Refresh(ctx, a.targets.Generation(state, g))
+	}
+}

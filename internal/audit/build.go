@@ -1,0 +1,84 @@
+package audit
+
+import (
+	"context"
+	"errors"
+
+	"waldex/internal/model"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+	"waldex/sink"
+)
+
+// job names a raftstate.Job, which starts its checks again at each revision of its generation.
+type job struct {
+	generation   model.GenerationID
+	id, revision uint64
+}
+
+func openJobs(state *raftstate.State) []job {
+	var jobs []job
+	for _, g := range state.Generations {
+		if g.Job != nil && g.Writable() {
+			jobs = append(jobs, job{g.ID, g.Job.ID, g.Revision})
+		}
+	}
+	return jobs
+}
+
+// conclude waits for a build to catch up, restores the index's settings, validates
+// it, and has the log say whether the aliases move. Each step may be repeated.
+func (a *Auditor) conclude(ctx context.Context, j job) {
+	g := a.term.State().Generation(j.generation)
+	if g == nil || g.Job == nil || a.targets.Of(g) == nil {
+		return
+	}
+	a.term.Retry(ctx, a.targets.Task("finishing "+worker.Subject(g), g), func(ctx context.Context) error {
+		err := a.term.AwaitWritten(ctx, g.ID)
+		if err == nil {
+			err = a.targets.Of(g).Finish(ctx, a.targets.Generation(a.term.State(), g))
+		}
+		if err == nil && !g.Job.Unchecked {
+			err = a.awaitReplicas(ctx, g)
+		}
+		var invalid *model.Problem
+		// A webhook cannot be read back.
+		if err == nil && a.targets.Searchable(g.Target) != nil {
+			invalid, err = a.validate(ctx, g)
+		}
+		if worker.IsBlocked(err) || errors.Is(err, sink.ErrIndexMissing) {
+			return raftstate.ErrStale // the halt shows in status, and the reconciler sees to the index
+		} else if err != nil {
+			return err
+		}
+		if invalid != nil {
+			a.term.Logger.Error("the build failed its validation, so no alias moves", "index", g.Name(), "target", g.Target, "reason", invalid.Message)
+		} else {
+			a.term.Logger.Info("built the index", "index", g.Name(), "target", g.Target)
+		}
+		return a.term.Propose(&raftstate.Conclude{Generation: g.ID, Job: j.id, Invalid: invalid})
+	})
+}
+
+// awaitReplicas keeps the aliases from moving to an index of which one node has the only copy.
+func (a *Auditor) awaitReplicas(ctx context.Context, g *raftstate.Generation) error {
+	target := a.targets.Searchable(g.Target)
+	if target == nil {
+		return nil
+	}
+	for pause := worker.FirstBackoff; ; pause = min(2*pause, worker.LastBackoff) {
+		copying, err := target.Copying(ctx, a.targets.Generation(a.term.State(), g))
+		if errors.Is(err, sink.ErrReplicasUnknown) {
+			a.term.Logger.Warn("not waiting for the replicas to be copied", "index", g.Name(), "target", g.Target, "reason", err)
+			return nil
+		} else if err != nil || !copying {
+			return err
+		}
+		if pause == worker.FirstBackoff {
+			a.term.Logger.Info("waiting for the replicas to be copied", "index", g.Name(), "target", g.Target)
+		}
+		if !worker.Sleep(ctx, pause) {
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"waldex/internal/model"
+	"waldex/internal/verify"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+	"waldex/sink"
+)
+
+// doubtedGenerations leaves out those with a job, which ends in a census of its own.
+func doubtedGenerations(state *raftstate.State) (doubted []worker.Revision) {
+	for _, g := range state.Generations {
+		if state.Doubt(g.ID) > 0 && g.Writable() && g.Job == nil {
+			doubted = append(doubted, worker.RevisionOf(g))
+		}
+	}
+	return doubted
+}
+
+// recount answers the doubts about a generation, until there are none.
+func (a *Auditor) recount(ctx context.Context, f worker.Revision) {
+	g := f.In(a.term.State())
+	if g == nil || a.targets.Searchable(g.Target) == nil {
+		return
+	}
+	for {
+		if rest, has := a.rests.Load(g.ID); has {
+			worker.Sleep(ctx, time.Until(rest.(time.Time)))
+		}
+		if _, err := a.term.Await(ctx, f.Topic(), func(s *raftstate.State) bool { return s.Doubt(g.ID) > 0 }); err != nil {
+			return
+		}
+		a.term.Retry(ctx, worker.SearchTask("counting the documents of "+worker.Subject(g), model.Degraded).Of(g), func(ctx context.Context) error {
+			err := a.answerDoubt(ctx, f)
+			if worker.IsBlocked(err) || errors.Is(err, sink.ErrIndexMissing) {
+				return raftstate.ErrStale // the halt shows in status, and the reconciler sees to the index
+			}
+			return err
+		})
+	}
+}
+
+func (a *Auditor) answerDoubt(ctx context.Context, f worker.Revision) error {
+	// The store is not read again and again for a target that is down.
+	if err := a.reconciler.Sync(ctx, f.ID); err != nil {
+		return err
+	}
+	state := a.term.State()
+	g := f.In(state)
+	if g == nil {
+		return raftstate.ErrStale
+	}
+	answer, tenants := &raftstate.Counted{Generation: g.ID, Doubt: state.Doubt(g.ID)}, []string{""}
+	if g.Partial {
+		tenants = g.Tenants
+	}
+	var missing, found int64
+	var reading time.Duration
+	for _, tenant := range tenants {
+		c, err := a.takeCensus(ctx, g, tenant)
+		if err != nil {
+			return err
+		}
+		missing, found, reading = missing+c.missing, found+c.found, reading+c.reading
+	}
+	// A refreshed query has all its documents written again anyway.
+	heals := missing > 0 && g.Plan.Verify == nil && g.Plan.Refresh == 0
+	if answer.Short = missing >= fewMissing || missing >= max(found, 1) || heals && !verify.Comparable(g.Plan); answer.Short {
+		a.term.Logger.Warn("documents were deleted from the index, so all are written again", "index", g.Name(), "target", g.Target, "missing", missing)
+	} else {
+		// A sweep that ended during the count may have mended them already.
+		answer.Lacking = heals && lastSweep(state, g).Equal(lastSweep(a.term.State(), g))
+		a.rests.Store(g.ID, time.Now().Add(recountRest*reading))
+	}
+	return a.term.Propose(answer)
+}
+
+func lastSweep(state *raftstate.State, g *raftstate.Generation) time.Time {
+	return cmp.Or(state.Verification(g.Alias()), &model.Verification{}).LastSweep
+}

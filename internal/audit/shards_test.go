@@ -1,0 +1,30 @@
+package audit
+
+import (
+	"testing"
+
+	"waldex/internal/model"
+)
+
+func TestCompareShards(t *testing.T) {
+	was := model.Shard{History: "h", Last: 100, Safe: 90, Copy: "a/1", Deletes: 7}
+	for name, c := range map[string]struct {
+		is      model.Shard
+		written bool
+		want    shardChange
+	}{
+		"at rest":                         {is: was},
+		"written to":                      {model.Shard{History: "h", Last: 150, Copy: "a/1", Deletes: 27}, true, shardChange{deletes: 20}},
+		"restarted at rest":               {model.Shard{History: "h", Last: 100, Copy: "a/2", Reopened: true}, false, shardChange{}},
+		"restarted under writes":          {model.Shard{History: "h", Last: 120, Copy: "a/2", Reopened: true}, true, shardChange{unsynced: true, uncounted: true}},
+		"restarted without its last ones": {model.Shard{History: "h", Last: 95, Copy: "a/2", Reopened: true}, false, shardChange{unsynced: true, uncounted: true}},
+		"relocated":                       {model.Shard{History: "h", Last: 100, Copy: "b/2"}, false, shardChange{}},
+		"a promoted replica lacks writes that were under way": {model.Shard{History: "h", Last: 95, Copy: "b/1", Deletes: 900}, true, shardChange{uncounted: true}},
+		"allocated empty, and written past where it was":      {model.Shard{History: "new", Last: 500, Copy: "a/2"}, true, shardChange{lost: true}},
+		"its disk was put back":                               {model.Shard{History: "h", Last: 50, Copy: "a/2", Reopened: true}, false, shardChange{lost: true}},
+	} {
+		if got := compareShards(model.Shards{0: was}, model.Shards{0: c.is}, c.written); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}

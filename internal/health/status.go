@@ -1,0 +1,115 @@
+package health
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+)
+
+// File is what a member's own config file says.
+type File struct {
+	// Slots has each source's.
+	Slots map[string]string
+	// Definitions are those that it had at the start, and Reread gives those that it has now.
+	Definitions []*plan.Definition
+	Reread      func() ([]*plan.Definition, error)
+}
+
+// Status gives the sources, indexes and jobs, and their problems. A member that
+// does not lead has no monitor. It knows only what the log says, and that nothing has been read
+// for as long as there has been no leader.
+func Status(state *raftstate.State, file File, monitor *Monitor, leaderless time.Duration) model.Status {
+	r := &reporter{file: file, state: state, monitor: monitor, leaderless: leaderless}
+	r.status = model.Status{
+		Health: model.Healthy, Problems: []model.Problem{}, Members: []model.MemberStatus{},
+		Sources: []model.SourceStatus{}, Indexes: []model.IndexStatus{}, Jobs: []model.Job{},
+	}
+	if r.state.TornDown {
+		r.status.Report(model.Stalled, *worker.TornDown())
+	}
+	if r.monitor != nil {
+		for _, report := range r.monitor.term.Problems.List() {
+			r.status.Report(report.Task.Health, report.Problem)
+		}
+	}
+	if !r.state.Started() {
+		r.unstarted()
+		return r.status
+	}
+	lags := map[string]time.Duration{}
+	for _, name := range slices.Sorted(maps.Keys(r.state.Sources)) {
+		lags[name] = r.source(name)
+		r.slotLosses(name)
+	}
+	r.loads()
+	for _, line := range r.state.Lines("") {
+		if last := len(r.status.Indexes) - 1; last < 0 || r.status.Indexes[last].Name != line.Main.Alias() {
+			r.status.Indexes = append(r.status.Indexes, r.index(line.Main.Alias(), lags))
+			r.verification(&r.status.Indexes[last+1])
+		}
+	}
+	if r.monitor != nil {
+		r.monitor.paces.measure(r.status.Jobs)
+	}
+	r.definitions()
+	return r.status
+}
+
+type reporter struct {
+	file       File
+	state      *raftstate.State
+	monitor    *Monitor // nil unless leading
+	leaderless time.Duration
+	status     model.Status
+}
+
+// unstarted shows the file's sources and indexes until the log has them.
+func (r *reporter) unstarted() {
+	for _, name := range slices.Sorted(maps.Keys(r.file.Slots)) {
+		r.status.Sources = append(r.status.Sources, model.SourceStatus{Name: name, Slot: r.file.Slots[name]})
+	}
+	for _, definition := range r.file.Definitions {
+		r.status.Indexes = append(r.status.Indexes, model.IndexStatus{Name: definition.Name, State: model.Building, Generations: []model.GenerationStatus{}})
+	}
+}
+
+// definitions compares this member's file with what the cluster runs, or is building.
+func (r *reporter) definitions() {
+	if r.state.Format() < raftstate.Format {
+		return // the file is read with defaults that the cluster does not have yet
+	}
+	definitions, err := r.file.Reread()
+	if err != nil {
+		r.status.Report(model.Degraded, model.Problem{
+			Code: "definitions_differ", Message: "the file has changed and cannot be read: " + err.Error(),
+			Fix: "Mend it, or this member will not start again. `waldex check` tests it.",
+		})
+		return
+	}
+	var differing []string
+	for _, definition := range definitions {
+		if !slices.ContainsFunc(r.state.Current(), func(g *raftstate.Generation) bool {
+			return g.Role != raftstate.Previous && model.SameJSON(definition, g.Definition)
+		}) {
+			differing = append(differing, definition.Name)
+		}
+	}
+	for _, index := range r.status.Indexes {
+		if !slices.ContainsFunc(definitions, func(d *plan.Definition) bool { return d.Name == index.Name }) {
+			differing = append(differing, index.Name)
+		}
+	}
+	if differing != nil {
+		r.status.Report(model.Degraded, model.Problem{
+			Code:    "definitions_differ",
+			Message: "the file differs from the definitions that the cluster runs, for " + strings.Join(differing, ", "),
+			Fix:     "`waldex plan` shows how. Run `waldex apply`, or put the cluster's definitions back in the file.",
+		})
+	}
+}

@@ -1,0 +1,240 @@
+package indexer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"waldex/assembler"
+	"waldex/internal/metrics"
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+	"waldex/sink"
+)
+
+const (
+	// A page is the documents between two records of progress in the log.
+	largestPage  = 10_000
+	smallestPage = 50
+	// A mark outside the bulk lane moves there if it leads to more documents than
+	// largeFanOut, or than smallFanOut once such marks have filled a page.
+	largeFanOut = 1000
+	smallFanOut = 8
+	// liveBacklog is the most documents that the live lane writes of one epoch.
+	liveBacklog = 20_000
+	// liveEpochsPerSecond makes a steady flow into fewer and larger requests, since each
+	// costs OpenSearch an fsync on every shard that it touches.
+	liveEpochsPerSecond = 64
+	epochBurst          = 10
+	// fencePatience is how long one source may take to raise the version before the next is asked.
+	fencePatience = 5 * time.Second
+	// unfencedAge is half of the minute for which OpenSearch, by default,
+	// remembers the version of a deleted document.
+	unfencedAge = 30 * time.Second
+)
+
+// drain turns one lane's marks into writes.
+type drain struct {
+	*Indexer
+	revision   worker.Revision
+	lane       model.Lane
+	target     sink.Target
+	index      sink.Generation
+	assembler  *assembler.Assembler
+	failed     worker.Task
+	laneMeters *metrics.Lane
+	pipeline   *pipeline
+	pageSize   int
+	// fannedOut counts the documents that this epoch's joins have led to.
+	fannedOut int
+	// notBefore is when the next page may start under a rate.
+	notBefore time.Time
+	// epochs paces the live lane, and is nil in the others.
+	epochs *rate.Limiter
+	// verified is when a quorum last confirmed the leadership.
+	verified time.Time
+}
+
+func (d *drain) run(ctx context.Context) (err error) {
+	if d.assembler, err = assembler.New(d.index.Plan); err != nil {
+		return err
+	}
+	for {
+		state, err := d.term.Await(ctx, d.revision.Topic(), func(s *raftstate.State) bool {
+			return d.revision.In(s) != nil && s.Work[d.revision.ID].Lanes[d.lane].Sealed.Marks > 0
+		})
+		if err != nil {
+			return err
+		}
+		g, lane := d.revision.In(state), state.Work[d.revision.ID].Lanes[d.lane]
+		if state.Version(g) <= lane.Sealed.Floor {
+			err = d.raiseVersion(ctx, g)
+		} else {
+			err = d.drainEpoch(ctx, lane.Epoch-1, lane.Resume)
+		}
+		if errors.Is(err, sink.ErrIndexMissing) {
+			err = errors.Join(raftstate.ErrStale, d.reconciler.Sync(ctx, d.revision.ID))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// raiseVersion makes a commit in any one of a generation's sources. Without it,
+// on an idle database, the target would take the write for one that it has.
+func (x *Indexer) raiseVersion(ctx context.Context, g *raftstate.Generation) error {
+	for _, name := range g.Sources {
+		patient, cancel := context.WithTimeout(ctx, fencePatience)
+		err := x.sources.Fence(patient, name)
+		cancel()
+		if err == nil {
+			return nil
+		}
+	}
+	// The sources report what is wrong with them.
+	return raftstate.ErrStale
+}
+
+// drainEpoch assembles each page while OpenSearch takes the end of the one before.
+func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raftstate.Bookmark) error {
+	d.fannedOut = 0
+	finishing, pages := errgroup.WithContext(ctx)
+	finishing.SetLimit(1)
+	var err error
+	for next := &from; next != nil && err == nil; {
+		var p *page
+		first, began := next == &from, time.Now()
+		size, perSecond := d.pace(pages)
+		if p, err = d.sendPage(pages, epoch, *next, size); err == nil {
+			if next = p.record.Resume; perSecond > 0 {
+				d.notBefore = d.notBefore.Add(time.Duration(p.record.Documents) * time.Second / time.Duration(perSecond))
+			}
+			// Past the first page, Go returns when the one before is done. An outage
+			// shrinks the pages, and its backlog must not be written at that size.
+			if finishing.Go(p.finish); !first && pages.Err() == nil && time.Since(began) < d.viewAge()/8 {
+				d.pageSize = min(largestPage, 2*d.pageSize)
+			}
+		}
+	}
+	if earlier := finishing.Wait(); earlier != nil {
+		err = earlier
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+		// The sink says why it is slow. A smaller page may yet get through in time.
+		d.pageSize = max(smallestPage, d.pageSize/2)
+		return raftstate.ErrStale
+	case errors.Is(err, sink.ErrOutdated):
+		return raftstate.ErrStale
+	case errors.Is(err, model.ErrEntryTooLarge):
+		// The page's record has its rejects and deferred marks.
+		d.pageSize = max(1, d.pageSize/8)
+	case err == nil:
+		d.pageSize = min(largestPage, 2*d.pageSize)
+	}
+	return err
+}
+
+// pace waits as a job's rate demands, and gives the next page's size.
+func (d *drain) pace(ctx context.Context) (size, perSecond int) {
+	g := d.revision.In(d.term.State())
+	if g == nil || g.Job == nil || g.Job.Rate == 0 || d.lane != model.Bulk {
+		return d.pageSize, 0
+	}
+	worker.Sleep(ctx, time.Until(d.notBefore))
+	d.notBefore = time.Now()
+	return min(d.pageSize, g.Job.Rate/2+1), g.Job.Rate
+}
+
+// viewAge is how long documents from one view may be sent. After twice that a receiver may
+// have forgotten a later delete, or OpenSearch where there is no fence.
+func (d *drain) viewAge() time.Duration {
+	if d.index.Plan.HardDeletes && d.index.Fence == nil {
+		return unfencedAge
+	}
+	return cmp.Or(d.index.Plan.PurgeAfter, plan.DefaultPurgeAfter) / 2
+}
+
+// currentView gives a view of a store that was the leader's a short time ago. One that
+// wakes from a freeze has not stepped down yet, and its store is as old as the freeze.
+func (d *drain) currentView() (*raftstate.View, error) {
+	// The wall clock also counts the time for which the machine was suspended.
+	if now := time.Now().Round(0); now.Sub(d.verified).Abs() > d.viewAge()/4 {
+		if err := d.term.ConfirmLeadership(); err != nil {
+			return nil, err
+		}
+		d.verified = now
+	}
+	return d.term.View()
+}
+
+// sendPage builds a page from a new view, and hands its documents to the sink.
+func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftstate.Bookmark, size int) (*page, error) {
+	view, err := d.currentView()
+	if err != nil {
+		return nil, err
+	}
+	defer view.Close()
+	g := d.revision.In(view.State)
+	if g == nil {
+		return nil, raftstate.ErrStale
+	}
+	p := d.newPage(ctx, view, g)
+	p.record.Epoch, p.record.From = epoch, from
+	p.batch.Observe = d.laneMeters.Request
+	documents := d.assembler.NewPage(view)
+	if err = d.collect(view, documents, p.record, size); err == nil {
+		p.batch.Expect(documents.Len())
+		err = d.spareCores.assemble(view, documents, p.add)
+	}
+	if err == nil {
+		err = p.runQuery()
+	}
+	if err != nil {
+		p.abandon()
+		return nil, err
+	}
+	return p, nil
+}
+
+// collect walks marks until the page is full, and records where the next begins.
+func (d *drain) collect(view *raftstate.View, documents *assembler.Page, record *raftstate.Drained, size int) error {
+	cursor, walked := record.From.Cursor, 0
+	// A backlog would hold up every later change, so it moves to the bulk lane,
+	// unless it would wait there behind all of the index.
+	lanes := &view.Work[d.revision.ID].Lanes
+	backlog := d.lane == model.Live && lanes[d.lane].Sealed.Documents > liveBacklog &&
+		!lanes[model.Bulk].Sealed.Whole && !lanes[model.Bulk].Open.Whole
+	return view.Marks(d.revision.ID, d.lane, record.Epoch, record.From.Mark, func(mark model.Mark) (more bool, err error) {
+		keep := func() model.Mark { return model.Mark{Edge: mark.Edge, Value: bytes.Clone(mark.Value)} }
+		room := size - documents.Len()
+		if walked++; room <= 0 || walked > size {
+			record.Resume = &raftstate.Bookmark{Mark: keep()}
+			return false, nil
+		}
+		if backlog {
+			record.Deferred = append(record.Deferred, keep())
+			return true, nil
+		}
+		if d.lane == model.Bulk || mark.Edge == model.RootEdge || mark.Edge == model.IDEdge {
+			if _, cursor, err = documents.Add(mark, cursor, room); cursor != nil {
+				record.Resume = &raftstate.Bookmark{Mark: keep(), Cursor: cursor}
+			}
+			return cursor == nil, err
+		}
+		limit, before := max(smallFanOut, min(largeFanOut, largestPage-d.fannedOut)), documents.Len()
+		fits, err := documents.TryAdd(mark, limit)
+		if d.fannedOut += documents.Len() - before; !fits {
+			record.Deferred = append(record.Deferred, keep())
+		}
+		return true, err
+	})
+}

@@ -1,0 +1,147 @@
+package indexer
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"waldex/internal/model"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+	"waldex/sink"
+)
+
+// longestReason bounds what a reject costs the log.
+const longestReason = 500
+
+// page is some documents of one view, on their way to the index.
+type page struct {
+	*drain
+	// ctx ends when the view is too old to send from.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// view is open until the last document has been added. Its state stays readable.
+	view   *raftstate.View
+	batch  *sink.Batch
+	record *raftstate.Drained
+	// asked are documents that wait for their query.
+	asked     []model.Document
+	askedKeys int
+	// retried has the earlier rejects of documents that an ingest pipeline failed on.
+	retried map[model.DocumentID]*model.Reject
+}
+
+// newPage starts a batch at the view's version. It ends with finish or abandon.
+func (d *drain) newPage(ctx context.Context, view *raftstate.View, g *raftstate.Generation) *page {
+	ctx, cancel := context.WithTimeout(ctx, d.viewAge())
+	version := view.Version(g)
+	return &page{
+		drain: d, ctx: ctx, cancel: cancel, view: view, batch: d.target.NewBatch(ctx, d.index, d.lane, version),
+		record:  &raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: d.lane, Version: version},
+		retried: map[model.DocumentID]*model.Reject{},
+	}
+}
+
+func (p *page) abandon() {
+	p.cancel()
+	_, _ = p.batch.Flush() // only to wait for its requests to end
+}
+
+func (p *page) add(doc model.Document) error {
+	if doc.Action == model.Query {
+		return p.ask(doc)
+	}
+	if doc.Action != model.Vacate {
+		p.record.Documents++
+		note := model.Reject{ID: doc.ID, Routing: doc.Routing, Reason: doc.Reject}
+		if err := p.note(raftstate.Rejected, doc.Reject != "", note); err != nil {
+			return err
+		}
+		if err := p.note(raftstate.Shared, doc.Shared, note); err != nil {
+			return err
+		}
+		if err := p.recall(doc.ID); err != nil {
+			return err
+		}
+	}
+	if doc.Action == model.Skip && doc.Reject != "" {
+		doc.Action = model.Withdraw
+	}
+	if doc.Action != model.Write && doc.Action != model.Skip {
+		p.targets.DeletesSent(p.revision.ID).Add(1)
+	}
+	return p.batch.Add(doc)
+}
+
+// recall keeps a document's earlier reject for when the view is closed.
+func (p *page) recall(id model.DocumentID) error {
+	if p.view.Work[p.revision.ID].Retried == 0 {
+		return nil
+	}
+	earlier, err := p.view.Note(p.revision.ID, raftstate.Rejected, id)
+	if earlier != nil && earlier.Retried() {
+		p.retried[id] = earlier
+	}
+	return err
+}
+
+// giveUp reports whether a document that the pipeline has failed on once more loses its old copy.
+func (p *page) giveUp(id model.DocumentID) bool {
+	earlier := p.retried[id]
+	return earlier != nil && (earlier.Removed || p.pipeline.singlesOut(earlier))
+}
+
+// note records that something holds of a document, or no longer does.
+func (p *page) note(kind raftstate.NoteKind, holds bool, note model.Reject) error {
+	if holds {
+		note.Version = p.record.Version
+		note.Reason = strings.ToValidUTF8(note.Reason[:min(len(note.Reason), longestReason)], "")
+		p.record.Noted[kind] = append(p.record.Noted[kind], note)
+		return nil
+	}
+	had, err := p.view.HasNote(p.revision.ID, kind, note.ID)
+	if had {
+		p.record.Cleared[kind] = append(p.record.Cleared[kind], note.ID)
+	}
+	return err
+}
+
+// finish waits for OpenSearch's answers, and only then lets the marks go.
+func (p *page) finish() error {
+	defer p.cancel()
+	p.batch.GiveUp = p.giveUp
+	rejects, err := p.batch.Flush()
+	if err != nil {
+		return err
+	}
+	p.targets.DeletesSent(p.revision.ID).Add(int64(len(rejects)))
+	refused := map[model.DocumentID]bool{}
+	for _, reject := range rejects {
+		refused[reject.ID] = true
+		if earlier := p.retried[reject.ID]; earlier != nil && reject.Retried() {
+			reject.FailingSince = earlier.FailingSince
+		}
+		if err := p.note(raftstate.Rejected, true, reject); err != nil {
+			return err
+		}
+	}
+	cleared := &p.record.Cleared[raftstate.Rejected]
+	*cleared = slices.DeleteFunc(*cleared, func(id model.DocumentID) bool { return refused[id] })
+	p.record.Provisional = worker.MarksOf(p.batch.Provisional())
+	p.term.Problems.Clear(p.failed)
+	p.count()
+	// The record seals the next epoch, so changes gather for as long as it waits.
+	if p.epochs != nil && p.record.Resume == nil {
+		worker.Sleep(p.ctx, p.epochs.Reserve().Delay())
+	}
+	return p.term.Propose(p.record)
+}
+
+func (p *page) count() {
+	epoch := p.view.Work[p.revision.ID].Lanes[p.lane].Sealed
+	// Marks that moved to the bulk lane count there.
+	if epoch.Marks -= int64(len(p.record.Deferred)); p.record.Resume != nil {
+		epoch.Marks = 0
+	}
+	p.laneMeters.Page(p.record.Documents, epoch.Marks, epoch.Since)
+}

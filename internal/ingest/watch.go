@@ -1,0 +1,53 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"waldex/internal/model"
+	"waldex/internal/tick"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+	"waldex/replication"
+)
+
+// reviewEvery is how soon a change that is not in the WAL is noticed.
+const reviewEvery = 3 * time.Second
+
+// watch looks at the catalog and the settings. Only a failed prerequisite ends
+// the session: the stream need not stop because a query failed.
+func (s *source) watch(ctx context.Context) error {
+	at := worker.Task{
+		Subject: worker.SourceSubject(s.name), Code: "catalog_unread", Health: model.Degraded,
+		Fix: "Schema changes go unnoticed meanwhile. Check that the role can open ordinary connections; waldex keeps trying.",
+	}
+	defer s.term.Problems.Clear(at)
+	for worker.Sleep(ctx, tick.Next(reviewEvery)) {
+		began := time.Now()
+		err := s.check(ctx)
+		if model.IsProblem(err) {
+			return err
+		} else if err == nil {
+			err = s.review(ctx)
+		}
+		if err == nil {
+			s.term.Problems.Clear(at)
+		} else if errors.Is(err, replication.ErrLocked) {
+			s.term.Problems.Fail(at, began, model.Problemf("publication_locked", "Let that end. Changes flow meanwhile, and table loads wait.", "%v", err))
+		} else if ctx.Err() == nil && !errors.Is(err, raftstate.ErrStale) {
+			s.term.Problems.Fail(at, began, err)
+		}
+	}
+	return nil
+}
+
+// review has the planner look at the catalog as it is at the call.
+func (s *source) review(ctx context.Context) error {
+	return s.reviews.Do(ctx, func() error {
+		if !s.trusted.Load() {
+			return worker.ErrNotConnected
+		}
+		return s.planner.Review(ctx, s.name)
+	})
+}

@@ -1,0 +1,72 @@
+package schema
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/raftstate"
+	"waldex/replication"
+)
+
+// usesOf lists the tables of one source that plans read.
+func usesOf(source string, catalog *plan.Catalog, plans []*plan.Index) []replication.Use {
+	var uses []replication.Use
+	for id, columns := range plan.Uses(plans...) {
+		if table := catalog.Tables[id.OID]; id.Source == source && table != nil {
+			uses = append(uses, replication.Use{Table: table, Columns: columns})
+		}
+	}
+	slices.SortFunc(uses, func(a, b replication.Use) int { return int(a.Table.ID.OID) - int(b.Table.ID.OID) })
+	return uses
+}
+
+// CanPublish gives what a source's publication lacks for some plans, and only someone else can add.
+func (p *Planner) CanPublish(ctx context.Context, name string, catalog *plan.Catalog, plans []*plan.Index) error {
+	uses := usesOf(name, catalog, plans)
+	lacks, err := p.databases[name].Unpublished(ctx, uses)
+	var told []model.Problem
+	for _, use := range uses {
+		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Mendable && !slices.Contains(told, lack.Problem) {
+			told, err = append(told, lack.Problem), errors.Join(err, &lack.Problem)
+		}
+	}
+	return err
+}
+
+// OwnersPublication gives the problem of a publication that someone else must make.
+func (p *Planner) OwnersPublication(name string) *model.Problem {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, lack := range p.snapshots[name].lacks {
+		if lack.Code == "publication_missing" && !lack.Mendable {
+			return &lack.Problem
+		}
+	}
+	return nil
+}
+
+// release takes out of our publication the tables that are out of use, and those
+// that became unfit: a published table without a key fails its updates.
+func (s *source) release(ctx context.Context) error {
+	state := s.term.State()
+	released := slices.DeleteFunc(slices.Clone(state.Released), func(id model.TableID) bool { return id.Source != s.name })
+	var oids []model.OID
+	for _, id := range released {
+		oids = append(oids, id.OID)
+	}
+	for _, t := range state.TablesOf(s.name) {
+		if t.Lost {
+			oids = append(oids, t.Schema.ID.OID)
+		}
+	}
+	if oids == nil {
+		return nil
+	}
+	if err := s.db.Unpublish(ctx, oids); err != nil || len(released) == 0 {
+		return err
+	}
+	return s.term.Propose(&raftstate.Unpublished{Tables: released})
+}
