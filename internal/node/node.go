@@ -26,7 +26,7 @@ import (
 )
 
 // Version is the program's.
-const Version = "0.1.0"
+const Version = "0.2.0"
 
 // Node is one member.
 type Node struct {
