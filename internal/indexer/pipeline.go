@@ -86,7 +86,6 @@ func (r *retrier) run(ctx context.Context) (err error) {
 			return err
 		}
 		r.term.Problems.Clear(r.failed)
-		r.troubles.clear(r.failed)
 	}
 }
 
