@@ -30,14 +30,14 @@ lint:
 	bin=$$(go run ./testenv/install golangci-lint $(GOLANGCI_LINT_VERSION)) && "$$bin/golangci-lint" run ./...
 
 demo:
-	go run ./internal/demo $(if $(filter-out 0,$(KEEP)),-keep)
+	go run ./testenv/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 bench:
-	go run ./internal/bench $(FLAGS)
+	go run ./testenv/bench $(FLAGS)
 
 bench-peers:
-	go run ./internal/bench -peers $(FLAGS)
+	go run ./testenv/bench -peers $(FLAGS)
 
 soak:
-	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/soak ./internal/e2e/... $(FLAGS)
+	go test -tags soak -count=1 -v -p 1 -timeout 6h ./testenv/soak ./testenv/e2e/... $(FLAGS)
 	$(MAKE) test-oldest

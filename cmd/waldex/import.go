@@ -12,9 +12,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"waldex/internal/debezium"
-	"waldex/internal/draft"
-	"waldex/internal/pgsync"
+	"waldex/internal/importer/debezium"
+	"waldex/internal/importer/draft"
+	"waldex/internal/importer/pgsync"
 	"waldex/replication"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"waldex/internal/draft"
+	"waldex/internal/importer/draft"
 	"waldex/internal/plan"
 	"waldex/replication"
 )
