@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"waldex/internal/leader"
 	"waldex/internal/model"
+	"waldex/internal/verifier"
 	"waldex/internal/verify"
 	"waldex/testenv"
 )
@@ -137,7 +137,7 @@ func (r *trial) run() {
 
 // requireNoDrift allows for rejects, such as a row with no id, which also fail the command.
 func (r *trial) requireNoDrift() {
-	var report leader.VerifyReport
+	var report verifier.Report
 	result := r.node.CLI("verify", "--json")
 	drifted := func(index verify.Result) bool { return index.Drift() > 0 }
 	if json.Unmarshal([]byte(result.Stdout), &report) != nil || report.Problems != nil || slices.ContainsFunc(report.Indexes, drifted) {
