@@ -11,7 +11,7 @@ func (c *compiler) member(n *ast.MemberNode) term {
 	}
 	whole, key, at := c.compile(n.Node), c.operand(n.Property, "an index", ordered), n.Location()
 	c.glance(whole)
-	t := Any
+	var t Type
 	switch {
 	case whole.open():
 		t = anyOf(whole.Type)
