@@ -21,7 +21,7 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	sources, planner := a.workers.Sources, a.workers.Planner
 	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
 	names := slices.Sorted(maps.Keys(requests))
-	err := a.insistOnEach(ctx, names, func(name string) (err error) {
+	err := a.retryOnEach(ctx, names, func(name string) (err error) {
 		if err := sources.Check(ctx, name); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	if err != nil {
 		return err
 	}
-	err = a.insistOnEach(ctx, names, func(name string) error { return planner.CanPublish(ctx, name, catalogs[name], plans) })
+	err = a.retryOnEach(ctx, names, func(name string) error { return planner.CanPublish(ctx, name, catalogs[name], plans) })
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -58,8 +58,8 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	return nil
 }
 
-// insistOnEach tries a step on each source until it succeeds or ctx ends. It gives up only on a refusal.
-func (a *Admin) insistOnEach(ctx context.Context, sources []string, step func(source string) error) (refusal error) {
+// retryOnEach tries a step on each source until it succeeds or ctx ends. It gives up only on a refusal.
+func (a *Admin) retryOnEach(ctx context.Context, sources []string, step func(source string) error) (refusal error) {
 	for _, name := range sources {
 		a.term.Retry(ctx, worker.SourceTask(name), func(context.Context) error {
 			err := step(name)

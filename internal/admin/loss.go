@@ -57,7 +57,8 @@ func (a *Admin) count(ctx context.Context, state *raftstate.State, changes []Ind
 			if c.Before, err = a.workers.Counter.Indexed(ctx, state, main, ""); err != nil {
 				c.Before = state.RootRows(main)
 			}
-			if c.After = new(int64); c.Action != raftstate.Prune {
+			c.After = new(int64)
+			if c.Action != raftstate.Prune {
 				*c.After = c.Before
 			}
 			continue
@@ -92,7 +93,7 @@ func (a *Admin) rejectsAmong(ctx context.Context, state *raftstate.State, change
 		}
 		return rejects, nil
 	}
-	answering, cancel := context.WithTimeout(ctx, worker.CountPatience)
+	answering, cancel := context.WithTimeout(ctx, worker.CountTimeout)
 	defer cancel()
 	if err := target.Check(answering); err != nil {
 		return 0, err

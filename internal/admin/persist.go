@@ -37,7 +37,7 @@ func (a *Admin) persist(ctx context.Context, awaited scope, attempt func(context
 }
 
 // cancelIfBlocked heeds only what was found after the call: the operator may
-// have mended the cause of an earlier finding a moment ago.
+// have fixed the cause of an earlier finding a moment ago.
 func (a *Admin) cancelIfBlocked(ctx context.Context, awaited scope, cancel context.CancelCauseFunc) {
 	called := time.Now()
 	for more := true; more; more = worker.Sleep(ctx, 2*worker.FirstBackoff) {

@@ -72,7 +72,8 @@ func (a *Admin) compare(ctx context.Context, state *raftstate.State, definitions
 	for _, line := range state.Lines("") {
 		c := raftstate.LineChange{Alias: line.Main.Alias(), Target: line.Main.Target, Action: raftstate.Prune}
 		if i := slices.IndexFunc(definitions, func(d *plan.Definition) bool { return d.Name == c.Alias }); i >= 0 {
-			if c.Action = raftstate.Abandon; slices.Contains(definitions[i].Targets(), c.Target) {
+			c.Action = raftstate.Abandon
+			if slices.Contains(definitions[i].Targets(), c.Target) {
 				continue
 			}
 		}
@@ -155,7 +156,8 @@ func (a *Admin) compareLine(ctx context.Context, state *raftstate.State, change 
 	if change.Action == raftstate.Swap || change.Action == raftstate.InPlace {
 		c.Documents = 0
 	}
-	if c.Action, c.change = change.Action, change; c.Action == raftstate.Rebuild && a.targets.WriteOnly(c.Target) {
+	c.Action, c.change = change.Action, change
+	if c.Action == raftstate.Rebuild && a.targets.WriteOnly(c.Target) {
 		c.change.Action = raftstate.Add // the next generation takes the main one's place at once
 	}
 	return c, a.checkTarget(ctx, change.Target, change.Plan)

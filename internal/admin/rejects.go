@@ -65,7 +65,8 @@ func (a *Admin) RetryRejects(index string) (retried int64, err error) {
 func findGenerations(state *raftstate.State, index string) (generations []*raftstate.Generation, err error) {
 	lines, err := worker.FindLines(state, index)
 	for _, line := range lines {
-		if generations = append(generations, line.Main); line.Candidate != nil {
+		generations = append(generations, line.Main)
+		if line.Candidate != nil {
 			generations = append(generations, line.Candidate)
 		}
 	}

@@ -34,9 +34,9 @@ func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions
 	return plans, tables, err
 }
 
-// reconnectPatience gives a stream time to open again, as it does after the schema
+// reconnectTimeout gives a stream time to open again, as it does after the schema
 // change that an apply often follows.
-const reconnectPatience = 10 * time.Second
+const reconnectTimeout = 10 * time.Second
 
 // awaitSource fails unless a source is fit to be planned against.
 func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name string) error {
@@ -47,7 +47,7 @@ func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name st
 	} else if state.Sources[name] == nil {
 		return sources.Check(ctx, name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, reconnectPatience)
+	ctx, cancel := context.WithTimeout(ctx, reconnectTimeout)
 	defer cancel()
 	for !sources.Connected(name) {
 		if !worker.Sleep(ctx, 20*time.Millisecond) {

@@ -42,7 +42,8 @@ func (a *Admin) Resync(ctx context.Context, names []string, adopt bool) error {
 func findTables(state *raftstate.State, names []string) (ids []model.TableID, err error) {
 	var known []string
 	for _, t := range state.Tables {
-		if known = append(known, t.Schema.Name); len(names) == 0 {
+		known = append(known, t.Schema.Name)
+		if len(names) == 0 {
 			ids = append(ids, t.Schema.ID)
 		}
 	}

@@ -98,7 +98,8 @@ func (a *Admin) searchableOnReplicas(ctx context.Context, g *raftstate.Generatio
 		return err
 	}
 	state := a.term.State()
-	if g = state.Generation(g.ID); g == nil || g.Retired {
+	g = state.Generation(g.ID)
+	if g == nil || g.Retired {
 		return raftstate.ErrStale
 	}
 	err := cluster.AwaitSegments(ctx, a.targets.Generation(state, g))
@@ -145,7 +146,7 @@ func halted(state *raftstate.State, source string) error {
 
 // reach takes in the commits up to a position, which may have changed the schema too.
 func (a *Admin) reach(ctx context.Context, source string, lsn model.LSN) error {
-	// A lock keeps only the publication from being mended, which an application need not wait for.
+	// A lock keeps only the publication from being fixed, which an application need not wait for.
 	if err := a.workers.Sources.Review(ctx, source); err != nil && !errors.Is(err, replication.ErrLocked) {
 		return err
 	}

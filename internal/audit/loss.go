@@ -18,7 +18,7 @@ func (a *Auditor) Indexed(ctx context.Context, state *raftstate.State, g *raftst
 	if target == nil || g.Identity == "" || g.Role == raftstate.Main && !g.Serving {
 		return 0, errNoIndex
 	}
-	ctx, cancel := context.WithTimeout(ctx, worker.CountPatience)
+	ctx, cancel := context.WithTimeout(ctx, worker.CountTimeout)
 	defer cancel()
 	index := a.targets.Generation(state, g)
 	if err := target.Refresh(ctx, index); err != nil {
@@ -30,8 +30,8 @@ func (a *Auditor) Indexed(ctx context.Context, state *raftstate.State, g *raftst
 // Served counts a main generation's documents. Where its index cannot say, as
 // for a webhook or one that is being replaced, it counts those that it should have.
 func (a *Auditor) Served(ctx context.Context, state *raftstate.State, g *raftstate.Generation) int64 {
-	if count, err := a.Indexed(ctx, state, g, ""); err == nil {
-		return count
+	if indexed, err := a.Indexed(ctx, state, g, ""); err == nil {
+		return indexed
 	}
 	if g.Halt != nil {
 		return state.RootRows(g)
@@ -74,8 +74,8 @@ func (a *Auditor) loss(ctx context.Context, g *raftstate.Generation) (*model.Pro
 			return lossInvalid(main, job.Tenant, before, after), nil
 		}
 		// Either may only be behind on a large change. One that is stuck is counted as it is.
-		patient, cancel := context.WithTimeout(ctx, worker.CountPatience)
-		_ = a.term.AwaitWritten(patient, main.ID)
+		limited, cancel := context.WithTimeout(ctx, worker.CountTimeout)
+		_ = a.term.AwaitWritten(limited, main.ID)
 		cancel()
 		if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 			return nil, err
@@ -89,6 +89,6 @@ func lossInvalid(main *raftstate.Generation, tenant string, before, after int64)
 		documents = "of the tenant's documents"
 	}
 	problem := invalid("it has %d %s where %s has %d, a loss of over half", after, documents, main.Name(), before)
-	problem.Fix = "If that is meant, give the command --force. Otherwise mend the definition and run `waldex apply`, or drop the build with `waldex reindex --cancel`."
+	problem.Fix = "If that is meant, give the command --force. Otherwise correct the definition and run `waldex apply`, or drop the build with `waldex reindex --cancel`."
 	return problem
 }

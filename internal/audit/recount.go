@@ -13,7 +13,7 @@ import (
 	"waldex/sink"
 )
 
-// doubtedGenerations leaves out those with a job, which ends in a census of its own.
+// doubtedGenerations leaves out those with a job, which ends in a count of its own.
 func doubtedGenerations(state *raftstate.State) (doubted []worker.Revision) {
 	for _, g := range state.Generations {
 		if state.Doubt(g.ID) > 0 && g.Writable() && g.Job == nil {
@@ -63,7 +63,7 @@ func (a *Auditor) answerDoubt(ctx context.Context, f worker.Revision) error {
 	var missing, found int64
 	var reading time.Duration
 	for _, tenant := range tenants {
-		c, err := a.takeCensus(ctx, g, tenant)
+		c, err := a.countDocuments(ctx, g, tenant)
 		if err != nil {
 			return err
 		}
@@ -71,10 +71,11 @@ func (a *Auditor) answerDoubt(ctx context.Context, f worker.Revision) error {
 	}
 	// A refreshed query has all its documents written again anyway.
 	heals := missing > 0 && g.Plan.Verify == nil && g.Plan.Refresh == 0
-	if answer.Short = missing >= fewMissing || missing >= max(found, 1) || heals && !verify.Comparable(g.Plan); answer.Short {
+	answer.Short = missing >= fewMissing || missing >= max(found, 1) || heals && !verify.Comparable(g.Plan)
+	if answer.Short {
 		a.term.Logger.Warn("documents were deleted from the index, so all are written again", "index", g.Name(), "target", g.Target, "missing", missing)
 	} else {
-		// A sweep that ended during the count may have mended them already.
+		// A sweep that ended during the count may have fixed them already.
 		answer.Lacking = heals && lastSweep(state, g).Equal(lastSweep(a.term.State(), g))
 		a.rests.Store(g.ID, time.Now().Add(recountRest*reading))
 	}

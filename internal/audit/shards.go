@@ -111,7 +111,7 @@ func covers(now, before model.Shards) bool {
 	return len(now) > 0
 }
 
-// judge says what has befallen a generation's shards between two sightings.
+// judge says what has happened to a generation's shards between two sightings.
 func (a *Auditor) judge(ctx context.Context, g *raftstate.Generation, before sighting, now *sighting) (raftstate.Finding, error) {
 	state := a.term.State()
 	if state.Work[g.ID] == nil {

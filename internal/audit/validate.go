@@ -21,7 +21,7 @@ const (
 func invalid(format string, args ...any) *model.Problem {
 	return &model.Problem{
 		Code: "validation_failed", Message: fmt.Sprintf(format, args...),
-		Fix: "Mend the definition and run `waldex apply`; or the data, and run `waldex swap`, which validates again. " +
+		Fix: "Correct the definition and run `waldex apply`; or the data, and run `waldex swap`, which validates again. " +
 			"`waldex swap --force` moves the alias as it is, and `waldex reindex --cancel` drops the build.",
 	}
 }
@@ -57,8 +57,8 @@ func (a *Auditor) validate(ctx context.Context, g *raftstate.Generation) (*model
 	return a.loss(ctx, g)
 }
 
-// fill writes a build again while it is short, and gives its last census.
-func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*census, error) {
+// fill writes a build again while it is short, and gives its last count.
+func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*count, error) {
 	for refills := 0; ; refills++ {
 		// A count does not show lost updates. Where the role may not look, status says so.
 		unseen := a.sight(ctx, g.Target)
@@ -73,10 +73,10 @@ func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*census, e
 			if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 				return nil, err
 			}
-			c := &census{Auditor: a, g: g, target: a.targets.Searchable(g.Target)}
+			c := &count{Auditor: a, g: g, target: a.targets.Searchable(g.Target)}
 			return c, c.target.Refresh(ctx, a.targets.Generation(state, g))
 		}
-		c, err := a.takeCensus(ctx, g, g.Job.Tenant)
+		c, err := a.countDocuments(ctx, g, g.Job.Tenant)
 		switch {
 		case err != nil:
 			return nil, err
@@ -92,11 +92,11 @@ func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*census, e
 	}
 }
 
-func (c *census) miscounted() *model.Problem {
+func (c *count) miscounted() *model.Problem {
 	return invalid("it has %d documents, and the stored rows give %d", c.found, c.expected)
 }
 
-func (c *census) compare(ctx context.Context, index sink.Generation) (*model.Problem, error) {
+func (c *count) compare(ctx context.Context, index sink.Generation) (*model.Problem, error) {
 	var stored []sink.Copy
 	var altered bool
 	for _, step := range []func() error{
@@ -144,7 +144,7 @@ func (c *census) compare(ctx context.Context, index sink.Generation) (*model.Pro
 	return nil, nil
 }
 
-func (c *census) fetchSample(ctx context.Context, index sink.Generation) ([]sink.Copy, error) {
+func (c *count) fetchSample(ctx context.Context, index sink.Generation) ([]sink.Copy, error) {
 	var addresses []sink.Address
 	for _, document := range c.sample {
 		addresses = append(addresses, sink.Address{ID: document.ID, Routing: document.Routing})

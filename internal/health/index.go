@@ -118,7 +118,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	report := func(health model.Health, code, fix, format string, args ...any) {
 		r.status.Report(health, model.Problem{Code: code, Message: worker.Subject(g) + ": " + fmt.Sprintf(format, args...), Fix: fix})
 	}
-	// What befalls a generation that no search uses leaves the changes flowing.
+	// What happens to a generation that no search uses leaves the changes flowing.
 	health := model.Stalled
 	if g.Role != raftstate.Main {
 		health = model.Degraded
@@ -152,7 +152,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 			"%d of its further aliases are left out, since something else has their names", taken)
 	}
 	if status.Rejected > 0 {
-		report(model.Degraded, "documents_rejected", "Run `waldex rejects list` for the reasons. Mend the rows, or the cause and then run `waldex rejects retry`.",
+		report(model.Degraded, "documents_rejected", "Run `waldex rejects list` for the reasons. Correct the rows, or the cause and then run `waldex rejects retry`.",
 			"%d of its documents could not be built or written", status.Rejected)
 	}
 	if shared := r.state.Work[g.ID].Notes[raftstate.Shared]; shared > 0 {
@@ -174,11 +174,12 @@ func (r *reporter) objections(g *raftstate.Generation) {
 
 // verification adds to the status what an index's comparisons have found, and those under way.
 func (r *reporter) verification(index *model.IndexStatus) {
-	if index.Verification = r.state.Verification(index.Name); index.Verification != nil && index.Verification.Unrepaired > 0 {
+	index.Verification = r.state.Verification(index.Name)
+	if index.Verification != nil && index.Verification.Unrepaired > 0 {
 		r.status.Report(model.Degraded, model.Problem{
 			Code:    "drift",
 			Message: fmt.Sprintf("index %s: %d of its documents were found to differ from Postgres", index.Name, index.Verification.Unrepaired),
-			Fix:     fmt.Sprintf("Run `waldex verify %s` to see which, and with --repair to mend them. A full run that leaves none wrong ends this.", index.Name),
+			Fix:     fmt.Sprintf("Run `waldex verify %s` to see which, and with --repair to write them again. A full run that leaves none wrong ends this.", index.Name),
 		})
 	} else if lacking := r.state.Lacking(index.Name); lacking || r.state.Unswept(index.Name) {
 		finding := "a sample found documents that differed from Postgres, so others may too"

@@ -35,7 +35,8 @@ func (p *paces) measure(jobs []model.Job) {
 		} else if now.at.Sub(seen[1].at) > paceWindow/2 {
 			seen = [2]milestone{seen[1], now}
 		}
-		if p.jobs[key] = seen; now.done > seen[0].done {
+		p.jobs[key] = seen
+		if now.done > seen[0].done {
 			job.PerSecond = float64(int64(float64(now.done-seen[0].done)/now.at.Sub(seen[0].at).Seconds()*10)) / 10
 			job.SecondsLeft = int64(float64(job.Total-job.Done) / max(job.PerSecond, 0.1))
 		}

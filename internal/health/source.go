@@ -26,7 +26,7 @@ func (r *reporter) source(name string) (behind time.Duration) {
 			r.status.Report(model.Degraded, model.Problem{
 				Code:    "slot_nearly_lost",
 				Message: fmt.Sprintf("%s: slot %s may hold only %d MB more WAL before Postgres invalidates it", worker.SourceSubject(name), status.Slot, lag.Room>>20),
-				Fix:     "Mend what holds the stream up, end any long transaction, or raise max_slot_wal_keep_size. A lost slot means reading every table again.",
+				Fix:     "Remove what holds the stream up, end any long transaction, or raise max_slot_wal_keep_size. A lost slot means reading every table again.",
 			})
 		}
 	}

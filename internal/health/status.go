@@ -88,7 +88,7 @@ func (r *reporter) definitions() {
 	if err != nil {
 		r.status.Report(model.Degraded, model.Problem{
 			Code: "definitions_differ", Message: "the file has changed and cannot be read: " + err.Error(),
-			Fix: "Mend it, or this member will not start again. `waldex check` tests it.",
+			Fix: "Correct it, or this member will not start again. `waldex check` tests it.",
 		})
 		return
 	}

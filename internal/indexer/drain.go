@@ -33,8 +33,8 @@ const (
 	// costs OpenSearch an fsync on every shard that it touches.
 	liveEpochsPerSecond = 64
 	epochBurst          = 10
-	// fencePatience is how long one source may take to raise the version before the next is asked.
-	fencePatience = 5 * time.Second
+	// fenceTimeout is how long one source may take to raise the version before the next is asked.
+	fenceTimeout = 5 * time.Second
 	// unfencedAge is half of the minute for which OpenSearch, by default,
 	// remembers the version of a deleted document.
 	unfencedAge = 30 * time.Second
@@ -92,8 +92,8 @@ func (d *drain) run(ctx context.Context) (err error) {
 // on an idle database, the target would take the write for one that it has.
 func (x *Indexer) raiseVersion(ctx context.Context, g *raftstate.Generation) error {
 	for _, name := range g.Sources {
-		patient, cancel := context.WithTimeout(ctx, fencePatience)
-		err := x.sources.Fence(patient, name)
+		limited, cancel := context.WithTimeout(ctx, fenceTimeout)
+		err := x.sources.Fence(limited, name)
 		cancel()
 		if err == nil {
 			return nil
@@ -113,13 +113,16 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 		var p *page
 		first, began := next == &from, time.Now()
 		size, perSecond := d.pace(pages)
-		if p, err = d.sendPage(pages, epoch, *next, size); err == nil {
-			if next = p.record.Resume; perSecond > 0 {
+		p, err = d.sendPage(pages, epoch, *next, size)
+		if err == nil {
+			next = p.record.Resume
+			if perSecond > 0 {
 				d.notBefore = d.notBefore.Add(time.Duration(p.record.Documents) * time.Second / time.Duration(perSecond))
 			}
 			// Past the first page, Go returns when the one before is done. An outage
 			// shrinks the pages, and its backlog must not be written at that size.
-			if finishing.Go(p.finish); !first && pages.Err() == nil && time.Since(began) < d.viewAge()/8 {
+			finishing.Go(p.finish)
+			if !first && pages.Err() == nil && time.Since(began) < d.viewAge()/8 {
 				d.pageSize = min(largestPage, 2*d.pageSize)
 			}
 		}
@@ -216,7 +219,8 @@ func (d *drain) collect(view *raftstate.View, documents *assembler.Page, record 
 	return view.Marks(d.revision.ID, d.lane, record.Epoch, record.From.Mark, func(mark model.Mark) (more bool, err error) {
 		keep := func() model.Mark { return model.Mark{Edge: mark.Edge, Value: bytes.Clone(mark.Value)} }
 		room := size - documents.Len()
-		if walked++; room <= 0 || walked > size {
+		walked++
+		if room <= 0 || walked > size {
 			record.Resume = &raftstate.Bookmark{Mark: keep()}
 			return false, nil
 		}
@@ -225,14 +229,16 @@ func (d *drain) collect(view *raftstate.View, documents *assembler.Page, record 
 			return true, nil
 		}
 		if d.lane == model.Bulk || mark.Edge == model.RootEdge || mark.Edge == model.IDEdge {
-			if _, cursor, err = documents.Add(mark, cursor, room); cursor != nil {
+			_, cursor, err = documents.Add(mark, cursor, room)
+			if cursor != nil {
 				record.Resume = &raftstate.Bookmark{Mark: keep(), Cursor: cursor}
 			}
 			return cursor == nil, err
 		}
 		limit, before := max(smallFanOut, min(largeFanOut, largestPage-d.fannedOut)), documents.Len()
 		fits, err := documents.TryAdd(mark, limit)
-		if d.fannedOut += documents.Len() - before; !fits {
+		d.fannedOut += documents.Len() - before
+		if !fits {
 			record.Deferred = append(record.Deferred, keep())
 		}
 		return true, err

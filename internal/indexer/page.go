@@ -140,7 +140,8 @@ func (p *page) finish() error {
 func (p *page) count() {
 	epoch := p.view.Work[p.revision.ID].Lanes[p.lane].Sealed
 	// Marks that moved to the bulk lane count there.
-	if epoch.Marks -= int64(len(p.record.Deferred)); p.record.Resume != nil {
+	epoch.Marks -= int64(len(p.record.Deferred))
+	if p.record.Resume != nil {
 		epoch.Marks = 0
 	}
 	p.laneMeters.Page(p.record.Documents, epoch.Marks, epoch.Since)

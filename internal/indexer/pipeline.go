@@ -20,10 +20,10 @@ const (
 	giveUpAfter = time.Minute
 	// retriesPerRound bounds a round in which there is no sign that the pipeline has changed.
 	retriesPerRound = 500
-	// witnesses is how many other documents are sent to see if they pass, and
-	// witnessSample among how many they are looked for.
-	witnesses     = 5
-	witnessSample = 1000
+	// probes is how many other documents are sent to see if they pass, and
+	// probeSample among how many they are looked for.
+	probes      = 5
+	probeSample = 1000
 )
 
 // pipeline is what this term has seen of a generation's ingest pipeline.
@@ -55,7 +55,7 @@ type retrier struct {
 	search sink.Searchable
 	// after is where the next round goes on among the rejects.
 	after model.DocumentID
-	// others are the documents that were last picked as witnesses.
+	// others are the documents that were last picked as probes.
 	others []sink.Address
 }
 
@@ -114,7 +114,8 @@ func (r *retrier) round(ctx context.Context, all bool) error {
 	err := r.eachRetried(func(reject model.Reject) bool {
 		inTurn := reject.ID > after && room > 0
 		if inTurn {
-			if room--; room == 0 {
+			room--
+			if room == 0 {
 				r.after = reject.ID
 			}
 		}
@@ -162,7 +163,7 @@ func (r *retrier) othersPass(ctx context.Context) bool {
 		return true
 	}
 	r.others = nil
-	err := r.search.EachAddress(ctx, r.index.Name(), witnessSample, func(page []sink.Address) error {
+	err := r.search.EachAddress(ctx, r.index.Name(), probeSample, func(page []sink.Address) error {
 		r.others = append(r.others, page...)
 		return nil
 	})
@@ -183,12 +184,12 @@ func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
 		rejected, err := view.HasNote(r.revision.ID, raftstate.Rejected, at.ID)
 		return rejected || err != nil
 	})
-	r.others = r.others[:min(len(r.others), witnesses)]
+	r.others = r.others[:min(len(r.others), probes)]
 
 	p, documents := r.newPage(ctx, view, g), r.assembler.NewPage(view)
 	for _, mark := range worker.MarksOf(r.others) {
 		if err == nil {
-			_, _, err = documents.Add(mark, nil, witnesses)
+			_, _, err = documents.Add(mark, nil, probes)
 		}
 	}
 	if err == nil {

@@ -21,7 +21,8 @@ func (p *page) ask(doc model.Document) (err error) {
 // as new as the page's view.
 func (p *page) runQuery() error {
 	asked := p.asked
-	if p.asked, p.askedKeys = nil, 0; asked == nil {
+	p.asked, p.askedKeys = nil, 0
+	if asked == nil {
 		return nil
 	}
 	name := p.index.Plan.Key.Table.Source

@@ -64,13 +64,15 @@ func (x *Indexer) findWritten(ctx context.Context, s search) {
 		rewrite := &raftstate.Rewrite{Generation: id}
 		written := sink.Written{Version: g.Since.Version, Time: g.Since.Time, UpTo: g.Since.UpTo}
 		err := x.targets.Searchable(g.Target).EachWritten(ctx, x.targets.Generation(state, g), written, func(document model.DocumentID, routing string) error {
-			if rewrite.Marks = append(rewrite.Marks, model.IDMark(document, routing)); len(rewrite.Marks) < worker.MarksPerEntry {
+			rewrite.Marks = append(rewrite.Marks, model.IDMark(document, routing))
+			if len(rewrite.Marks) < worker.MarksPerEntry {
 				return nil
 			}
 			defer func() { rewrite.Marks = nil }()
 			return x.term.Propose(rewrite)
 		})
-		if rewrite.Found, rewrite.Searched = true, g.Since; err != nil {
+		rewrite.Found, rewrite.Searched = true, g.Since
+		if err != nil {
 			return err
 		}
 		return x.term.Propose(rewrite)

@@ -63,7 +63,8 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 			}
 			fence, writers := next.fence, next.appendWriter(nil)
 			for next.small() && len(entry.Changes) < entryBytes {
-				if next = take(); next == nil || !next.small() {
+				next = take()
+				if next == nil || !next.small() {
 					held = next
 					break
 				}
@@ -74,7 +75,8 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 				return err
 			}
 			proposals <- proposal{wait: p.term.Submit(entry), confirm: entry.Last.End, fence: fence}
-			if p.place.After = entry.Last.End; next == nil && !hasUrgent(p.term.State()) {
+			p.place.After = entry.Last.End
+			if next == nil && !hasUrgent(p.term.State()) {
 				p.gather(ctx, gathering.Reserve())
 			}
 		}
@@ -82,8 +84,8 @@ func (p *pipe) write(ctx context.Context, slots *semaphore.Weighted, proposals c
 	return ctx.Err()
 }
 
-// standbyPatience is how long a commit may wait for a standby before status says so.
-const standbyPatience = 2 * time.Second
+// standbyGrace is how long a commit may wait for a standby before status says so.
+const standbyGrace = 2 * time.Second
 
 // awaitStandbys keeps out of the log what a synchronous failover could still undo.
 func (p *pipe) awaitStandbys(ctx context.Context, xids []uint32) error {
@@ -94,7 +96,7 @@ func (p *pipe) awaitStandbys(ctx context.Context, xids []uint32) error {
 	defer p.term.Problems.Clear(at)
 	began := time.Now()
 	return p.conn.AwaitStandbys(ctx, xids, func(what string) {
-		if time.Since(began) > standbyPatience {
+		if time.Since(began) > standbyGrace {
 			p.term.Problems.Waiting(at)(what)
 		}
 	})

@@ -77,7 +77,7 @@ func (f *fences) streamOpened() { f.update(func(p *fenceProgress) { p.streams++ 
 // await gives a position at or after a fence of at least that number, or 0 if
 // another should be sent. streams is the count from before the last one was.
 func (f *fences) await(ctx context.Context, number uint64, streams int) (model.LSN, error) {
-	patience := time.After(refenceAfter)
+	timeout := time.After(refenceAfter)
 	for {
 		progress := f.now()
 		if progress.passed >= number {
@@ -87,7 +87,7 @@ func (f *fences) await(ctx context.Context, number uint64, streams int) (model.L
 		}
 		select {
 		case <-progress.changed:
-		case <-patience:
+		case <-timeout:
 			return 0, nil
 		case <-ctx.Done():
 			return 0, context.Cause(ctx)

@@ -55,7 +55,8 @@ func (s *source) measureLag(ctx context.Context) {
 		// Postgres frees a slot's WAL up to a restart point. It skips those in a
 		// backlog and logs none while idle, so it takes a write to get one more.
 		idle := measured.Flushed == flushed && stored >= flushed
-		if flushed = measured.Flushed; idle && measured.Retained > idleRetention && time.Since(nudged) > nudgeEvery {
+		flushed = measured.Flushed
+		if idle && measured.Retained > idleRetention && time.Since(nudged) > nudgeEvery {
 			nudged = time.Now()
 			_ = s.writeFence(ctx) // it is tried again
 		}

@@ -75,7 +75,8 @@ func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
 
 func (l *loader) refresh() error {
 	state := l.term.State()
-	if l.table = state.Table(l.id.Table); l.table == nil || state.Load(l.table).ID != l.id.Load {
+	l.table = state.Table(l.id.Table)
+	if l.table == nil || state.Load(l.table).ID != l.id.Load {
 		return raftstate.ErrStale
 	}
 	l.progress = state.Load(l.table)
@@ -151,7 +152,8 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		rows := l.newRows(l.progress.Began, true)
 		chunk, err := l.db.ReadChunk(ctx, request, rows.add)
 		var fence model.LSN
-		if l.term.Problems.Clear(l.held); err == nil {
+		l.term.Problems.Clear(l.held)
+		if err == nil {
 			fence, err = l.passFence(ctx)
 		}
 		if err != nil {

@@ -208,10 +208,12 @@ func (p *pipe) read(ctx context.Context, messages *decoder.Decoder) error {
 				open = piece{changes: open.changes[:0], parts: open.parts + 1, count: open.count, fence: open.fence}
 			}
 		case decoder.Commit:
-			if open.commit, inside = event.Commit, false; fence || open.count > 0 {
+			open.commit, inside = event.Commit, false
+			if fence || open.count > 0 {
 				rows.Add(float64(open.count))
 				p.streamed(event.Commit.XID)
-				if err = p.enqueue(ctx, open); fence && len(p.fenced) == 0 {
+				err = p.enqueue(ctx, open)
+				if fence && len(p.fenced) == 0 {
 					p.fenced <- struct{}{}
 				}
 			} else {

@@ -38,7 +38,7 @@ func (n *Node) notifySystemd(ctx context.Context) {
 	n.notify(daemon.SdNotifyStopping + "\nSTATUS=stopping")
 }
 
-// pingWatchdog heeds only what a restart can mend: not a lost quorum, nor a server that is down.
+// pingWatchdog heeds only what a restart can fix: not a lost quorum, nor a server that is down.
 func (n *Node) pingWatchdog() {
 	if n.raft.Alive() {
 		n.notify(daemon.SdNotifyWatchdog)

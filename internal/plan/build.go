@@ -86,7 +86,8 @@ func (b *builder) addEdge(path, source string, name TableRef) (*site, error) {
 	if catalog == nil {
 		return nil, s.errorf(name.At, "no source is named %s; add it under sources", Show(source))
 	}
-	switch s.table = catalog.Named[name.TableName]; {
+	s.table = catalog.Named[name.TableName]
+	switch {
 	case s.table == nil:
 		return nil, s.errorf(name.At, "there is no table %s in %s%s", name.TableName, database(source), suggestTable(name.TableName, catalog.Others))
 	case s.table.Unfit != nil:

@@ -225,7 +225,7 @@ func (s *site) embed(parent *Node, embed *Embed) (whole member, parts []member, 
 	return whole, nil, err
 }
 
-// shape settles whether the embed is a list, and in what order.
+// shape decides whether the embed is a list, and in what order.
 func (s *site) shape(node *Node, embed *Embed) (err error) {
 	oneRow := node.Through == 0 && s.findsOne()
 	switch {

@@ -11,7 +11,7 @@ import (
 )
 
 // Replan is Build after a schema change, for a definition that gave earlier from
-// earlierTables. What was settled then stays: the columns of all, the shapes, the
+// earlierTables. What was decided then stays: the columns of all, the shapes, the
 // joins found from foreign keys, and the mappings and settings. It fails if a
 // field's type has become one that its mapping cannot hold; an Inherited plan gets
 // other mappings instead.

@@ -88,7 +88,8 @@ func (sc *scope) checkAll(selection *Selection) ([]member, error) {
 		members = append(members, m)
 		sc.node.Computed = append(sc.node.Computed, Computed{Name: formula.Name, Expression: formula.Expression.Text})
 	}
-	if sc.node.Where = selection.Where.Text; sc.node.Where == "" {
+	sc.node.Where = selection.Where.Text
+	if sc.node.Where == "" {
 		return members, nil
 	}
 	typ, err := sc.check("where", selection.Where)

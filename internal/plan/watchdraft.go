@@ -31,7 +31,8 @@ func (d *watchDraft) add(table TableName, links []link) *watchDraft {
 		watch.Join = append(watch.Join, Pair{From: Word{Text: l.from.Name}, To: Word{Text: l.to.Name}})
 	}
 	child := d.copyChild(watch)
-	if child.note = "new"; watch.Unjoined {
+	child.note = "new"
+	if watch.Unjoined {
 		child.note = "new: any change to it marks every document, unless you name a join"
 	}
 	return child

@@ -35,7 +35,8 @@ func (x *index) purge(ctx context.Context) {
 				return err
 			})
 		}
-		if stop(); ctx.Err() != nil {
+		stop()
+		if ctx.Err() != nil {
 			return
 		}
 	}

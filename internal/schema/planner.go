@@ -63,7 +63,7 @@ func (p *Planner) Review(ctx context.Context, name string) error {
 	})
 	if len(uses) > 0 {
 		if stored := p.term.State().Sources[name]; stored != nil && stored.Slot == raftstate.Made {
-			p.term.Logger.Warn("mending the publication", "source", name, "reason", found.lacks[uses[0].Table.ID.OID].Message)
+			p.term.Logger.Warn("repairing the publication", "source", name, "reason", found.lacks[uses[0].Table.ID.OID].Message)
 		}
 		// Publishing changes the tables' stamps, which is what has them loaded.
 		if err = s.db.Publish(ctx, uses); err == nil {

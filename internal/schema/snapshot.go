@@ -35,7 +35,8 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, uses []repli
 	if found.catalog, err = s.db.Catalog(ctx, request); err != nil {
 		return found, nil, err
 	}
-	if found.format = state.Format(); found.format < raftstate.Format {
+	found.format = state.Format()
+	if found.format < raftstate.Format {
 		found.catalog = model.InFormat(found.format, found.catalog)
 	}
 

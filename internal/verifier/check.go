@@ -19,9 +19,9 @@ import (
 const (
 	// checkAttempts is how often a comparison starts, if its definition or tables keep changing under it.
 	checkAttempts = 5
-	// fencePatience is how long it bears with a source that takes no fence.
-	fencePatience = 30 * time.Second
-	// reloadAgainAfter keeps a schedule from reading the same tables in vain every few minutes.
+	// fenceTimeout is how long it bears with a source that takes no fence.
+	fenceTimeout = 30 * time.Second
+	// reloadAgainAfter keeps a schedule from reading the same tables, to no effect, every few minutes.
 	reloadAgainAfter = 6 * time.Hour
 )
 
@@ -87,7 +87,7 @@ func (c *check) run(ctx context.Context, options verify.Options) (result verify.
 		defer v.mutex.Unlock()
 		delete(v.checks, c)
 		if result.Reloaded != nil && result.Repaired < result.Drift() {
-			v.vainReloads[c.g.ID] = time.Now()
+			v.uselessReloads[c.g.ID] = time.Now()
 		}
 	}()
 
@@ -112,7 +112,7 @@ func (c *check) attempt(ctx context.Context, options verify.Options) (verify.Res
 	}
 	c.g = main
 	c.job.Store(c.newJob(0))
-	if err := c.Settle(ctx); err != nil {
+	if err := c.CatchUp(ctx); err != nil {
 		return verify.Result{}, err
 	}
 	state := c.term.State()
@@ -141,7 +141,8 @@ func (c *check) attempt(ctx context.Context, options verify.Options) (verify.Res
 		c.term.Problems.Clear(held)
 	}
 	result, err := verify.Run(ctx, subject, options)
-	if result.Target = g.Target; err != nil && ctx.Err() != nil {
+	result.Target = g.Target
+	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return result, err

@@ -27,8 +27,8 @@ const (
 	healRest = 250
 	// sweepPace is the same within a sweep.
 	sweepPace = 10
-	// samplePatience ends a sample that is held up, since the other indexes' wait behind it.
-	samplePatience = 3 * time.Minute
+	// sampleTimeout ends a sample that is held up, since the other indexes' wait behind it.
+	sampleTimeout = 3 * time.Minute
 	// healFailures in a row are more than an outage, which is reported by what it stops.
 	healFailures = 3
 )
@@ -92,7 +92,8 @@ func (r *schedule) next(now time.Time, aliases []string, due func(alias string) 
 			r.notBefore[alias] = now.Add(plan.DefaultEvery)
 		}
 		from, wanted := due(alias)
-		if from = later(from, r.notBefore[alias]); wanted && from.Before(earliest) && !now.Before(r.rested) {
+		from = later(from, r.notBefore[alias])
+		if wanted && from.Before(earliest) && !now.Before(r.rested) {
 			chosen, earliest = alias, from
 		}
 	}
@@ -122,7 +123,8 @@ type healing struct {
 
 // spent makes a sweep's workers pause one after the other, so that they share its pace.
 func (h *healing) spent(ctx context.Context, worked time.Duration) {
-	if h.worked.Add(int64(worked)); h.sweep {
+	h.worked.Add(int64(worked))
+	if h.sweep {
 		h.pacing.Lock()
 		defer h.pacing.Unlock()
 		worker.Sleep(ctx, sweepPace*worked)
@@ -138,19 +140,19 @@ func (v *Verifier) runSchedule(ctx context.Context, kind string, due dueFunc, ru
 	}
 	var r schedule
 	failures := map[string]int{}
-	forgive := func(mended func(alias string) bool) {
+	clearFailures := func(over func(alias string) bool) {
 		for alias := range failures {
-			if mended(alias) {
+			if over(alias) {
 				v.term.Problems.Clear(failed(alias))
 				delete(failures, alias)
 			}
 		}
 	}
-	defer forgive(func(string) bool { return true })
+	defer clearFailures(func(string) bool { return true })
 	for worker.Sleep(ctx, tick.Next(healEvery)) {
 		state, began := v.term.State(), time.Now()
 		aliases := v.healed(state)
-		forgive(func(alias string) bool {
+		clearFailures(func(alias string) bool {
 			from, wanted := due(state, alias)
 			return !slices.Contains(aliases, alias) || !wanted || from.After(began)
 		})
@@ -162,19 +164,20 @@ func (v *Verifier) runSchedule(ctx context.Context, kind string, due dueFunc, ru
 		pause, err := run(ctx, alias, h)
 		r.ran(time.Now(), alias, time.Duration(h.worked.Load()), pause)
 		if err == nil {
-			forgive(func(failing string) bool { return failing == alias })
+			clearFailures(func(failing string) bool { return failing == alias })
 		} else if ctx.Err() == nil && !errors.Is(err, errCancelled) && !h.waited.Load() {
-			if failures[alias]++; failures[alias] >= healFailures {
+			failures[alias]++
+			if failures[alias] >= healFailures {
 				v.term.Problems.Fail(failed(alias), began, err)
 			}
 		}
 	}
 }
 
-var errSlowSample = fmt.Errorf("it took more than %v; index the columns that the definition joins on", samplePatience)
+var errSlowSample = fmt.Errorf("it took more than %v; index the columns that the definition joins on", sampleTimeout)
 
 func (v *Verifier) healSample(ctx context.Context, alias string, h *healing) (time.Duration, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, samplePatience, errSlowSample)
+	ctx, cancel := context.WithTimeoutCause(ctx, sampleTimeout, errSlowSample)
 	defer cancel()
 	_, err := v.verifyIndex(ctx, alias, verify.Options{Sample: plan.DefaultSample, Repair: true}, occasion{scheduled: true, healing: h})
 	return plan.DefaultEvery, err

@@ -41,7 +41,7 @@ func (c *check) Position(ctx context.Context) (model.Version, verify.Positions, 
 	return state.Version(g), c.positions(state), err
 }
 
-func (c *check) Settle(ctx context.Context) error {
+func (c *check) CatchUp(ctx context.Context) error {
 	if g := c.term.State().Generation(c.g.ID); g != nil && g.Paused {
 		return worker.Paused(g)
 	}
@@ -61,7 +61,7 @@ func (c *check) Settle(ctx context.Context) error {
 func (c *check) eachSource(ctx context.Context, do func(source string) error) error {
 	for _, name := range c.g.Plan.Sources() {
 		err := do(name)
-		for began := time.Now(); err != nil && !model.IsProblem(err) && time.Since(began) < fencePatience && worker.Sleep(ctx, 2*worker.FirstBackoff); {
+		for began := time.Now(); err != nil && !model.IsProblem(err) && time.Since(began) < fenceTimeout && worker.Sleep(ctx, 2*worker.FirstBackoff); {
 			err = do(name)
 		}
 		if err != nil {
@@ -83,10 +83,10 @@ func (c *check) Rewrite(addresses []sink.Address) error {
 
 func (c *check) Reload(tables []model.TableID) (bool, error) {
 	c.mutex.Lock()
-	inVain := c.vainReloads[c.g.ID]
+	useless := c.uselessReloads[c.g.ID]
 	c.mutex.Unlock()
 	// The default schedule leaves that to the sweep that follows its sample.
-	if c.healingSample() || c.scheduled && time.Since(inVain) < reloadAgainAfter {
+	if c.healingSample() || c.scheduled && time.Since(useless) < reloadAgainAfter {
 		return false, nil
 	}
 	return true, c.term.Propose(&raftstate.Reload{Tables: tables, Reason: "verify found that its stored rows are wrong"})

@@ -126,16 +126,18 @@ func (v *Verifier) verifyEach(ctx context.Context, aliases []string, options ver
 	report := Report{Indexes: []verify.Result{}}
 	for _, alias := range aliases {
 		results, err := v.verifyIndex(ctx, alias, options, occasion{})
-		if report.Indexes = append(report.Indexes, results...); err == nil || ctx.Err() != nil {
+		report.Indexes = append(report.Indexes, results...)
+		if err == nil || ctx.Err() != nil {
 			continue
 		}
-		problem := model.Problem{Code: "verify_failed", Message: err.Error(), Fix: "`waldex status` may show the cause. Run it again once that is mended."}
+		problem := model.Problem{Code: "verify_failed", Message: err.Error(), Fix: "`waldex status` may show the cause. Run it again once that is fixed."}
 		if known, is := errors.AsType[*model.Problem](err); is {
 			problem = *known
 		}
 		problem.Message = fmt.Sprintf("cannot verify %s: %s", alias, problem.Message)
 		v.term.Logger.Warn(problem.Message, "code", problem.Code)
-		if report.Problems = append(report.Problems, problem); errors.Is(err, errCancelled) {
+		report.Problems = append(report.Problems, problem)
+		if errors.Is(err, errCancelled) {
 			break
 		}
 	}

@@ -48,8 +48,8 @@ type Verifier struct {
 	mutex    sync.Mutex
 	requests map[string]*requested
 	checks   map[*check]bool
-	// vainReloads has, by generation, when reading its tables again last left it wrong.
-	vainReloads map[model.GenerationID]time.Time
+	// uselessReloads has, by generation, when reading its tables again last left it wrong.
+	uselessReloads map[model.GenerationID]time.Time
 }
 
 // New starts nothing.
@@ -57,7 +57,7 @@ func New(term *worker.Term, targets *worker.Targets, databases map[string]*repli
 	return &Verifier{
 		term: term, targets: targets, databases: databases, sources: sources, reconciler: reconciler, evicter: evicter,
 		turns: verify.NewTurns(), starts: make(chan func(context.Context)),
-		requests: map[string]*requested{}, checks: map[*check]bool{}, vainReloads: map[model.GenerationID]time.Time{},
+		requests: map[string]*requested{}, checks: map[*check]bool{}, uselessReloads: map[model.GenerationID]time.Time{},
 	}
 }
 
@@ -103,7 +103,8 @@ func (v *Verifier) verifyIndex(ctx context.Context, alias string, options verify
 		return results, nil
 	}
 	run := &record.Run
-	if run.Time, run.Seconds = time.Now().UTC().Truncate(time.Millisecond), model.Seconds(time.Since(began)); run.Drift() > 0 {
+	run.Time, run.Seconds = time.Now().UTC().Truncate(time.Millisecond), model.Seconds(time.Since(began))
+	if run.Drift() > 0 {
 		v.term.Logger.Warn("the index differs from Postgres", "index", alias, "checked", run.Checked,
 			"missing", run.Missing, "stale", run.Stale, "extra", run.Extra, "repaired", run.Repaired)
 	} else if run.Sweep && !slices.ContainsFunc(results, func(r verify.Result) bool { return !r.Whole() }) {

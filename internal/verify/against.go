@@ -117,7 +117,7 @@ func (r *run) lookAgainst(ctx context.Context, suspects []*suspect) ([]observati
 		}
 	}
 	return r.observeBoth(ctx, suspects, func() error {
-		if err := r.Settle(ctx); err != nil {
+		if err := r.CatchUp(ctx); err != nil {
 			return err
 		}
 		return r.refresh(ctx)

@@ -119,7 +119,7 @@ func (r *run) look(ctx context.Context, suspects []*suspect) ([]observation, err
 	}
 	expected, err := r.join.expect(ctx, idsOf(addressesOf(suspects)), at)
 	if err == nil {
-		err = r.Settle(ctx)
+		err = r.CatchUp(ctx)
 	}
 	if err != nil {
 		return nil, err

@@ -134,7 +134,7 @@ func (r *run) reload(ctx context.Context) error {
 			r.result.Reloaded = append(r.result.Reloaded, r.Tables[table].String())
 		}
 		slices.Sort(r.result.Reloaded)
-		if err := r.Settle(ctx); err != nil || overflow {
+		if err := r.CatchUp(ctx); err != nil || overflow {
 			return err
 		}
 		r.unmended = unmended{}

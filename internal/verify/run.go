@@ -77,13 +77,13 @@ type Pipeline interface {
 	Version() model.Version
 	// Position gives the store's version and commits, once reads can see them.
 	Position(context.Context) (model.Version, Positions, error)
-	// Settle returns once all that was committed before the call is written or rejected.
-	Settle(context.Context) error
+	// CatchUp returns once all that was committed before the call is written or rejected.
+	CatchUp(context.Context) error
 	// Inspect lends a view of the store.
 	Inspect(func(Store) error) error
 	// Rewrite has what lies at the addresses written again, or removed.
 	Rewrite([]sink.Address) error
-	// Reload has tables read again, unless it reports false. Settle waits for that.
+	// Reload has tables read again, unless it reports false. CatchUp waits for that.
 	Reload([]model.TableID) (bool, error)
 }
 

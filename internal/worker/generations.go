@@ -141,7 +141,8 @@ func (t *Term) Tenants(g *raftstate.Generation) (tenants []string, err error) {
 		return nil, err
 	}
 	defer view.Close()
-	if g = view.Generation(g.ID); g == nil || g.Retired || g.Plan.Tenant == nil {
+	g = view.Generation(g.ID)
+	if g == nil || g.Retired || g.Plan.Tenant == nil {
 		return nil, raftstate.ErrStale
 	}
 	err = view.Tenants(g.Plan, func(tenant string) { tenants = append(tenants, tenant) })
@@ -158,8 +159,8 @@ type AliasOutcome struct {
 	Refused *model.Problem
 }
 
-// CountPatience is how long a count waits for a target, which may be the one that is being left because it is down.
-const CountPatience = 10 * time.Second
+// CountTimeout is how long a count waits for a target, which may be the one that is being left because it is down.
+const CountTimeout = 10 * time.Second
 
 // LosesMost reports whether a change of an index's documents needs --force.
 func LosesMost(before, after int64) bool { return 2*after < before }

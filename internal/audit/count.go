@@ -25,9 +25,9 @@ const (
 	recountRest = 50
 )
 
-// census compares the number of a generation's documents, or of one tenant's, with
+// count compares the number of a generation's documents, or of one tenant's, with
 // the stored rows. Changes go on meanwhile, so it allows for as many as were written.
-type census struct {
+type count struct {
 	*Auditor
 	g      *raftstate.Generation
 	target sink.Searchable
@@ -45,8 +45,8 @@ type census struct {
 	found, slack, missing int64
 }
 
-func (a *Auditor) takeCensus(ctx context.Context, g *raftstate.Generation, tenant string) (*census, error) {
-	c := &census{Auditor: a, g: g, target: a.targets.Searchable(g.Target), tenant: tenant}
+func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, tenant string) (*count, error) {
+	c := &count{Auditor: a, g: g, target: a.targets.Searchable(g.Target), tenant: tenant}
 	// What is written after the store is read widens the slack, so a refill must end first.
 	if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 		return nil, err
@@ -77,7 +77,8 @@ func (a *Auditor) takeCensus(ctx context.Context, g *raftstate.Generation, tenan
 		return c, nil
 	}
 	// A query decides for itself which rows have a document, so Postgres is asked, and only for cause.
-	if c.missing = 0; state.Doubt(g.ID) == 0 || g.Partial || !verify.Comparable(g.Plan) {
+	c.missing = 0
+	if state.Doubt(g.ID) == 0 || g.Partial || !verify.Comparable(g.Plan) {
 		return c, nil
 	}
 	var err error
@@ -88,7 +89,7 @@ func (a *Auditor) takeCensus(ctx context.Context, g *raftstate.Generation, tenan
 func filters(p *plan.Index) bool { return p.Root != nil && p.Root.Where != "" }
 
 // readStore counts the documents that the rows give, and builds a sample of them.
-func (c *census) readStore(ctx context.Context) error {
+func (c *count) readStore(ctx context.Context) error {
 	build, err := assembler.New(c.g.Plan)
 	if err != nil {
 		return err
@@ -119,7 +120,8 @@ func (c *census) readStore(ctx context.Context) error {
 	var chosen []model.Key
 	roots := 0
 	err = eachAddress(view, p, tenant, func(key model.Key) (err error) {
-		if roots++; len(chosen) < sampleSize {
+		roots++
+		if len(chosen) < sampleSize {
 			chosen = append(chosen, bytes.Clone(key))
 		} else if i := rand.N(roots); i < sampleSize {
 			chosen[i] = bytes.Clone(key)
