@@ -156,7 +156,7 @@ func (a *application) edit() {
 	if a.unedited != nil {
 		return
 	}
-	if layout, err := parseLayout(mustJSON(a.Layout)); a.check(err) {
+	if layout, err := parseLayout(encodeFormat1(a.Layout)); a.check(err) {
 		a.Layout, a.unedited = layout, a.Layout
 	}
 }
@@ -167,7 +167,7 @@ func (a *application) finish() {
 		if !model.SameJSON(a.Generations, a.unedited.Generations) {
 			a.Operations++
 		}
-		a.set(layoutKey, mustJSON(a.Layout))
+		a.set(layoutKey, encodeFormat1(a.Layout))
 	}
 	for _, prefix := range a.erased {
 		a.deletePrefix(prefix)

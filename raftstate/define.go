@@ -3,6 +3,7 @@ package raftstate
 import (
 	"slices"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
@@ -46,7 +47,7 @@ func (c *Define) apply(a *application) error {
 	}
 	for _, p := range c.First {
 		for _, target := range p.Definition.Targets() {
-			a.addGeneration(p.Definition, p.Plan, target, Main).Job = &Job{ID: a.index, Swap: true}
+			a.addGeneration(p.Definition, p.Plan, target, lifecycle.MainLoading).Job = &Job{ID: a.index, Swap: true}
 		}
 	}
 	for _, p := range c.Replanned {
@@ -72,7 +73,7 @@ func (c *Define) apply(a *application) error {
 
 func (c *Define) fits(l *Layout) bool {
 	incomplete := func(p Planned) bool { return p.Plan != nil && c.lacksTables(l, p.Plan) }
-	gone := func(p Planned) bool { g := l.Generation(p.Generation); return g == nil || g.Retired }
+	gone := func(p Planned) bool { g := l.Generation(p.Generation); return g == nil || g.Phase.Retired() }
 	return (c.First == nil || !l.Started()) && !slices.ContainsFunc(c.Replanned, gone) &&
 		!slices.ContainsFunc(c.First, incomplete) && !slices.ContainsFunc(c.Replanned, incomplete)
 }

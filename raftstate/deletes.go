@@ -56,7 +56,7 @@ type Owe struct {
 
 func (c *Owe) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return ErrStale
 	}
 	a.readsBack = true
@@ -69,7 +69,7 @@ type Repay Owe
 
 func (c *Repay) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return ErrStale
 	}
 	a.readsBack = true

@@ -4,23 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
-)
-
-// Role is what a generation is to its alias.
-type Role string
-
-const (
-	// Main has the alias, or takes it as soon as it is built.
-	Main Role = ""
-	// Candidate is built beside the main one, and must be validated to take over.
-	Candidate Role = "candidate"
-	// Previous had the alias last, and stays fed so that it can have it back.
-	Previous Role = "previous"
-	// Amendment has no index of its own. It holds the main one's next definition
-	// while the rows for that are loaded, and is then merged into it.
-	Amendment Role = "amendment"
 )
 
 // Line is the generations of one alias on one target. Only Main is always there.
@@ -29,7 +15,7 @@ type Line struct{ Main, Candidate, Previous, Amendment *Generation }
 // Busy gives the generation that an operator's command is still at work on, or nil.
 func (l Line) Busy() *Generation {
 	for _, g := range []*Generation{l.Amendment, l.Candidate, l.Previous, l.Main} {
-		if g != nil && (g.Job != nil || g.Role == Amendment) {
+		if g != nil && (g.Job != nil || g.Phase.Role() == lifecycle.Amendment) {
 			return g
 		}
 	}
@@ -41,7 +27,7 @@ type Generation struct {
 	ID     model.GenerationID `json:"id"`
 	Target string             `json:"target"`
 	Number int                `json:"number"`
-	Role   Role               `json:"role,omitempty"`
+	Phase  lifecycle.Phase    `json:"phase,omitzero"`
 	// Nonce tells its index from another of the same name.
 	Nonce      string           `json:"nonce"`
 	Definition *plan.Definition `json:"definition"`
@@ -53,13 +39,6 @@ type Generation struct {
 	// Revision changes when work that is under way must start again.
 	Revision uint64 `json:"revision"`
 
-	// Waiting is set until the store holds all that Plan needs. Every document is
-	// marked when it ends.
-	Waiting bool `json:"waiting,omitempty"`
-	// Fed is set from the first build on: changes leave marks.
-	Fed bool `json:"fed,omitempty"`
-	// Partial is set while only Tenants have been built.
-	Partial bool `json:"partial,omitempty"`
 	// Tenants are those whose aliases a candidate has taken.
 	Tenants []string `json:"tenants,omitempty"`
 	// Identity is what the sink knows the index by, once it is made. An amendment
@@ -67,8 +46,6 @@ type Generation struct {
 	Identity string `json:"identity,omitempty"`
 	// NoTombstones is set while the index is known to hold none.
 	NoTombstones bool `json:"no_tombstones,omitempty" format:"2"`
-	// Rewrites is set on an amendment that changes documents.
-	Rewrites bool `json:"rewrites,omitempty"`
 
 	// Job is what is to happen once it has caught up, and Invalid why the last did not.
 	Job     *Job           `json:"job,omitempty"`
@@ -80,19 +57,26 @@ type Generation struct {
 	// Since is a backfill whose documents are still being looked for.
 	Since *Since `json:"since,omitempty"`
 
-	// Serving is set on the generation that the alias should point at.
-	Serving bool `json:"serving,omitempty"`
-	// Adopts allows taking the alias from another waldex cluster's index, and
-	// Replaces from anything, each once.
-	Adopts   bool `json:"adopts,omitempty"`
-	Replaces bool `json:"replaces,omitempty"`
+	Takeover Takeover `json:"takeover,omitempty"`
 	// Paused and Halt stop its writes, by an operator's wish or because the
 	// definition no longer holds. Marks gather meanwhile.
 	Paused bool           `json:"paused,omitempty"`
 	Halt   *model.Problem `json:"halt,omitempty"`
-	// Retired ends its feeding. Its index is dropped once it no longer serves.
-	Retired bool `json:"retired,omitempty"`
 }
+
+// Takeover says from whose index a generation may take its aliases, once.
+type Takeover uint8
+
+// The store holds these numbers.
+const (
+	// FromWaldex is from another waldex cluster's.
+	FromWaldex Takeover = 1
+	// FromAnything includes an index that has the alias's name.
+	FromAnything Takeover = 2
+)
+
+// Allows reports whether t includes from.
+func (t Takeover) Allows(from Takeover) bool { return t&from != 0 }
 
 // Job is the end of a build: validating it, and moving aliases to it.
 type Job struct {
@@ -126,14 +110,14 @@ func (g *Generation) Name() string { return model.GenerationName(g.Alias(), g.Nu
 
 // Writable reports whether its marks may be drained.
 func (g *Generation) Writable() bool {
-	return !g.Waiting && !g.Retired && !g.Paused && g.Halt == nil && g.Identity != ""
+	return g.Phase.Tracked() && !g.Phase.Waiting() && !g.Paused && g.Halt == nil && g.Identity != ""
 }
 
 func (g *Generation) uses(table model.TableID) bool {
-	return !g.Retired && slices.ContainsFunc(g.Plan.Edges, func(e plan.Edge) bool { return e.Table == table })
+	return !g.Phase.Retired() && slices.ContainsFunc(g.Plan.Edges, func(e plan.Edge) bool { return e.Table == table })
 }
 
 // Follows reports whether g is being built in place of other, which still serves.
 func (g *Generation) Follows(other *Generation) bool {
-	return other.Retired && other.Serving && other.Alias() == g.Alias() && other.Target == g.Target
+	return other.Phase == lifecycle.Outgoing && other.Alias() == g.Alias() && other.Target == g.Target
 }

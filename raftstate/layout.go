@@ -2,9 +2,9 @@ package raftstate
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
@@ -85,23 +85,23 @@ func (l *Layout) Generation(id model.GenerationID) *Generation {
 
 // Current lists the generations that are not retired.
 func (l *Layout) Current() []*Generation {
-	return slices.DeleteFunc(slices.Clone(l.Generations), func(g *Generation) bool { return g.Retired })
+	return slices.DeleteFunc(slices.Clone(l.Generations), func(g *Generation) bool { return g.Phase.Retired() })
 }
 
 // Line gives the generations that feed an alias on one target.
 func (l *Layout) Line(alias, target string) (line Line) {
 	for _, g := range l.Generations {
-		if g.Retired || g.Alias() != alias || g.Target != target {
+		if g.Phase.Retired() || g.Alias() != alias || g.Target != target {
 			continue
 		}
-		switch g.Role {
-		case Main:
+		switch g.Phase.Role() {
+		case lifecycle.Main:
 			line.Main = g
-		case Candidate:
+		case lifecycle.Candidate:
 			line.Candidate = g
-		case Previous:
+		case lifecycle.Previous:
 			line.Previous = g
-		case Amendment:
+		case lifecycle.Amendment:
 			line.Amendment = g
 		}
 	}
@@ -112,7 +112,7 @@ func (l *Layout) Line(alias, target string) (line Line) {
 func (l *Layout) Lines(alias string) []Line {
 	var lines []Line
 	for _, g := range l.Current() {
-		if g.Role == Main && (alias == "" || g.Alias() == alias) {
+		if g.Phase.Role() == lifecycle.Main && (alias == "" || g.Alias() == alias) {
 			lines = append(lines, l.Line(g.Alias(), g.Target))
 		}
 	}
@@ -137,7 +137,7 @@ func (l *Layout) TablesOf(source string) []*Table {
 
 func parseLayout(data []byte) (*Layout, error) {
 	layout := &Layout{}
-	if err := json.Unmarshal(data, layout); err != nil {
+	if err := decodeFormat1(data, layout); err != nil {
 		return nil, err
 	}
 	layout.derive()
@@ -152,7 +152,7 @@ func (l *Layout) derive() {
 		l.tables[t.Schema.ID] = t
 	}
 	for _, g := range l.Current() {
-		if !g.Fed {
+		if !g.Phase.Tracked() {
 			continue
 		}
 		for i := range g.Plan.Edges {

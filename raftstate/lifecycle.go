@@ -1,9 +1,11 @@
 package raftstate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
@@ -32,7 +34,7 @@ type Progress struct {
 }
 
 func (c *Progress) apply(a *application) error {
-	if g := a.Generation(c.Generation); g == nil || g.Retired != (c.Step == Dropped) {
+	if g := a.Generation(c.Generation); g == nil || g.Phase.Retired() != (c.Step == Dropped) {
 		return ErrStale
 	}
 	a.edit()
@@ -44,11 +46,11 @@ func (c *Progress) apply(a *application) error {
 		g.Identity = c.Identity
 		g.NoTombstones = a.Format() >= 2 && g.Plan.HardDeletes
 	case Adopted:
-		g.Adopts, g.Replaces = false, false
+		g.Takeover = 0
 	case Replace:
 		a.replaceGeneration(g)
 	case Dropped:
-		a.forget(g)
+		a.advance(g, lifecycle.Drop)
 	}
 	return nil
 }
@@ -76,7 +78,7 @@ func (c *Conclude) apply(a *application) error {
 	switch {
 	case !job.Swap:
 	case job.Tenant == "":
-		a.serve(g)
+		a.promote(g)
 	case !slices.Contains(g.Tenants, job.Tenant):
 		g.Tenants = append(g.Tenants, job.Tenant)
 		a.announce(g, model.Event{Type: model.AliasMoved, Tenant: job.Tenant})
@@ -84,23 +86,39 @@ func (c *Conclude) apply(a *application) error {
 	return nil
 }
 
-// serve makes a generation the main one, and gives it the aliases.
-func (a *application) serve(g *Generation) {
-	if line := a.Line(g.Alias(), g.Target); line.Main != g {
+// advance is the one way in which a phase changes. An event that does not apply changes nothing.
+func (a *application) advance(g *Generation, event lifecycle.Event) {
+	was := g.Phase
+	g.Phase, _ = was.Next(event)
+	if g.Phase.Retired() && !was.Retired() {
+		g.Job, g.Since, g.Tenants = nil, nil, nil
+		delete(a.Work, g.ID)
+		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)))
+	}
+	if g.Phase == lifecycle.Gone {
+		a.Generations = slices.DeleteFunc(a.Generations, func(other *Generation) bool { return other == g })
+	}
+}
+
+// promote makes a generation the main one, and gives it the aliases.
+func (a *application) promote(g *Generation) {
+	line := a.Line(g.Alias(), g.Target)
+	if line.Main != g {
 		if line.Previous != nil && line.Previous != g {
-			a.retire(line.Previous)
+			a.advance(line.Previous, lifecycle.Retire)
 		}
-		g.Adopts, g.Replaces = g.Adopts || line.Main.Adopts, g.Replaces || line.Main.Replaces
-		if line.Main.Role = Previous; !line.Main.Serving || line.Main.Halt != nil {
-			a.retire(line.Main)
+		g.Takeover |= line.Main.Takeover
+		if line.Main.Halt != nil {
+			a.advance(line.Main, lifecycle.Retire)
 		}
 	}
 	for _, other := range a.Generations {
-		if other.Alias() == g.Alias() && other.Target == g.Target {
-			other.Serving = other == g
+		if other != g && other.Alias() == g.Alias() && other.Target == g.Target {
+			a.advance(other, lifecycle.Demote)
 		}
 	}
-	g.Role, g.Tenants = Main, nil
+	a.advance(g, lifecycle.Promote)
+	g.Tenants = nil
 	a.announce(g, model.Event{Type: model.AliasMoved})
 }
 
@@ -114,13 +132,13 @@ func (a *application) nextNumber(alias, target string) int {
 	return a.LastNumbers[key]
 }
 
-func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, target string, role Role) *Generation {
+func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, target string, phase lifecycle.Phase) *Generation {
 	a.LastGeneration++
 	g := &Generation{
-		ID: a.LastGeneration, Target: target, Role: role, Nonce: fmt.Sprintf("%d-%x", a.LastGeneration, a.now.UnixMicro()),
-		Definition: definition, Sources: p.Sources(), Waiting: true,
+		ID: a.LastGeneration, Target: target, Phase: phase, Nonce: fmt.Sprintf("%d-%x", a.LastGeneration, a.now.UnixMicro()),
+		Definition: definition, Sources: p.Sources(),
 	}
-	if role != Amendment {
+	if phase.Role() != lifecycle.Amendment {
 		g.Number = a.nextNumber(p.Name, target)
 	}
 	if main := a.Line(p.Name, target).Main; main != nil {
@@ -133,8 +151,8 @@ func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, 
 }
 
 // copyGeneration starts another generation of the same definition.
-func (a *application) copyGeneration(g *Generation, role Role) *Generation {
-	next := a.addGeneration(g.Definition, g.Plan, g.Target, role)
+func (a *application) copyGeneration(g *Generation, phase lifecycle.Phase) *Generation {
+	next := a.addGeneration(g.Definition, g.Plan, g.Target, phase)
 	next.Tables, next.Halt = g.Tables, g.Halt
 	return next
 }
@@ -151,34 +169,22 @@ func (a *application) setPlan(g *Generation, p *plan.Index) {
 // replaceGeneration retires one whose index cannot be kept right, and starts
 // another in its role. There is no way back to a previous one that is lost.
 func (a *application) replaceGeneration(g *Generation) {
-	if g.Role == Main || g.Role == Candidate {
-		next := a.copyGeneration(g, g.Role)
-		next.Adopts, next.Replaces, next.Partial = g.Adopts, g.Replaces, g.Partial
-		next.Job = &Job{ID: a.index, Swap: g.Role == Main, Unchecked: g.Serving}
-		if g.Job != nil {
-			next.Job = g.Job
-		} else {
-			next.Partial = false
+	start := func(phase lifecycle.Phase, job Job) {
+		next := a.copyGeneration(g, phase)
+		next.Takeover, next.Job = g.Takeover, cmp.Or(g.Job, &job)
+	}
+	switch role := g.Phase.Role(); {
+	case role == lifecycle.Main:
+		start(lifecycle.MainLoading, Job{ID: a.index, Swap: true, Unchecked: g.Phase.HasAliases()})
+		if amendment := a.Line(g.Alias(), g.Target).Amendment; amendment != nil {
+			amendment.Identity = ""
 		}
+	case g.Phase.Partial() && g.Job != nil:
+		start(lifecycle.PartialLoading, Job{})
+	case role == lifecycle.Candidate:
+		start(lifecycle.CandidateLoading, Job{ID: a.index})
 	}
-	if amendment := a.Line(g.Alias(), g.Target).Amendment; amendment != nil && g.Role == Main {
-		amendment.Identity = ""
-	}
-	a.retire(g)
-}
-
-// retire stops feeding a generation. One that has no index is forgotten at once.
-func (a *application) retire(g *Generation) {
-	g.Retired, g.Job, g.Since, g.Tenants = true, nil, nil, nil
-	delete(a.Work, g.ID)
-	a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)))
-	if g.Role == Amendment {
-		a.forget(g)
-	}
-}
-
-func (a *application) forget(g *Generation) {
-	a.Generations = slices.DeleteFunc(a.Generations, func(other *Generation) bool { return other == g })
+	a.advance(g, lifecycle.Retire)
 }
 
 // restart makes a generation's drains begin their epochs again.
@@ -192,29 +198,31 @@ func (a *application) restart(g *Generation) {
 
 // suspend holds a generation's writes until its tables are loaded.
 func (a *application) suspend(g *Generation) {
-	g.Waiting = true
+	a.advance(g, lifecycle.Reload)
 	a.restart(g)
 }
 
 // vacateAll marks the address of every stored root row, for when the rows, or
 // the way to their addresses, are about to be lost.
 func (a *application) vacateAll(g *Generation) {
-	if g.Fed {
+	if g.Phase.Tracked() {
 		a.scanRows(a.Table(g.Plan.Key.Table), func(_ model.Key, row model.Row) { a.markVacated(g, row, nil) })
 	}
 }
 
-func (a *application) loaded(g *Generation) bool { return g.Waiting && g.Halt == nil && !a.Loading(g) }
+func (a *application) loaded(g *Generation) bool {
+	return g.Phase.Waiting() && g.Halt == nil && !a.Loading(g)
+}
 
 // amendLoaded gives main generations the definitions whose rows are now there.
 func (a *application) amendLoaded() (amended bool) {
 	for _, next := range a.Current() {
-		if next.Role != Amendment || next.Identity == "" || !a.loaded(next) {
+		if next.Phase.Role() != lifecycle.Amendment || next.Identity == "" || !a.loaded(next) {
 			continue
 		}
 		g := a.Line(next.Alias(), next.Target).Main
 		// Marks name edges by number, so under other edges a rewrite takes their place.
-		rewrites := next.Rewrites
+		rewrites := next.Phase == lifecycle.AmendingToBackfill
 		if !slices.EqualFunc(g.Plan.Edges, next.Plan.Edges, sameJoin) {
 			a.dropJoinMarks(g)
 			rewrites = true
@@ -228,7 +236,7 @@ func (a *application) amendLoaded() (amended bool) {
 		if g.Revision = a.index; rewrites {
 			a.suspend(g)
 		}
-		a.retire(next)
+		a.advance(next, lifecycle.Loaded)
 		amended = true
 	}
 	return amended
@@ -253,19 +261,18 @@ func sameJoin(a, b plan.Edge) bool {
 // startLoaded marks the documents of each generation whose wait is over.
 func (a *application) startLoaded() {
 	for _, g := range a.Current() {
-		if g.Role == Amendment || !a.loaded(g) {
+		if g.Phase.Role() == lifecycle.Amendment || !a.loaded(g) {
 			continue
 		}
 		switch {
-		case g.Fed:
+		case g.Phase.Tracked():
 			a.markAll(g, model.RewriteEdge)
-		case g.Partial && g.Job != nil:
+		case g.Phase.Partial():
 			a.markTenant(g, g.Job.Tenant)
 		default:
-			g.Partial = false
 			a.markAll(g, model.BuildEdge)
 		}
-		g.Waiting, g.Fed = false, true
+		a.advance(g, lifecycle.Loaded)
 	}
 }
 

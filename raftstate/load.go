@@ -58,7 +58,7 @@ func castsDoubt(reason string) bool {
 
 // Outdated reports whether a table that searches see is being read for changes that the stream did not bring.
 func (s *State) Outdated(t *Table) bool {
-	searched := slices.ContainsFunc(s.Generations, func(g *Generation) bool { return g.Serving && g.uses(t.Schema.ID) })
+	searched := slices.ContainsFunc(s.Generations, func(g *Generation) bool { return g.Phase.HasAliases() && g.uses(t.Schema.ID) })
 	return searched && castsDoubt(s.Load(t).Reason)
 }
 
@@ -263,7 +263,7 @@ func (c *Sweep) apply(a *application) error {
 	}
 	for _, w := range t.watchers {
 		// A query reads columns that are not stored, so no row shows what it missed.
-		if w.generation.Plan.Query != nil && !w.generation.Waiting && !load.ByKey {
+		if w.generation.Plan.Query != nil && !w.generation.Phase.Waiting() && !load.ByKey {
 			a.markAll(w.generation, model.RewriteEdge)
 		}
 	}

@@ -145,7 +145,7 @@ const fewMarks = 2000
 
 func (c *Drained) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired || g.Revision != c.Revision {
+	if g == nil || g.Phase.Retired() || g.Revision != c.Revision {
 		return ErrStale
 	}
 	lane := &a.Work[g.ID].Lanes[c.Lane]

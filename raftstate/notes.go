@@ -80,7 +80,7 @@ type Retry struct {
 
 func (c *Retry) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return ErrStale
 	}
 	a.cause = cause{lane: model.Live, at: a.now, committed: true}
@@ -97,7 +97,7 @@ type RetryRejects struct {
 
 func (c *RetryRejects) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return ErrStale
 	}
 	a.markRejects(g)

@@ -3,6 +3,7 @@ package raftstate
 import (
 	"slices"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
@@ -92,21 +93,23 @@ func (a *application) changeLine(c LineChange, job *Job) {
 	// What an earlier definition had under way is of no more use.
 	for _, g := range []*Generation{line.Amendment, line.Candidate} {
 		if g != nil && g.ID != c.Generation {
-			a.retire(g)
+			a.advance(g, lifecycle.Retire)
 		}
 	}
 	switch c.Action {
 	case Add:
 		if line.Main != nil {
-			a.retire(line.Main)
+			a.advance(line.Main, lifecycle.Retire)
 		}
 		job.Swap = true
-		g := a.addGeneration(c.Definition, c.Plan, c.Target, Main)
+		g := a.addGeneration(c.Definition, c.Plan, c.Target, lifecycle.MainLoading)
 		g.Job, g.Paused = job, line.Main != nil && line.Main.Paused
-	case InPlace, Backfill:
-		a.addGeneration(c.Definition, c.Plan, c.Target, Amendment).Rewrites = c.Action == Backfill
+	case InPlace:
+		a.addGeneration(c.Definition, c.Plan, c.Target, lifecycle.Amending)
+	case Backfill:
+		a.addGeneration(c.Definition, c.Plan, c.Target, lifecycle.AmendingToBackfill)
 	case Rebuild:
-		a.addGeneration(c.Definition, c.Plan, c.Target, Candidate).Job = job
+		a.addGeneration(c.Definition, c.Plan, c.Target, lifecycle.CandidateLoading).Job = job
 	case Swap:
 		a.startJob(a.Generation(c.Generation), job)
 	case Prune, Abandon:
@@ -114,9 +117,10 @@ func (a *application) changeLine(c LineChange, job *Job) {
 			if g.Alias() != c.Alias || g.Target != c.Target {
 				continue
 			}
-			a.retire(g)
-			if g.Serving = false; c.Action == Abandon {
-				a.forget(g)
+			a.advance(g, lifecycle.Retire)
+			a.advance(g, lifecycle.Demote)
+			if c.Action == Abandon {
+				a.advance(g, lifecycle.Drop)
 			}
 		}
 	}
@@ -126,10 +130,11 @@ func (a *application) changeLine(c LineChange, job *Job) {
 func (a *application) startJob(g *Generation, job *Job) {
 	g.Job, g.Invalid = job, nil
 	switch {
-	case job.Tenant != "" && g.Fed:
+	case job.Tenant != "" && g.Phase.Tracked():
 		a.markTenant(g, job.Tenant)
-	case job.Tenant == "" && g.Partial:
-		if g.Partial = false; g.Fed {
+	case job.Tenant == "" && g.Phase.Partial():
+		a.advance(g, lifecycle.Widen)
+		if g.Phase.Tracked() {
 			a.markAll(g, model.BuildEdge)
 		}
 	}
@@ -181,15 +186,15 @@ func (a *application) operate(operation Operation, g *Generation, line Line, job
 	switch operation {
 	case Reindex:
 		next := line.Candidate
-		if next == nil || job.Tenant == "" && !next.Partial && next.Tenants == nil {
+		if next == nil || job.Tenant == "" && !next.Phase.Partial() && next.Tenants == nil {
 			// A candidate that is waiting has the newest definition.
 			from := line.Main
 			if next != nil {
 				from = next
-				a.retire(from)
+				a.advance(from, lifecycle.Retire)
 			}
-			next = a.copyGeneration(from, Candidate)
-			next.Partial = job.Tenant != ""
+			// A job for all tenants widens it at once.
+			next = a.copyGeneration(from, lifecycle.PartialLoading)
 		}
 		a.startJob(next, job)
 	case SwapTo:
@@ -200,13 +205,13 @@ func (a *application) operate(operation Operation, g *Generation, line Line, job
 		if g == line.Busy() {
 			line.Main.Cancelled = a.index
 		}
-		if operation == Cancel && g.Role == Previous {
+		if operation == Cancel && g.Phase.Role() == lifecycle.Previous {
 			g.Job = nil
 		} else {
-			a.retire(g)
+			a.advance(g, lifecycle.Retire)
 		}
 	case TakeAlias:
-		g.Replaces = true
+		g.Takeover |= FromAnything
 	case Pause, Resume:
 		for _, other := range a.Current() {
 			if other.Alias() == g.Alias() && other.Target == g.Target {
@@ -218,7 +223,7 @@ func (a *application) operate(operation Operation, g *Generation, line Line, job
 
 func (a *application) rollBack(line Line, tenant string) {
 	if line.Candidate == nil || line.Candidate.Tenants == nil {
-		a.serve(line.Previous)
+		a.promote(line.Previous)
 		return
 	}
 	line.Candidate.Tenants = slices.DeleteFunc(line.Candidate.Tenants, func(moved string) bool { return tenant == "" || moved == tenant })
@@ -243,7 +248,7 @@ type Rewrite struct {
 
 func (c *Rewrite) apply(a *application) error {
 	g := a.Generation(c.Generation)
-	if g == nil || g.Retired || !g.Fed || c.Since != nil && g.Since != nil || c.Searched != nil && !model.SameJSON(c.Searched, g.Since) {
+	if g == nil || !g.Phase.Tracked() || c.Since != nil && g.Since != nil || c.Searched != nil && !model.SameJSON(c.Searched, g.Since) {
 		return ErrStale
 	}
 	if c.Since != nil || c.Found {

@@ -119,8 +119,8 @@ func (s *simulation) regain() bool {
 // tend takes a generation one step on, and reports whether there was one to take.
 func (s *simulation) tend(g *Generation) bool {
 	switch state := s.member.State(); {
-	case g.Retired:
-		return !g.Serving && s.propose(&Progress{Generation: g.ID, Step: Dropped})
+	case g.Phase.Retired():
+		return !g.Phase.HasAliases() && s.propose(&Progress{Generation: g.ID, Step: Dropped})
 	case g.Halt != nil:
 		return s.regain()
 	case g.Identity == "":

@@ -104,11 +104,11 @@ func (l *Layout) Lacking(alias string) bool {
 // at a lower one is looked for, since the lost writes may have been deletes.
 func (a *application) refill(id model.GenerationID) {
 	g := a.Generation(id)
-	if g == nil || g.Retired || !g.Fed {
+	if g == nil || !g.Phase.Tracked() {
 		return
 	}
 	g.Since = &Since{UpTo: a.Version(g), Refill: true}
-	if !g.Partial {
+	if !g.Phase.Partial() {
 		a.markAll(g, model.RewriteEdge)
 		return
 	}

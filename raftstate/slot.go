@@ -60,7 +60,7 @@ func (c *ClaimSlot) apply(a *application) error {
 	}
 	if c.Forked {
 		for _, g := range a.Current() {
-			if g.Fed && slices.Contains(g.Sources, c.Source) {
+			if g.Phase.Tracked() && slices.Contains(g.Sources, c.Source) {
 				a.replaceGeneration(g)
 			}
 		}
@@ -150,8 +150,10 @@ func (c *Resync) apply(a *application) error {
 			a.Sources[id.Source].Losses = Losses{}
 		}
 	}
-	for _, g := range a.Current() {
-		g.Adopts = g.Adopts || c.Adopt
+	if c.Adopt {
+		for _, g := range a.Current() {
+			g.Takeover |= FromWaldex
+		}
 	}
 	return nil
 }

@@ -189,7 +189,7 @@ func (s *State) RootRows(g *Generation) int64 {
 // Pending estimates the documents that a generation has yet to write, and gives
 // the time of the oldest change among them.
 func (s *State) Pending(g *Generation) (documents int64, since time.Time) {
-	if g.Retired {
+	if g.Phase.Retired() {
 		return 0, since
 	}
 	for _, lane := range s.Work[g.ID].Lanes {

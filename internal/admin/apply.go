@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/raftstate"
@@ -106,7 +107,7 @@ func admitChange(line raftstate.Line, change raftstate.LineChange) error {
 	if line.Main == nil || change.Action == raftstate.Prune || change.Action == raftstate.Abandon {
 		return nil
 	}
-	if g := line.Busy(); g != nil && g.Halt == nil && (g.Role != raftstate.Main || g.Identity != "" && model.SameJSON(g.Definition, change.Definition)) {
+	if g := line.Busy(); g != nil && g.Halt == nil && (g.Phase.Role() != lifecycle.Main || g.Identity != "" && model.SameJSON(g.Definition, change.Definition)) {
 		return busy(g)
 	}
 	if next := line.Candidate; next != nil && next.Tenants != nil && next.ID != change.Generation {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -46,7 +47,7 @@ func (a *Admin) awaitDrops(ctx context.Context, alias string, ticket Ticket) err
 	for ; ctx.Err() == nil; worker.Sleep(ctx, dropPoll) {
 		done := true
 		for _, g := range a.term.State().Generations {
-			if !g.Retired || g.Alias() != alias || !a.covers(ticket, g) {
+			if !g.Phase.Retired() || g.Alias() != alias || !a.covers(ticket, g) {
 				continue
 			}
 			if problem := a.term.Problems.Diagnosis(worker.DropTask(g)); problem == nil {
@@ -74,7 +75,7 @@ func (a *Admin) awaitIndex(ctx context.Context, alias string, ticket Ticket) err
 			case g == nil:
 			case g.Halt != nil:
 				stuck = worker.Halted(g)
-			case g.Paused && g.Role != raftstate.Amendment:
+			case g.Paused && g.Phase.Role() != lifecycle.Amendment:
 				stuck = worker.Paused(g)
 			default:
 				done = false

@@ -67,7 +67,7 @@ func (b Backfill) rewrite(view *raftstate.View, g *raftstate.Generation) (*rafts
 		return nil, worker.TornDown()
 	case g.Halt != nil:
 		return nil, worker.Halted(g)
-	case !g.Fed || since && g.Since != nil:
+	case !g.Phase.Tracked() || since && g.Since != nil:
 		return nil, busy(g)
 	case b.Tenant != "" && g.Plan.Tenant == nil:
 		return nil, model.Problemf("no_tenants", "Leave out --tenant, or give the index tenant: in the file.", "index %s has no tenants", b.Index)

@@ -111,7 +111,7 @@ func (a *Admin) refuseReplacing(ctx context.Context, alias string) error {
 	state := a.term.State()
 	for _, line := range a.targets.Lines(state, alias, true) {
 		g, target := line.Main, a.targets.Searchable(line.Main.Target)
-		if !g.Serving || target == nil {
+		if !g.Phase.HasAliases() || target == nil {
 			continue
 		}
 		tenants, err := a.term.Tenants(g)

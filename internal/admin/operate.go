@@ -103,7 +103,7 @@ func (a *Admin) Reindex(ctx context.Context, o Operation) (Ticket, error) {
 			return nil, busy(line.Busy())
 		case newest.Halt != nil:
 			return nil, worker.Halted(newest)
-		case o.Tenant != "" && (newest.Plan.Tenant == nil || line.Main.Plan.Tenant == nil || !line.Main.Serving):
+		case o.Tenant != "" && (newest.Plan.Tenant == nil || line.Main.Plan.Tenant == nil || !line.Main.Phase.HasAliases()):
 			return nil, model.Problemf("no_tenants", "Give it tenant: in the file and run `waldex apply` first.", "index %s serves no tenant aliases", o.Index)
 		}
 		return line.Main, nil
@@ -134,7 +134,7 @@ func (a *Admin) Swap(ctx context.Context, o Operation) (Ticket, error) {
 	}
 	if o.Replace {
 		ticket, err := a.onLines(ctx, o, raftstate.TakeAlias, func(line raftstate.Line) (*raftstate.Generation, error) {
-			if !line.Main.Serving {
+			if !line.Main.Phase.HasAliases() {
 				return nil, busy(line.Main)
 			}
 			return line.Main, nil
@@ -150,7 +150,7 @@ func (a *Admin) Swap(ctx context.Context, o Operation) (Ticket, error) {
 		case next != nil:
 		case line.Previous != nil && line.Previous.Number > line.Main.Number:
 			next = line.Previous
-		case !line.Main.Serving:
+		case !line.Main.Phase.HasAliases():
 			next = line.Main
 		default:
 			return nil, model.Problemf(nothingToDo, "Build one with `waldex reindex --no-swap`. To take the alias's name from another index, add --replace.",
@@ -183,7 +183,7 @@ func (a *Admin) Rollback(ctx context.Context, o Operation) (Ticket, error) {
 			return nil, worker.Halted(previous)
 		case previous.Refilling():
 			return nil, model.Problemf("index_busy", "Try again when `waldex status` shows no backfill.", "%s has lost documents, and is being refilled", previous.Name())
-		case previous.Waiting:
+		case previous.Phase.Waiting():
 			return nil, model.Problemf("index_busy", "Try again when `waldex status` shows no load.", "%s is waiting for a table to be read again", previous.Name())
 		}
 		return line.Main, nil

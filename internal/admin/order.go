@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -63,7 +64,7 @@ func (a *Admin) passes(err error) bool {
 
 func busy(g *raftstate.Generation) *model.Problem {
 	fix := fmt.Sprintf("Let it end; `waldex status` shows its progress. Or stop it with `waldex reindex %s --cancel`.", g.Alias())
-	if g.Role == raftstate.Main {
+	if g.Phase.Role() == lifecycle.Main {
 		fix = "Let it end; `waldex status` shows its progress."
 	}
 	return model.Problemf("index_busy", fix, "index %s is being built or changed already", g.Alias())

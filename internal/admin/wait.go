@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -99,7 +100,7 @@ func (a *Admin) searchableOnReplicas(ctx context.Context, g *raftstate.Generatio
 	}
 	state := a.term.State()
 	g = state.Generation(g.ID)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return raftstate.ErrStale
 	}
 	err := cluster.AwaitSegments(ctx, a.targets.Generation(state, g))
@@ -137,7 +138,7 @@ func (a *Admin) reachPresent(ctx context.Context, source string) error {
 // may yet be lifted by its own source's review.
 func halted(state *raftstate.State, source string) error {
 	for _, g := range state.Current() {
-		if g.Halt != nil && g.Role == raftstate.Main && slices.Equal(g.Sources, []string{source}) {
+		if g.Halt != nil && g.Phase.Role() == lifecycle.Main && slices.Equal(g.Sources, []string{source}) {
 			return worker.Blocked{Problem: worker.Halted(g)}
 		}
 	}
@@ -171,7 +172,7 @@ func (a *Admin) searchable(ctx context.Context, id model.GenerationID) error {
 	}
 	_, err := a.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool {
 		g := s.Generation(id)
-		return g == nil || !g.Writable() || g.Job == nil || g.Role != raftstate.Main
+		return g == nil || !g.Writable() || g.Job == nil || g.Phase.Role() != lifecycle.Main
 	})
 	if err == nil {
 		err = a.workers.Reconciler.Sync(ctx, id)
@@ -183,7 +184,7 @@ func (a *Admin) searchable(ctx context.Context, id model.GenerationID) error {
 	switch g := state.Generation(id); {
 	case g == nil || !g.Writable() || a.targets.Of(g) == nil:
 		return raftstate.ErrStale
-	case g.Role == raftstate.Main && !g.Serving && g.Invalid != nil:
+	case g.Phase.Role() == lifecycle.Main && !g.Phase.HasAliases() && g.Invalid != nil:
 		return worker.Blocked{Problem: worker.Invalid(g)}
 	default:
 		return a.targets.Of(g).Refresh(ctx, a.targets.Generation(state, g))

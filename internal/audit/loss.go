@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/internal/worker"
@@ -15,7 +16,7 @@ var errNoIndex = errors.New("the generation has no index that serves")
 // Indexed counts what a generation's index holds, of a tenant or of all.
 func (a *Auditor) Indexed(ctx context.Context, state *raftstate.State, g *raftstate.Generation, tenant string) (int64, error) {
 	target := a.targets.Searchable(g.Target)
-	if target == nil || g.Identity == "" || g.Role == raftstate.Main && !g.Serving {
+	if target == nil || g.Identity == "" || g.Phase.Role() == lifecycle.Main && !g.Phase.HasAliases() {
 		return 0, errNoIndex
 	}
 	ctx, cancel := context.WithTimeout(ctx, worker.CountTimeout)
@@ -50,7 +51,7 @@ func (a *Auditor) Served(ctx context.Context, state *raftstate.State, g *raftsta
 // loss compares a generation that is about to take aliases with the one that has them.
 func (a *Auditor) loss(ctx context.Context, g *raftstate.Generation) (*model.Problem, error) {
 	job := g.Job
-	if g.Role == raftstate.Main || !job.Swap || job.Shrinks {
+	if g.Phase.Role() == lifecycle.Main || !job.Swap || job.Shrinks {
 		return nil, nil
 	}
 	for second := false; ; second = true {

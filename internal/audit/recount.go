@@ -57,7 +57,7 @@ func (a *Auditor) answerDoubt(ctx context.Context, f worker.Revision) error {
 		return raftstate.ErrStale
 	}
 	answer, tenants := &raftstate.Counted{Generation: g.ID, Doubt: state.Doubt(g.ID)}, []string{""}
-	if g.Partial {
+	if g.Phase.Partial() {
 		tenants = g.Tenants
 	}
 	var missing, found int64

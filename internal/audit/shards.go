@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/tick"
 	"waldex/internal/worker"
@@ -59,7 +60,7 @@ func (a *Auditor) sight(ctx context.Context, target string) error {
 		var watched []*raftstate.Generation
 		var names []string
 		for _, g := range state.Current() {
-			if g.Target == target && g.Identity != "" && g.Role != raftstate.Amendment {
+			if g.Target == target && g.Identity != "" && g.Phase.Role() != lifecycle.Amendment {
 				watched, names = append(watched, g), append(names, g.Name())
 			}
 		}

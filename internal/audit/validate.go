@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/raftstate"
 	"waldex/sink"
@@ -37,7 +38,7 @@ func (a *Auditor) validate(ctx context.Context, g *raftstate.Generation) (*model
 		return c.miscounted(), nil
 	}
 	index, tenant := a.targets.Generation(a.term.State(), g), g.Job.Tenant
-	if g.Role != raftstate.Main {
+	if g.Phase.Role() != lifecycle.Main {
 		if problem, err := c.compare(ctx, index); problem != nil || err != nil {
 			return problem, err
 		}
@@ -69,7 +70,7 @@ func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*count, er
 		record, sighted := state.Shards[g.ID]
 		doubt := record.Doubt
 		// Counting under a filter builds every document again, which a first build is spared if its shards vouch for it.
-		if g.Role == raftstate.Main && filters(g.Plan) && sighted && unseen == nil && doubt == 0 {
+		if g.Phase.Role() == lifecycle.Main && filters(g.Plan) && sighted && unseen == nil && doubt == 0 {
 			if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 				return nil, err
 			}

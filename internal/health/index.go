@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -38,7 +39,7 @@ func (r *reporter) index(alias string, lags map[string]time.Duration) model.Inde
 	return index
 }
 
-var roleNames = map[raftstate.Role]string{raftstate.Main: "main", raftstate.Candidate: "next", raftstate.Previous: "previous"}
+var roleNames = map[lifecycle.Role]string{lifecycle.Main: "main", lifecycle.Candidate: "next", lifecycle.Previous: "previous"}
 
 func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Duration) model.GenerationStatus {
 	work := r.state.Work[g.ID]
@@ -51,7 +52,7 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 		age = time.Since(since)
 	}
 	status := model.GenerationStatus{
-		Name: g.Name(), Target: g.Target, State: r.stateOf(g), Role: roleNames[g.Role], Tenants: len(g.Tenants),
+		Name: g.Name(), Target: g.Target, State: r.stateOf(g), Role: roleNames[g.Phase.Role()], Tenants: len(g.Tenants),
 		Rejected: work.Notes[raftstate.Rejected], LagSeconds: model.Seconds(max(behind, age)),
 		Pending: pending, PendingSeconds: model.Seconds(age), Written: work.Drained,
 	}
@@ -60,7 +61,7 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 		job.Subject += " on " + g.Target
 	}
 	switch bulk := work.Lanes[model.Bulk]; {
-	case g.Job != nil && g.Waiting:
+	case g.Job != nil && g.Phase.Waiting():
 	case bulk.Sealed.Whole:
 		job.Kind, job.Done, job.Total = "backfill", bulk.Written, max(bulk.Written, bulk.Sealed.Documents)
 		if g.Job != nil {
@@ -84,11 +85,11 @@ func (r *reporter) stateOf(g *raftstate.Generation) model.IndexState {
 		return model.Halted
 	case g.Paused:
 		return model.Paused
-	case g.Role == raftstate.Previous:
+	case g.Phase.Role() == lifecycle.Previous:
 		return model.Previous
 	case g.Job != nil:
 		return model.Building
-	case !g.Serving || r.aliases(g).Taken:
+	case !g.Phase.HasAliases() || r.aliases(g).Taken:
 		return model.Ready
 	}
 	return model.Serving
@@ -96,7 +97,7 @@ func (r *reporter) stateOf(g *raftstate.Generation) model.IndexState {
 
 // aliases has found nothing, unless this member points the generation's aliases.
 func (r *reporter) aliases(g *raftstate.Generation) worker.AliasOutcome {
-	if r.monitor == nil || !g.Serving {
+	if r.monitor == nil || !g.Phase.HasAliases() {
 		return worker.AliasOutcome{}
 	}
 	return r.monitor.reconciler.Aliases(g.ID)
@@ -120,7 +121,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	}
 	// What happens to a generation that no search uses leaves the changes flowing.
 	health := model.Stalled
-	if g.Role != raftstate.Main {
+	if g.Phase.Role() != lifecycle.Main {
 		health = model.Degraded
 	}
 	if g.Halt != nil {
@@ -132,7 +133,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	if p := r.writeProblem(g); p != nil {
 		report(health, p.Code, p.Fix, "%s", p.Message)
 	}
-	if g.Role != raftstate.Main {
+	if g.Phase.Role() != lifecycle.Main {
 		return
 	}
 	r.objections(g)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/internal/worker"
@@ -95,7 +96,7 @@ func (r *reporter) definitions() {
 	var differing []string
 	for _, definition := range definitions {
 		if !slices.ContainsFunc(r.state.Current(), func(g *raftstate.Generation) bool {
-			return g.Role != raftstate.Previous && model.SameJSON(definition, g.Definition)
+			return g.Phase.Role() != lifecycle.Previous && model.SameJSON(definition, g.Definition)
 		}) {
 			differing = append(differing, definition.Name)
 		}

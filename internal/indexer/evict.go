@@ -16,7 +16,7 @@ import (
 func (x *Indexer) Evict(ctx context.Context, id model.GenerationID, copies []sink.Copy) error {
 	state := x.term.State()
 	g := state.Generation(id)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return raftstate.ErrStale
 	}
 	var addresses []sink.Address
@@ -57,7 +57,7 @@ func (x *Indexer) presentVersion(id model.GenerationID) func() model.Version {
 	var version model.Version
 	return func() model.Version {
 		state := x.term.State()
-		if g := state.Generation(id); g != nil && !g.Retired {
+		if g := state.Generation(id); g != nil && !g.Phase.Retired() {
 			version = state.Version(g)
 		}
 		return version

@@ -96,7 +96,7 @@ func (s *source) forgot(ctx context.Context, slot *replication.SlotState) bool {
 	ctx, cancel := context.WithTimeout(ctx, askTargetsFor)
 	defer cancel()
 	return slices.ContainsFunc(state.Current(), func(g *raftstate.Generation) bool {
-		return g.Fed && slices.Contains(g.Sources, s.name) && !s.knowsAllOf(ctx, state, g)
+		return g.Phase.Tracked() && slices.Contains(g.Sources, s.name) && !s.knowsAllOf(ctx, state, g)
 	})
 }
 

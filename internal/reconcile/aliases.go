@@ -46,11 +46,11 @@ func (x *index) point(ctx context.Context) error {
 func (x *index) wantedAliases() (sink.Wanted, error) {
 	state := x.term.State()
 	g := state.Generation(x.id)
-	if g == nil || !g.Serving || g.Retired {
+	if g == nil || !g.Phase.HasAliases() || g.Phase.Retired() {
 		return sink.Wanted{}, raftstate.ErrStale
 	}
 	tenants, err := x.tenants.get(x.term, state, g)
-	aliases := &sink.Aliases{Tenants: tenants, Adopt: g.Adopts, Replace: g.Replaces}
+	aliases := &sink.Aliases{Tenants: tenants, Adopt: g.Takeover.Allows(raftstate.FromWaldex), Replace: g.Takeover.Allows(raftstate.FromAnything)}
 	if next := state.Line(g.Alias(), g.Target).Candidate; next != nil && next.Tenants != nil {
 		aliases.Next, aliases.Moved = new(x.targets.Generation(state, next)), next.Tenants
 	}
@@ -62,7 +62,7 @@ func (x *index) unpoint(ctx context.Context, state *raftstate.State, g *raftstat
 	if x.search == nil {
 		return nil
 	}
-	if main := state.Line(g.Alias(), g.Target).Main; main != nil && main.Serving {
+	if main := state.Line(g.Alias(), g.Target).Main; main != nil && main.Phase.HasAliases() {
 		return x.Sync(ctx, main.ID)
 	}
 	return x.search.Unpoint(ctx, x.targets.Generation(state, g))

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -84,9 +85,9 @@ func (x *index) sync(ctx context.Context) error {
 		switch g := state.Generation(x.id); {
 		case g == nil:
 			return raftstate.ErrStale
-		case g.Retired:
+		case g.Phase.Retired():
 			return x.drop(ctx, state, g)
-		case g.Role == raftstate.Amendment:
+		case g.Phase.Role() == lifecycle.Amendment:
 			return x.amend(ctx, state, g)
 		case g.Identity == "":
 			return x.create(ctx, state, g)
@@ -99,10 +100,10 @@ func (x *index) sync(ctx context.Context) error {
 // wanted says how a generation should stand in its target. steady is false while
 // sync has another step due than to examine it.
 func (x *index) wanted(state *raftstate.State, g *raftstate.Generation) (wanted sink.Wanted, steady bool) {
-	if g.Retired || g.Role == raftstate.Amendment || g.Identity == "" {
+	if g.Phase.Retired() || g.Phase.Role() == lifecycle.Amendment || g.Identity == "" {
 		return wanted, false
 	}
-	if !g.Serving || x.search == nil {
+	if !g.Phase.HasAliases() || x.search == nil {
 		return sink.Wanted{Generation: x.targets.Generation(state, g)}, true
 	}
 	wanted, err := x.wantedAliases()
@@ -128,7 +129,7 @@ func (x *index) examine(ctx context.Context, state *raftstate.State, g *raftstat
 	case !found.Ours || found.Identity != g.Identity:
 		x.term.Logger.Warn("the index was deleted or restored, so it is given up", "index", g.Name(), "target", g.Target)
 		return x.record(raftstate.Replace, "")
-	case g.Serving && x.search != nil:
+	case g.Phase.HasAliases() && x.search != nil:
 		return x.point(ctx)
 	}
 	return nil
@@ -158,7 +159,7 @@ func (x *index) amend(ctx context.Context, state *raftstate.State, g *raftstate.
 // drop waits until the aliases have left a retired generation. A leftover holds
 // nothing up, so a failure is only shown.
 func (x *index) drop(ctx context.Context, state *raftstate.State, g *raftstate.Generation) error {
-	if g.Serving && x.search != nil {
+	if g.Phase.HasAliases() && x.search != nil {
 		return nil
 	}
 	err := x.unpoint(ctx, state, g)

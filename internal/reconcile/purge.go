@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/internal/worker"
@@ -15,7 +16,7 @@ import (
 func (x *index) purge(ctx context.Context) {
 	for {
 		g := x.term.State().Generation(x.id)
-		if g == nil || g.Retired || g.Role == raftstate.Amendment {
+		if g == nil || g.Phase.Retired() || g.Phase.Role() == lifecycle.Amendment {
 			return
 		}
 		amended, stop := x.term.Until(ctx, raftstate.Generations(x.alias), func(s *raftstate.State) bool {

@@ -52,7 +52,7 @@ func stamped(state *raftstate.State) []model.GenerationID {
 	var ids []model.GenerationID
 	unclaimed := func(name string) bool { return state.Sources[name].Slot == raftstate.Unclaimed }
 	for _, g := range state.Generations {
-		if g.Retired || !slices.ContainsFunc(g.Sources, unclaimed) {
+		if g.Phase.Retired() || !slices.ContainsFunc(g.Sources, unclaimed) {
 			ids = append(ids, g.ID)
 		}
 	}

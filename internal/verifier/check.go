@@ -117,13 +117,13 @@ func (c *check) attempt(ctx context.Context, options verify.Options) (verify.Res
 	}
 	state := c.term.State()
 	g := state.Generation(c.g.ID)
-	if g == nil || g.Retired {
+	if g == nil || g.Phase.Retired() {
 		return verify.Result{}, raftstate.ErrStale
 	}
 	c.g = g
 	ctx, stop := c.term.Until(ctx, raftstate.Generations(c.alias), func(s *raftstate.State) bool {
 		now := s.Generation(g.ID)
-		return now == nil || now.Retired || now.Revision != g.Revision
+		return now == nil || now.Phase.Retired() || now.Revision != g.Revision
 	})
 	defer stop()
 	subject, err := c.subject(state)

@@ -166,7 +166,7 @@ func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentI
 	g := mains[max(0, slices.IndexFunc(mains, func(g *raftstate.Generation) bool { return g.Target == model.DefaultTarget }))]
 	if g.Halt != nil {
 		return verify.Explanation{}, worker.Halted(g)
-	} else if g.Identity == "" || g.Waiting {
+	} else if g.Identity == "" || g.Phase.Waiting() {
 		return verify.Explanation{}, model.Problemf("index_building", "`waldex status` shows how far that has come, and `waldex preview` what the document will be.",
 			"%s is waiting for its tables or its index", worker.Subject(g))
 	}

@@ -66,7 +66,7 @@ func (t *Term) AwaitGeneration(ctx context.Context, id model.GenerationID, accep
 	gone := false
 	state, err := t.Await(ctx, raftstate.Index(g.Alias()), func(s *raftstate.State) bool {
 		g := s.Generation(id)
-		gone = g == nil || g.Retired
+		gone = g == nil || g.Phase.Retired()
 		return gone || accept(s, g)
 	})
 	if gone {
@@ -142,7 +142,7 @@ func (t *Term) Tenants(g *raftstate.Generation) (tenants []string, err error) {
 	}
 	defer view.Close()
 	g = view.Generation(g.ID)
-	if g == nil || g.Retired || g.Plan.Tenant == nil {
+	if g == nil || g.Phase.Retired() || g.Plan.Tenant == nil {
 		return nil, raftstate.ErrStale
 	}
 	err = view.Tenants(g.Plan, func(tenant string) { tenants = append(tenants, tenant) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/raftstate"
 	"waldex/sink"
@@ -27,7 +28,7 @@ func IsBlocked(err error) bool { return errors.As(err, new(Blocked)) }
 // Subject starts a message about a generation.
 func Subject(g *raftstate.Generation) string {
 	subject := "index " + g.Alias()
-	if g.Role == raftstate.Candidate || g.Role == raftstate.Previous || g.Retired {
+	if g.Phase.Role() == lifecycle.Candidate || g.Phase.Role() == lifecycle.Previous || g.Phase.Retired() {
 		subject = "index " + g.Name()
 	}
 	if g.Target != model.DefaultTarget {
@@ -68,7 +69,7 @@ func DropTask(g *raftstate.Generation) Task {
 // Halted words the halt of a generation.
 func Halted(g *raftstate.Generation) *model.Problem {
 	problem := &model.Problem{Code: g.Halt.Code, Message: Subject(g) + " is halted: " + g.Halt.Message, Fix: g.Halt.Fix}
-	if g.Role == raftstate.Previous {
+	if g.Phase.Role() == lifecycle.Previous {
 		problem.Fix = fmt.Sprintf("It is the previous generation, and serves no search. Drop it with `waldex retire %s`.", g.Alias())
 	}
 	return problem

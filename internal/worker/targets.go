@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/raftstate"
 	"waldex/sink"
@@ -120,7 +121,7 @@ func (t *Targets) Generation(state *raftstate.State, g *raftstate.Generation) si
 // again before the first is written.
 func withoutTombstones(state *raftstate.State, g *raftstate.Generation) bool {
 	next := state.Line(g.Alias(), g.Target).Amendment
-	return g.NoTombstones && (next == nil || next.Plan.HardDeletes || g.Role != raftstate.Main)
+	return g.NoTombstones && (next == nil || next.Plan.HardDeletes || g.Phase.Role() != lifecycle.Main)
 }
 
 // DeletesSent counts a generation's deletes, so that those of others can be told from them.
