@@ -37,6 +37,16 @@ func TestEachAlertFiresAndHasARunbookEntry(t *testing.T) {
 	}
 }
 
+func scrape(t *testing.T, node *testenv.Node) []byte {
+	t.Helper()
+	response, err := http.Get("http://" + node.HTTP + "/metrics")
+	testenv.Must(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	testenv.Must(t, err)
+	return page
+}
+
 func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewPostgres(t, testenv.PostgresOptions{Settings: map[string]string{"max_slot_wal_keep_size": "1GB"}}).Database(t)
@@ -53,6 +63,11 @@ func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 	node.Wait(t)
 	if result := node.CLI("verify"); !strings.Contains(result.Stdout, "999 documents checked, 1 rejected") {
 		t.Fatalf("verify gave %+v", result)
+	}
+	conflicts := 0 // the reject's old copy may have been removed twice
+	for _, series := range regexp.MustCompile(`(?m)^waldex_version_conflicts_total.* (\d+)$`).FindAllSubmatch(scrape(t, node), -1) {
+		conflicts, err = strconv.Atoi(string(series[1]))
+		testenv.Must(t, err)
 	}
 	search.Do(t, "PUT", "/"+alias+"_v1/_doc/2?version=9000000000000&version_type=external", `{}`)
 	db.Exec(t, `UPDATE products SET title = 'Loses' WHERE id = 2`)
@@ -79,7 +94,7 @@ func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 		})
 	}
 	for query, want := range map[string]int{
-		`waldex_rejected_documents{role="main"}`: 1, `waldex_version_conflicts_total`: 1, `waldex_verify_checked_total >= bool 999`: 1,
+		`waldex_rejected_documents{role="main"}`: 1, `waldex_version_conflicts_total`: conflicts + 1, `waldex_verify_checked_total >= bool 999`: 1,
 		`waldex_rows_total{via="load"}`: 10_700, `waldex_raft_leader`: 1, `waldex_health{health="degraded"}`: 1,
 	} {
 		testenv.Eventually(t, func() error {
@@ -90,11 +105,7 @@ func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 		})
 	}
 
-	response, err := http.Get("http://" + node.HTTP + "/metrics")
-	testenv.Must(t, err)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	testenv.Must(t, err)
+	page := scrape(t, node)
 	promtool(t, page, "check", "metrics")
 	if bytes.Contains(page, []byte("private")) {
 		t.Error("row data is in the metrics")

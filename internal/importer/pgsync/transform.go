@@ -173,6 +173,9 @@ func (im *importer) concatOne(path string, object *draft.Object, rule draft.Map)
 			parts = append(parts, field.Value()+` ? "True" : ""`)
 			continue
 		case field.Is(plan.Numeric, plan.Float):
+			if field.Is(plan.Numeric) {
+				field.Expression = "float(" + field.Value() + ")" // PGSync reads a float, which drops the last zeros
+			}
 			im.Differences.Addf("%s: a whole number in %s is written as 2, where PGSync may write 2.0.", at, plan.Show(name))
 		case field.Is(plan.Array, plan.JSON, plan.Composite, plan.Hstore, plan.Vector):
 			field.Expression = "string(" + field.Value() + ")"
