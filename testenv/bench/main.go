@@ -22,6 +22,7 @@ var scenarios = []scenario{
 	{"skew", (*bench).skew}, {"fanout", (*bench).fanOut}, {"latency", (*bench).latency}, {"single", (*bench).single},
 	{"urgent", (*bench).urgent}, {"cost", (*bench).cost}, {"cluster", (*bench).cluster}, {"outage", (*bench).outage},
 	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
+	{"indexes", (*bench).manyIndexes},
 }
 
 type scenario struct {
@@ -39,11 +40,12 @@ func main() {
 	peers := flag.Bool("peers", false, "measure PGSync and Debezium too, which need Python, Java and Maven")
 	chart := flag.String("chart", "", "draw the ratios into this SVG `file`")
 	flag.IntVar(&b.products, "products", 100_000, "the size of the shop")
+	flag.IntVar(&b.indexes, "indexes", 300, "how many small indexes are compared with a tenth as many")
 	flag.IntVar(&b.runs, "runs", 3, "how many runs a median is of")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
-	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) || b.runs < 1 || b.products < 2000 {
-		fmt.Fprintf(os.Stderr, "-only takes any of %s; -runs at least 1; -products at least 2000\n", strings.Join(names, ","))
+	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) || b.runs < 1 || b.products < 2000 || b.indexes < 10 {
+		fmt.Fprintf(os.Stderr, "-only takes any of %s; -runs at least 1; -products at least 2000; -indexes at least 10\n", strings.Join(names, ","))
 		os.Exit(2)
 	}
 

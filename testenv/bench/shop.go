@@ -26,9 +26,9 @@ const (
 
 // bench is the servers and the shop that every scenario uses.
 type bench struct {
-	products, runs int
-	postgres       *testenv.Postgres
-	search         *testenv.OpenSearchServer
+	products, indexes, runs int
+	postgres                *testenv.Postgres
+	search                  *testenv.OpenSearchServer
 	// db is the running scenario's copy of the shop.
 	db *testenv.DB
 	// conn is for timed statements, which must not wait for a connection.
@@ -125,7 +125,10 @@ func (b *bench) close(nodes ...*testenv.Node) {
 func (b *bench) dropIndexes(pattern string) {
 	var indexes map[string]any
 	check(b.search.Call(http.MethodGet, "/"+pattern+"/_alias", nil, &indexes))
-	check(b.search.Call(http.MethodDelete, "/"+strings.Join(slices.Collect(maps.Keys(indexes)), ","), nil, nil))
+	// OpenSearch allows a request's first line 4 KB.
+	for names := range slices.Chunk(slices.Collect(maps.Keys(indexes)), 100) {
+		check(b.search.Call(http.MethodDelete, "/"+strings.Join(names, ","), nil, nil))
+	}
 }
 
 func (b *bench) churn(changesPerSecond int) *testenv.Churn {

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"waldex/internal/model"
@@ -22,6 +23,9 @@ import (
 // OpenSearch instead would slow the writes that are being timed.
 type tap struct {
 	*httptest.Server
+	// requests counts those of any kind.
+	requests atomic.Int64
+
 	mu sync.Mutex
 	// unread requests are parsed only when a latency is asked for, for the same reason.
 	unread []tapped
@@ -47,6 +51,7 @@ func startTap(upstream string) *tap {
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(upstream)))
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 32}
 	t.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.requests.Add(1)
 		body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)))
 		r.Body = io.NopCloser(io.TeeReader(r.Body, body))
 		proxy, taken := *proxy, false
