@@ -52,6 +52,9 @@ func (c applyCall) judge(ctx context.Context, state *raftstate.State, order raft
 		return nil, nil, err
 	}
 	changes = slices.DeleteFunc(changes, func(change IndexChange) bool { return c.Skips(change.Action) })
+	if err := admitCount(state, changes); err != nil {
+		return nil, nil, err
+	}
 	if c.Shown != nil {
 		err = matchShown(changes, c.Shown)
 	} else if !c.Force {
@@ -73,6 +76,26 @@ func (c applyCall) judge(ctx context.Context, state *raftstate.State, order raft
 		return nil, touched, err
 	}
 	return apply, slices.Compact(touched), err
+}
+
+// admitCount counts the indexes that are left from earlier files too, which the file's own limit cannot.
+func admitCount(state *raftstate.State, changes []IndexChange) error {
+	aliases := map[string]bool{}
+	for _, line := range state.Lines("") {
+		aliases[line.Main.Alias()] = true
+	}
+	for _, change := range changes {
+		if change.Action == raftstate.Prune {
+			delete(aliases, change.Name)
+		} else {
+			aliases[change.Name] = true
+		}
+	}
+	if len(aliases) <= plan.MaxIndexes {
+		return nil
+	}
+	return model.Problemf("too_many_indexes", "Run `waldex apply --prune`, which drops those that the file no longer has.",
+		"the cluster would have %d indexes, and may have %d", len(aliases), plan.MaxIndexes)
 }
 
 // matchShown fails unless the changes are those that were shown, and gives them the counts that were.

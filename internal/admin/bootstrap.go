@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -44,15 +45,20 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	}
 
 	first := &raftstate.Define{Tables: tables}
+	silent := silentTargets{}
 	for i, definition := range definitions {
 		for _, target := range definition.Targets() {
-			if err := a.checkTarget(ctx, target, plans[i]); err != nil {
+			if err := a.checkTarget(ctx, target, plans[i], silent); err != nil {
 				return err
 			}
 		}
 		first.First = append(first.First, raftstate.Planned{Definition: definition, Plan: plans[i]})
 	}
-	if a.term.Propose(first) == nil {
+	err = a.term.Propose(first)
+	if errors.Is(err, model.ErrEntryTooLarge) {
+		return model.Problemf("too_many_indexes", "Start with some of them, and add the others with `waldex apply`.",
+			"the file's indexes cannot be started at once: %v", err)
+	} else if err == nil {
 		a.term.Logger.Info("started from the file's definitions", "indexes", len(plans), "tables", len(tables))
 	}
 	return nil

@@ -56,17 +56,21 @@ func (a *Admin) compare(ctx context.Context, state *raftstate.State, definitions
 	if err != nil {
 		return nil, nil, err
 	}
-	changes := []IndexChange{}
+	changes, silent := []IndexChange{}, silentTargets{}
 	for i, definition := range compared {
 		for _, target := range definition.Targets() {
 			c, err := a.compareLine(ctx, state, raftstate.LineChange{Alias: definition.Name, Target: target, Definition: definition, Plan: plans[i]}, noSwap)
 			if err != nil {
 				return nil, nil, err
 			}
-			if c.Action != "" {
-				c.Loads = loadsFor(state, tables, plans[i])
-				changes = append(changes, c)
+			if c.Action == "" {
+				continue
 			}
+			if err := a.checkTarget(ctx, target, plans[i], silent); err != nil {
+				return nil, nil, err
+			}
+			c.Loads = loadsFor(state, tables, plans[i])
+			changes = append(changes, c)
 		}
 	}
 	for _, line := range state.Lines("") {
@@ -160,7 +164,7 @@ func (a *Admin) compareLine(ctx context.Context, state *raftstate.State, change 
 	if c.Action == raftstate.Rebuild && a.targets.WriteOnly(c.Target) {
 		c.change.Action = raftstate.Add // the next generation takes the main one's place at once
 	}
-	return c, a.checkTarget(ctx, change.Target, change.Plan)
+	return c, nil
 }
 
 // differences asks the target, since only it knows what its index can take in place.

@@ -57,8 +57,14 @@ func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name st
 	return nil
 }
 
+// silentTargets have let a command's question time out. It does not wait for them again, index after index.
+type silentTargets map[string]bool
+
 // checkTarget lets a target that is down pass: the rows can be loaded meanwhile.
-func (a *Admin) checkTarget(ctx context.Context, name string, p *plan.Index) error {
+func (a *Admin) checkTarget(ctx context.Context, name string, p *plan.Index, silent silentTargets) error {
+	if silent[name] {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*worker.LastBackoff)
 	defer cancel()
 	target, err := a.targets.Require(name)
@@ -66,6 +72,7 @@ func (a *Admin) checkTarget(ctx context.Context, name string, p *plan.Index) err
 		err = target.Accepts(ctx, p)
 	}
 	if !model.IsProblem(err) {
+		silent[name] = ctx.Err() != nil
 		return nil
 	}
 	return err

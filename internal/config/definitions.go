@@ -35,7 +35,11 @@ func (c *Config) Definitions() ([]*plan.Definition, error) {
 		names = append(names, f.name)
 	}
 	var defs []*plan.Definition
-	for _, f := range indexes.named("index") {
+	for i, f := range indexes.named("index") {
+		if i == plan.MaxIndexes {
+			f.failf("the file has %d indexes, and a cluster may have %d; let one index hold many customers with tenant, "+
+				"or give some indexes a waldex of their own, with another slot", len(names), plan.MaxIndexes)
+		}
 		if !indexName.MatchString(f.name) || len(f.name) > maxIndexName {
 			f.failf("%s cannot name an index: %s", plan.Show(f.name), nameRule)
 		}

@@ -169,5 +169,6 @@ func TestLimits(t *testing.T) {
 		{"a0: &a0 x\n" + repeated(40, "a%[1]d: &a%[1]d [*a%[2]d, *a%[2]d]\n"), "would pass 4 MiB"},
 		{inIndex("»" + strings.Repeat("embed: {e: {columns: [], ", 17) + "limit: 1" + strings.Repeat("}}", 17) + "\ncolumns: []"), "use recurse"},
 		{inIndex("columns: []\nembed:\n" + repeated(maxTables, "  e%d: {pluck: c%d}\n")), "up to 200 times"},
+		{aSource + aSearch + "indexes:\n" + repeated(plan.MaxIndexes, "  i%d: {table: t%d, columns: []}\n") + "»  last: {table: t, columns: []}", "a cluster may have 1000"},
 	})
 }

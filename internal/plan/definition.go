@@ -71,6 +71,10 @@ func (d *Definition) Targets() []string {
 	return d.To
 }
 
+// MaxIndexes is how many a cluster may have. Each costs memory on the leader, a share of
+// each reading of the catalog, and shards in its target.
+const MaxIndexes = 1000
+
 // DefaultPurgeAfter is how long a tombstone stays unless the definition says.
 const DefaultPurgeAfter = time.Hour
 
