@@ -33,6 +33,7 @@ type Planner interface {
 // Reconciler moves aliases.
 type Reconciler interface {
 	Sync(context.Context, model.GenerationID) error
+	Drifted(context.Context, []*raftstate.Generation) []*raftstate.Generation
 	Aliases(model.GenerationID) worker.AliasOutcome
 }
 
@@ -65,7 +66,8 @@ type Admin struct {
 	targets *worker.Targets
 	workers Workers
 	// ordering is held while a command is judged and proposed.
-	ordering sync.Mutex
+	ordering  sync.Mutex
+	refreshed refreshed
 }
 
 // New starts nothing.

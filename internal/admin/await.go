@@ -66,7 +66,7 @@ func (a *Admin) awaitDrops(ctx context.Context, alias string, ticket Ticket) err
 func (a *Admin) awaitIndex(ctx context.Context, alias string, ticket Ticket) error {
 	after := ticket.After
 	var stuck *model.Problem
-	state, err := a.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) (done bool) {
+	state, err := a.term.Await(ctx, raftstate.Generations(alias), func(s *raftstate.State) (done bool) {
 		done = true
 		for _, line := range a.linesOf(ticket, s, alias) {
 			switch g := line.Busy(); {

@@ -82,30 +82,43 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
 		return err
 	}
 
-	indexes, ctx := errgroup.WithContext(ctx)
+	var changed, unchanged []*raftstate.Generation
+	state = a.term.State()
 	// A position is how an application waits to read its own writes, and no receiver may hold that up.
-	for _, line := range a.targets.Lines(a.term.State(), "", lsn != 0) {
+	for _, line := range a.targets.Lines(state, "", lsn != 0) {
 		for _, g := range searched(line) {
-			indexes.Go(func() error { return a.searchableOnReplicas(ctx, g) })
+			if a.refreshed.holds(state, g) {
+				unchanged = append(unchanged, g)
+			} else {
+				changed = append(changed, g)
+			}
 		}
 	}
+	indexes, ctx := errgroup.WithContext(ctx)
+	await := func(generations []*raftstate.Generation) {
+		for _, g := range generations {
+			indexes.Go(func() error { return a.searchableOnReplicas(ctx, g.ID) })
+		}
+	}
+	await(changed)
+	await(a.workers.Reconciler.Drifted(ctx, unchanged))
 	return indexes.Wait()
 }
 
 // searchableOnReplicas is searchable for a search that any copy of a shard may answer.
-func (a *Admin) searchableOnReplicas(ctx context.Context, g *raftstate.Generation) error {
-	cluster := a.targets.Searchable(g.Target)
-	if err := a.searchable(ctx, g.ID); err != nil || cluster == nil {
+func (a *Admin) searchableOnReplicas(ctx context.Context, id model.GenerationID) error {
+	state, err := a.refresh(ctx, id)
+	if err != nil {
 		return err
 	}
-	state := a.term.State()
-	g = state.Generation(g.ID)
-	if g == nil || g.Phase.Retired() {
-		return raftstate.ErrStale
+	g := state.Generation(id)
+	if cluster := a.targets.Searchable(g.Target); cluster != nil {
+		err = cluster.AwaitSegments(ctx, a.targets.Generation(state, g))
 	}
-	err := cluster.AwaitSegments(ctx, a.targets.Generation(state, g))
 	if problem, ok := errors.AsType[*model.Problem](err); ok && sink.Forbidden(err) {
 		return worker.Blocked{Problem: problem}
+	} else if err == nil {
+		a.refreshed.record(state, g)
 	}
 	return err
 }
@@ -167,26 +180,31 @@ func (a *Admin) reach(ctx context.Context, source string, lsn model.LSN) error {
 
 // searchable returns once what the store holds is found through a generation's alias.
 func (a *Admin) searchable(ctx context.Context, id model.GenerationID) error {
+	_, err := a.refresh(ctx, id)
+	return err
+}
+
+// refresh is searchable, and gives the state from just before the index was refreshed.
+func (a *Admin) refresh(ctx context.Context, id model.GenerationID) (*raftstate.State, error) {
 	if err := a.term.AwaitWritten(ctx, id); err != nil {
-		return err
+		return nil, err
 	}
-	_, err := a.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool {
-		g := s.Generation(id)
-		return g == nil || !g.Writable() || g.Job == nil || g.Phase.Role() != lifecycle.Main
+	_, err := a.term.AwaitGeneration(ctx, id, func(_ *raftstate.State, g *raftstate.Generation) bool {
+		return !g.Writable() || g.Job == nil || g.Phase.Role() != lifecycle.Main
 	})
 	if err == nil {
 		err = a.workers.Reconciler.Sync(ctx, id)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	state := a.term.State()
 	switch g := state.Generation(id); {
 	case g == nil || !g.Writable() || a.targets.Of(g) == nil:
-		return raftstate.ErrStale
+		return nil, raftstate.ErrStale
 	case g.Phase.Role() == lifecycle.Main && !g.Phase.HasAliases() && g.Invalid != nil:
-		return worker.Blocked{Problem: worker.Invalid(g)}
+		return nil, worker.Blocked{Problem: worker.Invalid(g)}
 	default:
-		return a.targets.Of(g).Refresh(ctx, a.targets.Generation(state, g))
+		return state, a.targets.Of(g).Refresh(ctx, a.targets.Generation(state, g))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"waldex/internal/metrics"
 	"waldex/internal/model"
 	"waldex/internal/worker"
@@ -30,7 +32,7 @@ func New(term *worker.Term, databases map[string]Database, planner Planner, targ
 	for name, db := range databases {
 		in.sources[name] = &source{
 			term: term, planner: planner, targets: targets, meters: meters, name: name, db: db,
-			chunks: make(chan struct{}, chunksInMemory), fences: newFences(),
+			chunks: make(chan struct{}, chunksInMemory), waiting: semaphore.NewWeighted(waitingLoads), fences: newFences(),
 			reviews: worker.NewCoalescer(), visibility: worker.NewCoalescer(),
 		}
 	}

@@ -19,6 +19,8 @@ const (
 	chunkBytes = 1 << 20
 	// chunksInMemory is for all of a source's tables together.
 	chunksInMemory = 3
+	// waitingLoads is how many of a source's loads may poll it for open transactions at a time.
+	waitingLoads = 8
 	// lackingRows is how many rows are read again by key at a time. They have
 	// TOAST values, so they are large.
 	lackingRows = 16
@@ -124,7 +126,12 @@ func (l *loader) begin(ctx context.Context) error {
 // a replica must reach for the same.
 func (l *loader) awaitVisible(ctx context.Context) (model.LSN, error) {
 	defer l.term.Problems.Clear(l.held)
-	if err := l.db.AwaitVisible(ctx, l.term.Problems.Waiting(l.held)); err != nil {
+	if err := l.waiting.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	err := l.db.AwaitVisible(ctx, l.term.Problems.Waiting(l.held))
+	l.waiting.Release(1)
+	if err != nil {
 		return 0, err
 	}
 	return l.passFence(ctx)

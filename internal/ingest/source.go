@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"waldex/internal/metrics"
 	"waldex/internal/model"
 	"waldex/internal/worker"
@@ -32,6 +34,8 @@ type source struct {
 	renewed atomic.Uint64
 	// chunks has room for the chunks that loads may hold in memory.
 	chunks chan struct{}
+	// waiting has room for the loads that wait for open transactions.
+	waiting *semaphore.Weighted
 	// estimates has the rows that each model.TableID under load is thought to have.
 	estimates sync.Map
 	lag       lag

@@ -99,15 +99,18 @@ func (x *index) sync(ctx context.Context) error {
 
 // wanted says how a generation should stand in its target. steady is false while
 // sync has another step due than to examine it.
-func (x *index) wanted(state *raftstate.State, g *raftstate.Generation) (wanted sink.Wanted, steady bool) {
-	if g.Phase.Retired() || g.Phase.Role() == lifecycle.Amendment || g.Identity == "" {
+func (x *index) wanted() (wanted sink.Wanted, steady bool) {
+	state := x.term.State()
+	g := state.Generation(x.id)
+	if g == nil || g.Phase.Retired() || g.Phase.Role() == lifecycle.Amendment || g.Identity == "" {
 		return wanted, false
 	}
 	if !g.Phase.HasAliases() || x.search == nil {
 		return sink.Wanted{Generation: x.targets.Generation(state, g)}, true
 	}
 	wanted, err := x.wantedAliases()
-	return wanted, err == nil && *x.outcome.Load() == worker.AliasOutcome{Refused: x.outcome.Load().Refused}
+	outcome := x.outcome.Load()
+	return wanted, err == nil && !wanted.Aliases.Adopt && !wanted.Aliases.Replace && !outcome.Taken && outcome.OthersTaken == 0
 }
 
 func (x *index) create(ctx context.Context, state *raftstate.State, g *raftstate.Generation) error {

@@ -96,30 +96,36 @@ func (r *Reconciler) register(x *index) (undo func()) {
 	}
 }
 
-// wakeDrifted asks a target about all of its generations at once. If that fails, each
-// loop finds out for itself, and reports it as its own problem.
-func (r *Reconciler) wakeDrifted(ctx context.Context, name string) {
-	var asked []*index
-	var wanted []sink.Wanted
-	state := r.term.State()
-	for _, g := range state.Generations {
-		x := r.index(g.ID)
-		if x == nil || g.Target != name {
-			continue
+// wakeDrifted wakes the loops that may have work in one target.
+func (r *Reconciler) wakeDrifted(ctx context.Context, target string) {
+	own := slices.DeleteFunc(slices.Clone(r.term.State().Generations), func(g *raftstate.Generation) bool { return g.Target != target })
+	for _, g := range r.Drifted(ctx, own) {
+		if x := r.index(g.ID); x != nil {
+			x.wake()
 		}
-		if w, steady := x.wanted(state, g); steady {
-			asked, wanted = append(asked, x), append(wanted, w)
+	}
+}
+
+// Drifted gives those of some generations for which Sync may have work. It asks each target
+// about all of its own at once. If that fails it gives them all, and Sync then says why.
+func (r *Reconciler) Drifted(ctx context.Context, generations []*raftstate.Generation) (drifted []*raftstate.Generation) {
+	asked, wanted := map[sink.Target][]*raftstate.Generation{}, map[sink.Target][]sink.Wanted{}
+	for _, g := range generations {
+		if x := r.index(g.ID); x == nil {
+			drifted = append(drifted, g)
+		} else if w, steady := x.wanted(); steady {
+			asked[x.target], wanted[x.target] = append(asked[x.target], g), append(wanted[x.target], w)
 		} else {
-			x.wake()
+			drifted = append(drifted, g)
 		}
 	}
-	if asked == nil {
-		return
-	}
-	drifted, err := asked[0].target.Drifted(ctx, wanted)
-	for i, x := range asked {
-		if err != nil || drifted[i] {
-			x.wake()
+	for target, generations := range asked {
+		differs, err := target.Drifted(ctx, wanted[target])
+		for i, g := range generations {
+			if err != nil || differs[i] {
+				drifted = append(drifted, g)
+			}
 		}
 	}
+	return drifted
 }

@@ -53,21 +53,20 @@ func (p *Planner) source(name string) *source {
 // is at the call. Calls for one source must not overlap.
 func (p *Planner) Review(ctx context.Context, name string) error {
 	s := p.source(name)
-	found, uses, err := s.takeSnapshot(ctx)
+	found, err := s.takeSnapshot(ctx)
 	if err != nil {
 		return err
+	} else if found.agrees {
+		return s.release(ctx)
 	}
-	uses = slices.DeleteFunc(uses, func(use replication.Use) bool {
-		lack := found.lacks[use.Table.ID.OID]
-		return lack == nil || !lack.Mendable
-	})
+	uses := found.repairable()
 	if len(uses) > 0 {
 		if stored := p.term.State().Sources[name]; stored != nil && stored.Slot == raftstate.Made {
 			p.term.Logger.Warn("repairing the publication", "source", name, "reason", found.lacks[uses[0].Table.ID.OID].Message)
 		}
 		// Publishing changes the tables' stamps, which is what has them loaded.
 		if err = s.db.Publish(ctx, uses); err == nil {
-			found, _, err = s.takeSnapshot(ctx)
+			found, err = s.takeSnapshot(ctx)
 		}
 	}
 	if errors.Is(err, replication.ErrLocked) {
@@ -79,14 +78,15 @@ func (p *Planner) Review(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := s.define(found); err != nil {
+	if err := s.define(found, len(uses) == 0); err != nil {
 		return err
 	}
 	return cmp.Or(s.release(ctx), err)
 }
 
-// define proposes whatever the layout lacks of the snapshots.
-func (s *source) define(found snapshot) error {
+// define proposes whatever the layout lacks of the snapshots. published is set if the
+// publication needed no repair.
+func (s *source) define(found snapshot, published bool) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.snapshots[s.name] = found
@@ -125,6 +125,8 @@ func (s *source) define(found snapshot) error {
 		}
 	}
 	if change.Tables == nil && change.Lost == nil && change.Replanned == nil {
+		found.agrees = published && sameLayout(found.state, state)
+		s.snapshots[s.name] = found
 		return nil
 	}
 	return s.term.ProposeIn(found.format, change)

@@ -3,6 +3,7 @@ package schema
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 
 	"waldex/internal/model"
@@ -13,29 +14,34 @@ import (
 
 // snapshot is one source's catalog and publication, as they were last read.
 type snapshot struct {
-	// definitions are those whose tables the catalog was asked for.
-	definitions []*plan.Definition
-	catalog     *plan.Catalog
+	// state has the definitions whose tables the catalog was asked for.
+	state   *raftstate.State
+	catalog *plan.Catalog
 	// format is the cluster's, and catalog has nothing of a later one.
 	format model.Format
-	// lacks is what its publication leaves out.
+	// uses is what the definitions read, and lacks what the publication leaves out of that.
+	uses  []replication.Use
 	lacks map[model.OID]*replication.Lack
+	// agrees is set if it called for no change of the publication, or of that state.
+	agrees bool
 }
 
 // takeSnapshot reads the catalog, and the publication as far as the definitions would use it.
-func (s *source) takeSnapshot(ctx context.Context) (found snapshot, uses []replication.Use, err error) {
+// Most often nothing has changed since the last one, and then nothing is planned again.
+func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 	state := s.term.State()
+	found.state, found.format = state, state.Format()
+	var definitions []*plan.Definition
 	for _, g := range state.Current() {
-		found.definitions = append(found.definitions, g.Definition)
+		definitions = append(definitions, g.Definition)
 	}
-	request := plan.Requests(found.definitions)[s.name]
+	request := plan.Requests(definitions)[s.name]
 	for _, t := range state.TablesOf(s.name) {
 		request.OIDs = append(request.OIDs, t.Schema.ID.OID)
 	}
 	if found.catalog, err = s.db.Catalog(ctx, request); err != nil {
-		return found, nil, err
+		return found, err
 	}
-	found.format = state.Format()
 	if found.format < raftstate.Format {
 		found.catalog = model.InFormat(found.format, found.catalog)
 	}
@@ -43,6 +49,12 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, uses []repli
 	s.mutex.Lock()
 	snapshots := maps.Clone(s.snapshots)
 	s.mutex.Unlock()
+	if last := snapshots[s.name]; last.agrees && sameLayout(last.state, state) && reflect.DeepEqual(last.catalog, found.catalog) {
+		found.uses = last.uses
+		found.lacks, err = s.db.Unpublished(ctx, found.uses)
+		found.agrees = reflect.DeepEqual(last.lacks, found.lacks)
+		return found, err
+	}
 	snapshots[s.name] = found
 	var plans []*plan.Index
 	for _, g := range state.Current() {
@@ -50,19 +62,35 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, uses []repli
 			plans = append(plans, p)
 		}
 	}
-	uses = usesOf(s.name, found.catalog, plans)
-	found.lacks, err = s.db.Unpublished(ctx, uses)
-	return found, uses, err
+	found.uses = usesOf(s.name, found.catalog, plans)
+	found.lacks, err = s.db.Unpublished(ctx, found.uses)
+	return found, err
+}
+
+// sameLayout goes by pointers, since a record that changes is copied.
+func sameLayout(a, b *raftstate.State) bool {
+	return a.Format() == b.Format() && slices.Equal(a.Generations, b.Generations) && slices.Equal(a.Tables, b.Tables)
+}
+
+// repairable gives the uses for which waldex itself can add what the publication lacks.
+func (s snapshot) repairable() []replication.Use {
+	return slices.DeleteFunc(slices.Clone(s.uses), func(use replication.Use) bool {
+		lack := s.lacks[use.Table.ID.OID]
+		return lack == nil || !lack.Mendable
+	})
 }
 
 // covered reports whether each of a generation's sources has been asked about its
 // definition in this term. A snapshot from before an apply lacks the tables that it added.
 func covered(format model.Format, g *raftstate.Generation, snapshots map[string]snapshot) bool {
-	same := func(definition *plan.Definition) bool {
-		return definition == g.Definition || model.SameJSON(definition, g.Definition)
+	same := func(asked *raftstate.Generation) bool {
+		return asked != nil && (asked.Definition == g.Definition || model.SameJSON(asked.Definition, g.Definition))
+	}
+	has := func(line raftstate.Line) bool {
+		return same(line.Main) || same(line.Candidate) || same(line.Previous) || same(line.Amendment)
 	}
 	return !slices.ContainsFunc(g.Plan.Sources(), func(name string) bool {
-		return snapshots[name].format != format || !slices.ContainsFunc(snapshots[name].definitions, same)
+		return snapshots[name].format != format || !slices.ContainsFunc(snapshots[name].state.Lines(g.Alias()), has)
 	})
 }
 
