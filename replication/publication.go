@@ -121,8 +121,8 @@ type Use struct {
 // Lack is what the publication leaves out of one table. Fix is the owner's SQL.
 type Lack struct {
 	model.Problem
-	// Mendable is set if Publish will put it right.
-	Mendable bool
+	// Repairable is set if Publish will put it right.
+	Repairable bool
 
 	statements []string
 }
@@ -154,7 +154,7 @@ func (p *publication) lacks(uses []Use) map[model.OID]*Lack {
 			// All or nothing, so that the owner is not left with a publication that the role owns.
 			lacks[oid] = &Lack{
 				Problem:    *newProblem("publication_missing", p.create(fit), "publication %s does not exist", p.SQLName),
-				Mendable:   p.Owned && allOwned,
+				Repairable: p.Owned && allOwned,
 				statements: []string{p.create(fit)},
 			}
 		default:
@@ -167,10 +167,10 @@ func (p *publication) lacks(uses []Use) map[model.OID]*Lack {
 }
 
 func (p *publication) lack(table *plan.Table, m member, columns []model.ColumnNum) *Lack {
-	lack := &Lack{Mendable: true}
+	lack := &Lack{Repairable: true}
 	var missing []string
 	note := func(what string, may bool, actions ...string) {
-		missing, lack.Mendable = append(missing, what), lack.Mendable && may
+		missing, lack.Repairable = append(missing, what), lack.Repairable && may
 		for _, action := range actions {
 			lack.statements = append(lack.statements, p.alter(action))
 		}
@@ -243,13 +243,13 @@ func (s *Source) Publish(ctx context.Context, uses []Use) error {
 		if !p.Exists && len(lacks) == 0 {
 			// A slot needs a publication older than itself, even an empty one.
 			lacks[0] = &Lack{
-				Problem:  *newProblem("publication_missing", p.create(nil), "publication %s does not exist", p.SQLName),
-				Mendable: p.Owned, statements: []string{p.create(nil)},
+				Problem:    *newProblem("publication_missing", p.create(nil), "publication %s does not exist", p.SQLName),
+				Repairable: p.Owned, statements: []string{p.create(nil)},
 			}
 			oids = []model.OID{0}
 		}
 		for _, oid := range oids {
-			if lack := lacks[oid]; lack != nil && lack.Mendable {
+			if lack := lacks[oid]; lack != nil && lack.Repairable {
 				statements = appendNew(statements, lack.statements...)
 			} else if lack != nil {
 				left = append(left, lack)

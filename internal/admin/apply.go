@@ -52,7 +52,7 @@ func (c applyCall) judge(ctx context.Context, state *raftstate.State, order raft
 		return nil, nil, err
 	}
 	changes = slices.DeleteFunc(changes, func(change IndexChange) bool { return c.Skips(change.Action) })
-	if err := admitCount(state, changes); err != nil {
+	if err := admitCount(state.Lines(""), changes); err != nil {
 		return nil, nil, err
 	}
 	if c.Shown != nil {
@@ -79,9 +79,9 @@ func (c applyCall) judge(ctx context.Context, state *raftstate.State, order raft
 }
 
 // admitCount counts the indexes that are left from earlier files too, which the file's own limit cannot.
-func admitCount(state *raftstate.State, changes []IndexChange) error {
+func admitCount(lines []raftstate.Line, changes []IndexChange) error {
 	aliases := map[string]bool{}
-	for _, line := range state.Lines("") {
+	for _, line := range lines {
 		aliases[line.Main.Alias()] = true
 	}
 	for _, change := range changes {

@@ -204,7 +204,7 @@ func (r *Report) publication(ctx context.Context, source *replication.Source, ca
 	lacks, err := source.Unpublished(ctx, uses)
 	failures := []error{err}
 	for _, use := range uses {
-		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Mendable {
+		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Repairable {
 			failures = append(failures, &lack.Problem)
 		}
 	}

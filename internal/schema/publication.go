@@ -29,7 +29,7 @@ func (p *Planner) CanPublish(ctx context.Context, name string, catalog *plan.Cat
 	lacks, err := p.databases[name].Unpublished(ctx, uses)
 	var told []model.Problem
 	for _, use := range uses {
-		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Mendable && !slices.Contains(told, lack.Problem) {
+		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Repairable && !slices.Contains(told, lack.Problem) {
 			told, err = append(told, lack.Problem), errors.Join(err, &lack.Problem)
 		}
 	}
@@ -41,7 +41,7 @@ func (p *Planner) OwnersPublication(name string) *model.Problem {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for _, lack := range p.snapshots[name].lacks {
-		if lack.Code == "publication_missing" && !lack.Mendable {
+		if lack.Code == "publication_missing" && !lack.Repairable {
 			return &lack.Problem
 		}
 	}

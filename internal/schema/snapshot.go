@@ -76,7 +76,7 @@ func sameLayout(a, b *raftstate.State) bool {
 func (s snapshot) repairable() []replication.Use {
 	return slices.DeleteFunc(slices.Clone(s.uses), func(use replication.Use) bool {
 		lack := s.lacks[use.Table.ID.OID]
-		return lack == nil || !lack.Mendable
+		return lack == nil || !lack.Repairable
 	})
 }
 

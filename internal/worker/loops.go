@@ -85,10 +85,30 @@ func (t *Term) Retry(ctx context.Context, task Task, attempt func(context.Contex
 		if !errors.Is(err, raftstate.ErrStale) && !errors.Is(err, model.ErrNotLeader) {
 			t.Problems.Fail(task, began, err)
 		}
-		if !Sleep(ctx, backoff/2+rand.N(backoff/2)) {
+		if !t.backOff(ctx, backoff/2+rand.N(backoff/2)) {
 			return
 		}
 	}
+}
+
+// crowd is how many tasks may be failing before their pauses grow with their number.
+const crowd = 20
+
+// backOff pauses between two attempts. In an outage every index fails, and together they must ask
+// no more of the server than a few would. The first to get through ends the others' longer pause.
+func (t *Term) backOff(ctx context.Context, pause time.Duration) bool {
+	failing, ended := t.Problems.count()
+	if !Sleep(ctx, pause) {
+		return false
+	}
+	if failing > crowd {
+		select {
+		case <-time.After(pause * time.Duration(failing-crowd) / crowd):
+		case <-ended:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
 }
 
 // Coalescer runs a check that many ask for. Each caller gets the result of a run that

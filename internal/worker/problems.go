@@ -54,6 +54,8 @@ type Problems struct {
 	logger  *slog.Logger
 	mutex   sync.Mutex
 	reports map[Task]Report
+	// ended is closed, and replaced, when a problem ends.
+	ended chan struct{}
 }
 
 // Report is one task's problem.
@@ -66,7 +68,7 @@ type Report struct {
 
 // NewProblems logs each problem's start and end.
 func NewProblems(logger *slog.Logger) *Problems {
-	return &Problems{logger: logger, reports: map[Task]Report{}}
+	return &Problems{logger: logger, reports: map[Task]Report{}, ended: make(chan struct{})}
 }
 
 // Fail records the error of an attempt.
@@ -109,7 +111,16 @@ func (p *Problems) Clear(task Task) {
 	if r, had := p.reports[task]; had {
 		p.logger.Info(task.Subject+": no longer held up", "code", r.Code)
 		delete(p.reports, task)
+		close(p.ended)
+		p.ended = make(chan struct{})
 	}
+}
+
+// count gives the number of problems, and a channel that is closed when the next one ends.
+func (p *Problems) count() (n int, ended <-chan struct{}) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return len(p.reports), p.ended
 }
 
 // Diagnosis gives a task's problem, if it is a known one and not a mere failure to get through.
