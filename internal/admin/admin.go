@@ -66,7 +66,7 @@ type Admin struct {
 	targets *worker.Targets
 	workers Workers
 	// ordering is held while a command is judged and proposed.
-	ordering  sync.Mutex
+	ordering  worker.Mutex
 	refreshed refreshed
 }
 

@@ -35,7 +35,9 @@ type call interface {
 // order takes calls one at a time. If the log has the request already, the ticket is for
 // the given indexes.
 func (a *Admin) order(ctx context.Context, request string, indexes []string, c call) (Ticket, error) {
-	a.ordering.Lock()
+	if err := a.ordering.LockUnless(ctx); err != nil {
+		return Ticket{}, err
+	}
 	defer a.ordering.Unlock()
 	for {
 		state, err := a.term.AwaitStarted(ctx)

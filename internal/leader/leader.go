@@ -14,8 +14,8 @@ import (
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/internal/schema"
+	"waldex/internal/verifier"
 	"waldex/raftstate"
-	"waldex/replication"
 	"waldex/sink"
 )
 
@@ -24,7 +24,7 @@ type Config struct {
 	Store   *raftstate.Store
 	Sources map[string]Source
 	// SQL has the same databases, for the comparisons that join in them.
-	SQL     map[string]*replication.Source
+	SQL     verifier.Comparer
 	Targets map[string]sink.Target
 	// Notifier is nil if the file has no notify.
 	Notifier health.Notifier

@@ -20,6 +20,7 @@ import (
 	"waldex/internal/leader"
 	"waldex/internal/metrics"
 	"waldex/internal/model"
+	"waldex/internal/verifier"
 	"waldex/raftstate"
 	"waldex/raftstate/consensus"
 	"waldex/sink"
@@ -88,7 +89,7 @@ func (n *Node) open(file *config.Config, flags config.Node) error {
 	}
 	n.name = self.Name
 	leading := leader.Config{
-		Store: n.store, Sources: map[string]leader.Source{}, SQL: sources, Targets: map[string]sink.Target{}, ClusterStatus: n.status,
+		Store: n.store, Sources: map[string]leader.Source{}, SQL: verifier.Postgres(sources), Targets: map[string]sink.Target{}, ClusterStatus: n.status,
 		Definitions: definitions, Reread: file.WatchDefinitions(), Meters: n.meters, Logger: n.logger,
 	}
 	for name, source := range sources {

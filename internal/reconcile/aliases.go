@@ -13,7 +13,9 @@ import (
 
 // point makes the line's aliases what the log says.
 func (x *index) point(ctx context.Context) error {
-	x.turn.Lock()
+	if err := x.turn.LockUnless(ctx); err != nil {
+		return err
+	}
 	defer x.turn.Unlock()
 	wanted, err := x.wantedAliases()
 	if err != nil {

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +25,7 @@ type index struct {
 	woken  chan struct{}
 
 	// turn is the line's. Without it, the later of two calls could point the aliases as an earlier state says.
-	turn    *sync.Mutex
+	turn    *worker.Mutex
 	outcome atomic.Pointer[worker.AliasOutcome]
 	tenants tenantCache
 }

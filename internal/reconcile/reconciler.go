@@ -24,14 +24,14 @@ type Reconciler struct {
 	mutex   sync.Mutex
 	indexes map[model.GenerationID]*index
 	// pointing has a lock for each line.
-	pointing map[line]*sync.Mutex
+	pointing map[line]*worker.Mutex
 }
 
 type line struct{ alias, target string }
 
 // New starts nothing.
 func New(term *worker.Term, targets *worker.Targets) *Reconciler {
-	return &Reconciler{term: term, targets: targets, indexes: map[model.GenerationID]*index{}, pointing: map[line]*sync.Mutex{}}
+	return &Reconciler{term: term, targets: targets, indexes: map[model.GenerationID]*index{}, pointing: map[line]*worker.Mutex{}}
 }
 
 // Run works until ctx ends.
@@ -86,7 +86,7 @@ func (r *Reconciler) register(x *index) (undo func()) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.pointing[x.line] == nil {
-		r.pointing[x.line] = &sync.Mutex{}
+		r.pointing[x.line] = &worker.Mutex{}
 	}
 	x.turn, r.indexes[x.id] = r.pointing[x.line], x
 	return func() {

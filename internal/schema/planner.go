@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -29,7 +28,7 @@ type Planner struct {
 	databases map[string]Database
 
 	// mutex is held to compare snapshots with the layout and to propose the difference.
-	mutex     sync.Mutex
+	mutex     worker.Mutex
 	snapshots map[string]snapshot
 }
 

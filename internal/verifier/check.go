@@ -140,7 +140,7 @@ func (c *check) attempt(ctx context.Context, options verify.Options) (verify.Res
 		job.done[pass].Add(int64(documents))
 		c.term.Problems.Clear(held)
 	}
-	result, err := verify.Run(ctx, subject, options)
+	result, err := c.comparer.Run(ctx, subject, options)
 	result.Target = g.Target
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -158,7 +158,7 @@ func (c *check) newJob(total int64) *checkJob {
 
 func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {
 	s = verify.Subject{
-		Pipeline: c, Index: c.targets.Generation(state, c.g), Tables: map[model.TableID]*plan.Table{}, Sources: c.databases, Turns: c.turns,
+		Pipeline: c, Index: c.targets.Generation(state, c.g), Tables: map[model.TableID]*plan.Table{}, Turns: c.turns,
 		Rows: state.Contents[state.Table(c.g.Plan.Key.Table).Space].Rows, Began: c.positions(state), Waiting: c.waiting,
 		Unrefreshed: c.healingSample(),
 	}

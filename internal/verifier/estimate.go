@@ -23,7 +23,7 @@ func (v *Verifier) EstimateMissing(ctx context.Context, state *raftstate.State, 
 		return 0, err
 	}
 	subject.Progress = func(verify.Pass, int) {}
-	result, err := verify.Run(ctx, subject, verify.Options{Sample: querySample})
+	result, err := v.comparer.Run(ctx, subject, verify.Options{Sample: querySample})
 	return result.Missing * max(subject.Rows, querySample) / querySample, err
 }
 
@@ -32,12 +32,12 @@ func (v *Verifier) Foresee(ctx context.Context, p *plan.Index, tables map[model.
 	if err := v.requireSources(p); err != nil {
 		return verify.Forecast{}, err
 	}
-	return verify.Foresee(ctx, p, tables, v.databases, 0)
+	return v.comparer.Foresee(ctx, p, tables)
 }
 
 func (v *Verifier) requireSources(p *plan.Index) error {
 	for _, name := range p.Sources() {
-		if v.databases[name] == nil {
+		if !v.sources.Has(name) {
 			return worker.UnknownSource(name)
 		}
 	}

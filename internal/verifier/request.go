@@ -176,7 +176,7 @@ func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentI
 		return verify.Explanation{}, err
 	}
 	defer v.term.Problems.Clear(c.held())
-	explanation, err := verify.Explain(ctx, subject, id)
+	explanation, err := v.comparer.Explain(ctx, subject, id)
 	explanation.Target = g.Target
 	return explanation, err
 }

@@ -11,12 +11,12 @@ import (
 	"waldex/internal/verify"
 	"waldex/internal/worker"
 	"waldex/raftstate"
-	"waldex/replication"
 	"waldex/sink"
 )
 
 // Sources are the member's databases, as far as their streams go.
 type Sources interface {
+	Has(source string) bool
 	Review(ctx context.Context, source string) error
 	Fence(ctx context.Context, source string) error
 	AwaitVisible(ctx context.Context, source string, waiting func(what string)) error
@@ -36,7 +36,7 @@ type Evicter interface {
 type Verifier struct {
 	term       *worker.Term
 	targets    *worker.Targets
-	databases  map[string]*replication.Source
+	comparer   Comparer
 	sources    Sources
 	reconciler Reconciler
 	evicter    Evicter
@@ -53,9 +53,9 @@ type Verifier struct {
 }
 
 // New starts nothing.
-func New(term *worker.Term, targets *worker.Targets, databases map[string]*replication.Source, sources Sources, reconciler Reconciler, evicter Evicter) *Verifier {
+func New(term *worker.Term, targets *worker.Targets, comparer Comparer, sources Sources, reconciler Reconciler, evicter Evicter) *Verifier {
 	return &Verifier{
-		term: term, targets: targets, databases: databases, sources: sources, reconciler: reconciler, evicter: evicter,
+		term: term, targets: targets, comparer: comparer, sources: sources, reconciler: reconciler, evicter: evicter,
 		turns: verify.NewTurns(), starts: make(chan func(context.Context)),
 		requests: map[string]*requested{}, checks: map[*check]bool{}, uselessReloads: map[model.GenerationID]time.Time{},
 	}
