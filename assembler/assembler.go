@@ -33,6 +33,7 @@ type Assembler struct {
 	root     *shape
 	shapes   int
 	allRoots plan.Lookup
+	routedBy []plan.TextColumn
 	// ancestors has, for both edges of an embed with recurse, the Recursive one.
 	ancestors map[model.Edge]model.Edge
 }
@@ -44,6 +45,9 @@ func New(index *plan.Index) (*Assembler, error) {
 		if edge.Recursive {
 			a.ancestors[edge.Parent], a.ancestors[model.Edge(number)] = model.Edge(number), model.Edge(number)
 		}
+	}
+	if index.Routing != nil {
+		a.routedBy = index.Routing.Columns()
 	}
 	if index.Root != nil {
 		var err error
@@ -75,7 +79,7 @@ func (a *Assembler) Document(rows Rows, id model.DocumentID) (model.Document, er
 	case holders.chosen == nil:
 		err = ErrNoRow
 	case !holders.passes:
-		err = ErrFiltered
+		err = b.whyFiltered(holders.chosen)
 	}
 	return document, err
 }

@@ -93,10 +93,9 @@ func (b *builder) document(id model.DocumentID, h holders) (model.Document, erro
 	if h.chosen == nil {
 		return document, nil
 	}
-	if routing := b.index.Routing; routing != nil {
-		if document.Routing, _ = routing.Text(h.chosen); h.chosen.Get(routing.Num) == nil {
-			return document, errIncomplete
-		}
+	var unroutable error
+	if document.Routing, unroutable = b.routing(h.chosen); errors.Is(unroutable, errIncomplete) {
+		return document, errIncomplete
 	}
 	err := h.failure
 	if err == nil && h.passes {
@@ -110,6 +109,18 @@ func (b *builder) document(id model.DocumentID, h holders) (model.Document, erro
 	return document, err
 }
 
+// routing gives a root row's, with the flaw of a column that it is made of.
+func (b *builder) routing(root model.Row) (routing string, flaw error) {
+	if b.index.Routing == nil {
+		return "", nil
+	}
+	for _, column := range b.routedBy {
+		flaw = cmp.Or(flaw, usable(root.Get(column.Num), "the routing"))
+	}
+	routing, _ = b.index.Routing.Text(root)
+	return routing, flaw
+}
+
 func (b *builder) fill(document *model.Document, h holders) error {
 	if key, unnamed := document.ID.Unnamed(); unnamed {
 		for _, column := range b.index.ByID.ID.Columns {
@@ -120,10 +131,8 @@ func (b *builder) fill(document *model.Document, h holders) error {
 		return reject("the row with key %s has no id, since %s; give it one, or leave the row out with where",
 			cmp.Or(key, `""`), b.index.ByID.ID.Lack(h.chosen))
 	}
-	if routing := b.index.Routing; routing != nil {
-		if err := usable(h.chosen.Get(routing.Num), "the routing"); err != nil {
-			return err
-		}
+	if _, err := b.routing(h.chosen); err != nil {
+		return err
 	}
 	if b.index.Query != nil {
 		return b.claim(document, h)
@@ -162,11 +171,8 @@ func (b *builder) claim(document *model.Document, h holders) error {
 }
 
 func (b *builder) claimOf(row model.Row) (claim model.Claim, err error) {
-	if routing := b.index.Routing; routing != nil {
-		if err := usable(row.Get(routing.Num), "the routing"); err != nil {
-			return claim, err
-		}
-		claim.Routing, _ = routing.Text(row)
+	if claim.Routing, err = b.routing(row); err != nil {
+		return claim, err
 	}
 	claim.Key, _ = b.index.Query.Key.Text(row)
 	return claim, usable(row.Get(b.index.Query.Key.Num), "the key")

@@ -14,7 +14,7 @@ import (
 // slugIndex is over products (id, slug, tenant, visible), with the slug as id.
 func slugIndex() *plan.Index {
 	index := newIndex(2, &plan.Node{Fields: fields("n"), Inputs: fields("", "", "", "visible"), Where: "visible"})
-	index.Routing = &plan.TextColumn{Num: 3}
+	index.Routing = &plan.Routing{TextColumn: plan.TextColumn{Num: 3}}
 	return index
 }
 
@@ -60,7 +60,7 @@ func TestIDsAndRouting(t *testing.T) {
 
 func TestQueryIndex(t *testing.T) {
 	index, rows := newIndex(2, nil, joined(0, by(products, 1), by(prices, 2))), newMemory()
-	index.Query, index.Routing = &plan.Query{Key: plan.TextColumn{Num: 1}}, &plan.TextColumn{Num: 3}
+	index.Query, index.Routing = &plan.Query{Key: plan.TextColumn{Num: 1}}, &plan.Routing{TextColumn: plan.TextColumn{Num: 3}}
 	rows.put(products, 7, `"a"`, `"x"`)
 	expect(t, pageOf(t, mustNew(t, index), rows, markOf(1, 7), model.IDMark("a", "old")), `query "a"@x 7 among old,x`)
 
@@ -78,7 +78,7 @@ func TestAbsentAndUnusable(t *testing.T) {
 		Fields: fields("", "title", "", "", "secret"), Exclude: []string{"secret"},
 		Embeds: []*plan.Node{{Name: "seller", Edge: 1, Fields: fields("", "name"), Inputs: fields("", "", "open"), Where: "open"}},
 	}, joined(0, by(products, 3), by(sellers, 1))), newMemory()
-	index.Routing = &plan.TextColumn{Num: 4}
+	index.Routing = &plan.Routing{TextColumn: plan.TextColumn{Num: 4}}
 	bad := string(model.Unusable("too long"))
 	rows.put(sellers, 1, `"s"`, true)
 	rows.put(sellers, 2, "", true)

@@ -6,6 +6,7 @@ import (
 
 	"waldex/internal/expression"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 // scope is the row that a shape is at. It works out each member at most once, and
@@ -95,6 +96,9 @@ func (sc *scope) appendValue(out []byte, m *member) ([]byte, error) {
 		return sc.builder.appendEmbed(out, m.embed, sc.row)
 	case m.within != nil:
 		return sc.appendPart(out, m)
+	case m.rangeOf != nil:
+		text, err := sc.value(m.rangeOf)
+		return plan.AppendRanges(out, text), err
 	}
 	out, err := m.program.AppendJSON(out, sc)
 	if fault, is := errors.AsType[*expression.Error](err); is {
@@ -131,6 +135,14 @@ func (sc *scope) appendRow(out []byte) (_ []byte, err error) {
 			out = append(out, ',')
 		}
 		if out, err = sc.appendMember(out, m); err != nil {
+			return nil, err
+		}
+		if len(out)+len("}")-start > maxDocumentBytes {
+			return nil, sc.shape.tooLarge()
+		}
+	}
+	if len(sc.shape.spread) > 0 {
+		if out, err = sc.appendSpread(out); err != nil {
 			return nil, err
 		}
 		if len(out)+len("}")-start > maxDocumentBytes {

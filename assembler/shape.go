@@ -28,6 +28,9 @@ type shape struct {
 	// members are the fields of the object, and plucked is the one that stands for it.
 	members []*member
 	plucked *member
+	// spread are the members whose keys follow the fields, which have fieldNames.
+	spread     []*member
+	fieldNames []string
 	// names are what expressions see.
 	names map[string]*member
 	slots int
@@ -59,6 +62,8 @@ type member struct {
 	embed   *shape
 	within  *member
 	program *expression.Program
+	// rangeOf is the member whose text this one gives as a range.
+	rangeOf *member
 	// nulls is what a flattened embed adds for no row.
 	nulls []byte
 }
@@ -145,7 +150,10 @@ func (s *shape) embedMembers(embed *shape) []*member {
 	if slices.Contains(s.Exclude, whole.name) && s.names[whole.name] == whole {
 		return nil
 	}
-	if s.Pluck != "" || slices.ContainsFunc(parts, func(part *member) bool { return slices.Contains(s.Exclude, part.name) }) {
+	apart := func(part *member) bool {
+		return slices.Contains(s.Exclude, part.name) || slices.Contains(s.Spread, part.name)
+	}
+	if s.Pluck != "" || slices.ContainsFunc(parts, apart) {
 		return parts
 	}
 	if len(parts) == 0 {
@@ -157,13 +165,24 @@ func (s *shape) embedMembers(embed *shape) []*member {
 
 // choose settles which members are written.
 func (s *shape) choose(all []*member) error {
+	s.spread = make([]*member, len(s.Spread))
 	for _, m := range all {
+		if m.nulls == nil && slices.Contains(s.Ranges, m.name) {
+			m = s.newMember("field", m.name, member{rangeOf: m})
+		}
+		if place := slices.Index(s.Spread, m.name); place >= 0 && m.nulls == nil {
+			s.spread[place] = m
+			continue
+		}
 		if m.name == s.Pluck {
 			s.plucked = m
 		}
 		if !slices.Contains(s.Exclude, m.name) {
 			s.members = append(s.members, m)
 		}
+	}
+	for _, m := range s.fields() {
+		s.fieldNames = append(s.fieldNames, m.name)
 	}
 	if s.Pluck != "" && s.plucked == nil {
 		return fmt.Errorf("%s has no field %s to pluck", s.title, s.Pluck)

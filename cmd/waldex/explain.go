@@ -69,6 +69,9 @@ func printExplanation(w io.Writer, e verify.Explanation) {
 	}
 	if e.Filter != nil {
 		say("Where", "%s", e.Filter.Where)
+		if e.Filter.Condition != e.Filter.Where {
+			say("", "%s is not true", e.Filter.Condition)
+		}
 		for _, name := range slices.Sorted(maps.Keys(e.Filter.Values)) {
 			say("", "%s is %s", name, e.Filter.Values[name])
 		}

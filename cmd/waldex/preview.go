@@ -14,18 +14,30 @@ import (
 	"waldex/internal/preview"
 )
 
+// largestSample bounds the memory, and the time for which a preview holds a snapshot.
+const largestSample = 1000
+
 func (o *options) previewCommand() *cobra.Command {
-	var mapping bool
+	var (
+		mapping bool
+		sample  int
+	)
 	cmd := &cobra.Command{
 		Use:   "preview INDEX [ID]",
 		Short: "Print a document, or the mapping, from the file and Postgres",
 		Long:  "Prints the document that a node would write for an id, as JSON. It changes\nnothing, and needs neither OpenSearch nor a running node.",
 		Example: `  waldex preview products 7
+  waldex preview products --sample 5
   waldex preview products --mapping`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !mapping && len(args) == 1 {
-				return usageError{errors.New("give a document's id after the index, or --mapping")}
+			switch sampled := cmd.Flags().Changed("sample"); {
+			case sampled && (mapping || len(args) == 2):
+				return usageError{errors.New("--sample picks rows at random, so it goes with neither an id nor --mapping")}
+			case sampled && (sample < 1 || sample > largestSample):
+				return usageError{fmt.Errorf("--sample takes 1 to %d rows, as in --sample 5", largestSample)}
+			case !sampled && !mapping && len(args) == 1:
+				return usageError{errors.New("give a document's id after the index, --sample 5, or --mapping")}
 			}
 			file, err := o.loadConfig()
 			if err != nil {
@@ -47,6 +59,13 @@ func (o *options) previewCommand() *cobra.Command {
 				}
 				return printJSON(index.Mappings)
 			}
+			if sample > 0 {
+				samples, err := preview.Sample(cmd.Context(), sources, definition, sample)
+				if err != nil {
+					return err
+				}
+				return printJSON(samples)
+			}
 			document, err := preview.Document(cmd.Context(), sources, definition, model.DocumentID(args[1]))
 			if err != nil {
 				return err
@@ -55,6 +74,7 @@ func (o *options) previewCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&mapping, "mapping", false, "print the index's mapping in place of a document")
+	cmd.Flags().IntVar(&sample, "sample", 0, "print the documents of `N` rows picked at random, or why they have none")
 	cmd.Flags().Bool("json", false, "changes nothing: the output is always JSON")
 	return cmd
 }

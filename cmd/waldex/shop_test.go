@@ -1,9 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
+	"waldex/internal/preview"
 	"waldex/testenv"
 )
 
@@ -48,6 +50,17 @@ func TestPreviewAndCheckChangeNothing(t *testing.T) {
 	}
 	expect(t, s.CLI("preview", s.alias, "--mapping", "--json"), 0, `"properties"`, `"_waldex"`)
 	expect(t, s.CLI("preview", s.alias, "7000"), 1, "7000")
+	var samples []preview.Sampled
+	testenv.Must(t, json.Unmarshal([]byte(s.CLI("preview", s.alias, "--sample", "3").Stdout), &samples))
+	if len(samples) != 3 {
+		t.Errorf("got %d samples", len(samples))
+	}
+	for _, sample := range samples {
+		want := testenv.Value[string](t, s.db, `SELECT doc::text FROM expected_products WHERE id = $1`, string(sample.ID))
+		if difference := testenv.DiffDocuments(sample.Document, []byte(want)); difference != "" {
+			t.Error(difference)
+		}
+	}
 	s.expectFootprint(t, "0 slots, 0 publications")
 }
 

@@ -66,7 +66,7 @@ func (r *indexReader) definition(f field) *plan.Definition {
 	def := &plan.Definition{
 		Name:       f.name,
 		Query:      f.get("query").word(),
-		Routing:    f.get("routing").word(),
+		Routing:    readRouting(f.get("routing")),
 		Settings:   f.get("settings").object(),
 		Mappings:   f.get("mappings").object(),
 		MappingsAt: f.get("mappings").at(),
@@ -88,7 +88,7 @@ func (r *indexReader) definition(f field) *plan.Definition {
 		}
 		r.fields(f, &def.Selection, 0)
 	} else {
-		for _, key := range []string{"columns", "embed", "where", "computed", "exclude"} {
+		for _, key := range []string{"columns", "embed", "where", "computed", "exclude", "spread"} {
 			if unwanted := f.get(key); unwanted.given() {
 				unwanted.failf("%s does not go with query, whose SQL makes the whole document; "+
 					"say it in the SQL, and list the other tables that it reads under watch", key)
@@ -114,6 +114,13 @@ func readRefresh(f field) time.Duration {
 		f.failf("refresh must be never, or 1s or more, written with s, m or h, such as 15m or 24h")
 	}
 	return period
+}
+
+func readRouting(f field) plan.Word {
+	if f.is(mapping) {
+		f.failf("a routing template that starts with { needs quotes, as in routing: \"{tenant}:{region}\"")
+	}
+	return f.word()
 }
 
 func readID(f field, def *plan.Definition) {

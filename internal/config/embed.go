@@ -42,7 +42,7 @@ func (r *indexReader) fields(f field, s *plan.Selection, depth int) {
 	}
 	s.All, s.Columns = columns.columns()
 	s.Where = f.get("where").expression()
-	s.Exclude = f.get("exclude").words()
+	s.Exclude, s.Spread = f.get("exclude").words(), f.get("spread").words()
 	for _, formula := range f.get("computed").entries() {
 		s.Computed = append(s.Computed, plan.Formula{Name: formula.name, Expression: formula.expression()})
 	}

@@ -32,12 +32,12 @@ func fixedKeys(plain string, nested map[string]*keys) *keys {
 func fileKeys() *keys {
 	through := fixedKeys("table source join", nil)
 	embeds, watches := &keys{noun: "embed"}, &keys{noun: "watch"}
-	embeds.each = fixedKeys("table source columns join recurse where computed exclude order_by limit as pluck flatten",
+	embeds.each = fixedKeys("table source columns join recurse where computed exclude spread order_by limit as pluck flatten",
 		map[string]*keys{"through": through, "embed": embeds})
 	watches.each = fixedKeys("table source columns join recurse", map[string]*keys{"through": through, "watch": watches})
 	searches := fixedKeys("query min_hits", nil)
 	searches.listed = true
-	index := fixedKeys("table source columns id routing where computed exclude deletes purge_after settings mappings query refresh "+
+	index := fixedKeys("table source columns id routing where computed exclude spread deletes purge_after settings mappings query refresh "+
 		"urgent aliases to",
 		map[string]*keys{
 			"embed": embeds, "watch": watches, "validate": searches, "tenant": fixedKeys("column alias", nil),

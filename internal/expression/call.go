@@ -24,6 +24,8 @@ type function struct {
 	compares, unites bool
 	// searches is set if it looks for its second argument in its first.
 	searches bool
+	// patterned is set if its second argument is a regular expression, which run gets as a pattern.
+	patterned bool
 	// seesTypes is set unless strings among the arguments are to be plain text.
 	seesTypes bool
 	gives     func(args []Type) Type
@@ -37,6 +39,7 @@ func elementOfFirst(args []Type) Type { return args[0].element() }
 var functions = func() map[string]function {
 	all := maps.Clone(scalarFunctions)
 	maps.Copy(all, collectionFunctions)
+	maps.Copy(all, patternFunctions)
 	return all
 }()
 
@@ -83,6 +86,9 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 	}
 	if f.searches {
 		args[0], args[1] = caseless(at, args[0], args[1])
+	}
+	if f.patterned {
+		f.run = withPattern(f, args, nodes)
 	}
 	return term{Type: t, run: func(m *machine) any {
 		values := make([]any, len(args))

@@ -42,13 +42,16 @@ type compiler struct {
 	scope            []variable
 	variables, terms int
 	// delicate counts the terms of delicate types whose values matter.
-	delicate  int
-	objection *Error
+	delicate   int
+	objection  *Error
+	conditions []condition
 }
 
 func (c *compiler) compile(node ast.Node) term {
+	named := len(c.names)
 	t := c.translate(node)
 	t.at = node.Location()
+	c.keepCondition(node, t, c.names[named:])
 	c.terms++
 	if parts := maxParts; c.terms > maxParts || !t.within(&parts) {
 		fail(t.at, "it has more than %d parts; make it simpler", maxParts)

@@ -160,6 +160,36 @@ func (m *machine) whole(d decimal, rounding apd.Rounder) decimal {
 	return newDecimal(&result)
 }
 
+// toNumeric casts as Postgres does, which keeps 15 digits of a double and 6 of a real.
+func (m *machine) toNumeric(number any) decimal {
+	if kindOf(number) != FloatKind {
+		return toDecimal(number)
+	}
+	digits := 15
+	if _, isReal := number.(float32); isReal {
+		digits = 6
+	}
+	d, _ := parseDecimal(strconv.FormatFloat(m.finite(m.float(number)), 'g', digits, 64)) // Every finite float fits.
+	return d
+}
+
+// round keeps so many digits after the point, or clears as many before it if places is negative.
+func (m *machine) round(d decimal, places int) decimal {
+	if places > maxFractionDigits || places < -maxFractionDigits {
+		m.fail("round() takes up to %d places, not %d", maxFractionDigits, places)
+	}
+	shifted := func(d decimal, by int32) decimal {
+		result := new(apd.Decimal).Set(d.Decimal)
+		if result.Exponent += by; result.Exponent > 0 {
+			power := new(apd.BigInt).Exp(apd.NewBigInt(10), apd.NewBigInt(int64(result.Exponent)), nil)
+			result.Coeff.Mul(&result.Coeff, power)
+			result.Exponent = 0
+		}
+		return decimal{result}
+	}
+	return shifted(m.whole(shifted(d, int32(places)), apd.RoundHalfUp), -int32(places))
+}
+
 // shortest is the same text for all equal numbers.
 func (d decimal) shortest() string {
 	text := d.Text('f')

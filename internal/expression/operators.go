@@ -2,8 +2,6 @@ package expression
 
 import (
 	"math"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -87,7 +85,7 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 		}
 		return apply(at, Bool, left, right, (*machine).in)
 	case "contains", "startsWith", "endsWith", "matches":
-		test := textTest(n, left.SQL.is(citextRule) && (right.literals != nil || right.SQL.is(citextRule)))
+		test := textTest(n, left, right)
 		left, right = restrict(left, op, texts), restrict(right, op, texts)
 		if op != "matches" {
 			left, right = caseless(at, left, right)
@@ -210,7 +208,7 @@ func (m *machine) span(a, b any) any {
 	return list
 }
 
-func textTest(n *ast.BinaryNode, ignoreCase bool) func(m *machine, text, part string) bool {
+func textTest(n *ast.BinaryNode, left, right term) func(m *machine, text, part string) bool {
 	switch n.Operator {
 	case "contains":
 		return func(_ *machine, text, part string) bool { return strings.Contains(text, part) }
@@ -219,42 +217,8 @@ func textTest(n *ast.BinaryNode, ignoreCase bool) func(m *machine, text, part st
 	case "endsWith":
 		return func(_ *machine, text, part string) bool { return strings.HasSuffix(text, part) }
 	}
-	var flags string
-	if ignoreCase {
-		flags = "(?i)"
-	}
-	if fixed, is := n.Right.(*ast.StringNode); is {
-		p := compilePattern(fixed.Location(), flags+fixed.Value)
-		return func(m *machine, text, _ string) bool { return p.matches(m, text) }
-	}
-	return func(m *machine, text, source string) bool {
-		m.spend(100 * len(source))
-		p := compilePattern(m.at, flags+source)
-		m.spend(20 * p.size)
-		return p.matches(m, text)
-	}
-}
-
-// pattern is a regular expression, whose matching takes at most size × length.
-type pattern struct {
-	*regexp.Regexp
-	size int
-}
-
-func compilePattern(at file.Location, source string) pattern {
-	compiled, err := regexp.Compile(source)
-	if err != nil {
-		fail(at, "%.200v", err)
-	}
-	// Neither can fail for what regexp has just accepted.
-	parsed, _ := syntax.Parse(source, syntax.Perl)
-	program, _ := syntax.Compile(parsed.Simplify())
-	return pattern{compiled, len(program.Inst)}
-}
-
-func (p pattern) matches(m *machine, text string) bool {
-	m.spend(p.size * (len(text) + 1) / 8)
-	return p.MatchString(text)
+	compile := patternOf(left, right, n.Right)
+	return func(m *machine, text, source string) bool { return compile(m, source).matches(m, text) }
 }
 
 func arithmetic(at file.Location, op string, left, right term) term {

@@ -45,9 +45,10 @@ type Info struct {
 // Program is a checked expression. It is safe for concurrent use.
 type Program struct {
 	Info
-	source    string
-	root      term
-	variables int
+	source     string
+	root       term
+	variables  int
+	conditions []condition
 }
 
 // Inputs gives the values of names, as Decode makes them. It is asked only when
@@ -89,11 +90,11 @@ func Compile(source string, env map[string]Type) (_ *Program, err error) {
 		return nil, err
 	}
 	defer catch(source, &err)
-	c := compiler{source: []rune(source), env: env}
+	c := compiler{source: []rune(source), env: env, conditions: conditionsOf(tree)}
 	root := c.compile(tree)
 	slices.Sort(c.names)
 	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0, Objection: c.objection}
-	return &Program{Info: info, source: source, root: root, variables: c.variables}, nil
+	return &Program{Info: info, source: source, root: root, variables: c.variables, conditions: c.conditions}, nil
 }
 
 // Matches evaluates a condition. The error is an *Error, or one from inputs.

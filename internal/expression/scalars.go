@@ -1,7 +1,9 @@
 package expression
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"math"
 	"strings"
 	"unicode/utf8"
@@ -19,7 +21,7 @@ var scalarFunctions = map[string]function{
 	}},
 	"ceil":  rounding(math.Ceil, apd.RoundCeiling),
 	"floor": rounding(math.Floor, apd.RoundFloor),
-	"round": rounding(math.Round, apd.RoundHalfUp),
+	"round": withPlaces(rounding(math.Round, apd.RoundHalfUp)),
 	"log2":  ofOne(numbers, Float, func(m *machine, number any) float64 { return m.finite(math.Log2(m.float(number))) }),
 
 	"bitand":  ofBits(func(a, b int) int { return a & b }),
@@ -42,9 +44,11 @@ var scalarFunctions = map[string]function{
 		return [...]string{"", "bool", "int", "float", "float", "string", "array", "map", "nil"}[kindOf(args[0])]
 	}},
 
-	"upper":    rewrite(strings.ToUpper),
-	"lower":    rewrite(strings.ToLower),
-	"toBase64": rewrite(func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }),
+	"upper":     rewrite(strings.ToUpper),
+	"lower":     rewrite(strings.ToLower),
+	"stripHTML": rewrite(stripHTML),
+	"sha256":    ofOne(texts, String, func(_ *machine, text any) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text.(string)))) }),
+	"toBase64":  rewrite(func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }),
 	"fromBase64": ofOne(texts, String, func(m *machine, text any) string {
 		m.allocate(1, len(text.(string)))
 		decoded, err := base64.StdEncoding.DecodeString(text.(string))
@@ -97,6 +101,22 @@ func rounding(ofFloat func(float64) float64, ofDecimal apd.Rounder) function {
 			return m.whole(number, ofDecimal)
 		}
 		return m.finite(ofFloat(m.float(args[0])))
+	}}
+}
+
+// withPlaces lets round take the digits to keep after the point. It then gives a numeric.
+func withPlaces(whole function) function {
+	gives := func(args []Type) Type {
+		if len(args) == 1 {
+			return whole.gives(args)
+		}
+		return Numeric
+	}
+	return function{takes: []kinds{numbers, ints}, optional: 1, gives: gives, run: func(m *machine, args []any) any {
+		if len(args) == 1 {
+			return whole.run(m, args)
+		}
+		return m.round(m.toNumeric(args[0]), args[1].(int))
 	}}
 }
 

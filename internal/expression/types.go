@@ -194,6 +194,9 @@ func (t Type) Plain() Type {
 	})
 }
 
+// Opaque reports whether the values, or those in lists, are the texts of a type that is not known here, such as a range.
+func (t Type) Opaque() bool { return t.innermost().SQL.is(opaqueRule) }
+
 // delicate reports whether more than bools, ints and plain text may be in a value.
 func (t Type) delicate() bool {
 	return t.has(func(part Type) bool {

@@ -11,7 +11,7 @@ func (s *site) address() error {
 	names, format := s.def.ID, &IDFormat{}
 	if !s.def.IDTemplate.IsZero() {
 		var err error
-		if names, format.Literals, err = s.template(s.def.IDTemplate); err != nil {
+		if names, format.Literals, err = s.template("id", s.def.IDTemplate); err != nil {
 			return err
 		}
 	}
@@ -43,8 +43,8 @@ func (s *site) address() error {
 	if s.def.Routing.IsZero() {
 		return nil
 	}
-	routing, err := s.textColumn(s.def.Routing, "routing")
-	s.index.Routing = &routing
+	routing, err := s.routing(s.def.Routing)
+	s.index.Routing = routing
 	return err
 }
 
@@ -65,12 +65,12 @@ func (c *Column) asText() TextColumn {
 
 var templatePart = regexp.MustCompile(`\{\{|\}\}|\{[^{}]+\}|[{}]|[^{}]+`)
 
-func (s *site) template(template Word) (names []Word, literals []string, err error) {
+func (s *site) template(key string, template Word) (names []Word, literals []string, err error) {
 	literals = []string{""}
 	for _, part := range templatePart.FindAllString(template.Text, -1) {
 		switch {
 		case part == "{" || part == "}":
-			return nil, nil, s.errorf(template.At, "id has a stray %s; write {column} for a column, and {{ or }} for a brace", part)
+			return nil, nil, s.errorf(template.At, "%s has a stray %s; write {column} for a column, and {{ or }} for a brace", key, part)
 		case part == "{{" || part == "}}":
 			literals[len(names)] += part[:1]
 		case part[0] == '{':
@@ -80,7 +80,7 @@ func (s *site) template(template Word) (names []Word, literals []string, err err
 		}
 	}
 	if len(names) == 0 {
-		return nil, nil, s.errorf(template.At, "id names no column, so all rows would share it; write one as {column}")
+		return nil, nil, s.errorf(template.At, "%s names no column, so all rows would share it; write one as {column}", key)
 	}
 	return names, literals, nil
 }

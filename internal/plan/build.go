@@ -35,6 +35,12 @@ type site struct {
 	// path and at place an error that has no word of its own.
 	path string
 	at   Position
+	// given is the part of the definition's mappings that its objects go into.
+	given object
+	// inline names the members that have no field of their own there: those plucked or spread.
+	inline []string
+	// spreadKeys are mapped beside the fields of its objects.
+	spreadKeys []member
 }
 
 func (b *builder) build() (*Index, error) {
@@ -54,7 +60,7 @@ func (b *builder) build() (*Index, error) {
 	}
 	var members []member
 	if def.Query.IsZero() {
-		b.index.Root = &Node{}
+		b.index.Root, root.given = &Node{}, root.givenRoot()
 		members, err = root.object(b.index.Root, &def.Selection, Word{})
 	} else {
 		members, err = root.query()

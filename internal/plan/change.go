@@ -116,6 +116,12 @@ func (x *Index) recipes(node *Node) map[string]any {
 	for _, computed := range node.Computed {
 		recipes[computed.Name] = []any{computed, recipes[computed.Name]}
 	}
+	for _, name := range node.Ranges {
+		recipes[name] = []any{"range", recipes[name]}
+	}
+	for place, name := range node.Spread {
+		recipes[name] = []any{"spread", place, recipes[name]}
+	}
 	for _, name := range node.Exclude {
 		recipes[name] = []any{"excluded", recipes[name]}
 	}

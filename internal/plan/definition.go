@@ -92,6 +92,7 @@ type Selection struct {
 	Where    Word        `json:"where,omitzero"`
 	Computed []Formula   `json:"computed,omitempty"`
 	Exclude  []Word      `json:"exclude,omitempty"`
+	Spread   []Word      `json:"spread,omitempty" format:"2"`
 }
 
 // TableRef is a table's name, and where it was written.

@@ -25,9 +25,9 @@ type Index struct {
 	// UniqueID is set when two rows can never hold one id.
 	UniqueID bool `json:"unique_id,omitempty"`
 	// RootOrder ranks rows that share an id, where key order is not primary key order.
-	RootOrder []SortKey   `json:"root_order,omitempty"`
-	Routing   *TextColumn `json:"routing,omitempty"`
-	Query     *Query      `json:"query,omitempty"`
+	RootOrder []SortKey `json:"root_order,omitempty"`
+	Routing   *Routing  `json:"routing,omitempty"`
+	Query     *Query    `json:"query,omitempty"`
 	// Refresh is how often Query is asked for every document, or zero for never.
 	Refresh time.Duration `json:"refresh,omitempty" format:"2"`
 
@@ -101,6 +101,10 @@ type Node struct {
 	Computed []Computed `json:"computed,omitempty"`
 	Exclude  []string   `json:"exclude,omitempty"`
 	Where    string     `json:"where,omitempty"`
+	// Spread names the fields whose keys stand in their place; a later one's win.
+	// Ranges names those that are written as AppendRanges gives them.
+	Spread []string `json:"spread,omitempty" format:"2"`
+	Ranges []string `json:"ranges,omitempty" format:"2"`
 	// Inputs are the columns that Where and Computed name, by their SQL names.
 	Inputs []Field `json:"inputs,omitempty"`
 	Typing *Typing `json:"typing,omitempty" format:"2"`

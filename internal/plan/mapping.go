@@ -138,7 +138,7 @@ func (m *mapping) put(name string, field *mapping) (refusal string) {
 
 func (s *site) objectMapping(members []member) (*mapping, error) {
 	m := newObject()
-	for _, field := range members {
+	for _, field := range slices.Concat(members, s.spreadKeys) {
 		if refusal := m.put(field.name, field.mapping); refusal != "" {
 			return nil, s.errorf(field.at, "a field cannot be named %s: %s; rename it", Show(field.name), refusal)
 		}

@@ -39,6 +39,7 @@ func (s *site) object(node *Node, selection *Selection, pluck Word) ([]member, e
 		return nil, err
 	}
 	names := newScope(s, node)
+	s.inline = append(wordTexts(selection.Spread), pluck.Text)
 	for _, embed := range selection.Embeds {
 		whole, parts, err := s.embed(node, embed)
 		if err != nil {
@@ -57,6 +58,9 @@ func (s *site) object(node *Node, selection *Selection, pluck Word) ([]member, e
 		return nil, err
 	}
 	members = append(members, computed...)
+	if members, err = s.spreadColumns(selection, members); err != nil {
+		return nil, err
+	}
 	if err := s.distinct(members); err != nil {
 		return nil, err
 	}
@@ -78,7 +82,8 @@ func (s *site) object(node *Node, selection *Selection, pluck Word) ([]member, e
 			node.Fields = append(node.Fields, m.column.field(m.name))
 		}
 	}
-	return members, nil
+	s.ranges(node, members)
+	return s.spread(node, selection, members)
 }
 
 func (c *Column) field(name string) Field {
@@ -196,6 +201,7 @@ func (s *site) embed(parent *Node, embed *Embed) (whole member, parts []member, 
 	if err := own.shape(node, embed); err != nil {
 		return whole, nil, err
 	}
+	own.given = s.givenTo(embed)
 	members, err := own.object(node, &embed.Selection, embed.Pluck)
 	if err != nil {
 		return whole, nil, err

@@ -69,11 +69,11 @@ func (s *site) serving() error {
 		if err != nil {
 			return err
 		}
-		if s.index.Routing != nil && *s.index.Routing != column {
+		if s.index.Routing != nil && (s.index.Routing.TextColumn != column || s.index.Routing.Literals != nil) {
 			return s.errorf(s.def.Routing.At, "tenant routes by its own column, %s; remove routing", Show(tenancy.Column.Text))
 		}
 		by := Lookup{Table: s.table.ID, ID: &IDFormat{Columns: []TextColumn{column}, RowKey: s.index.ByID.ID.RowKey}}
-		s.index.Routing, s.index.Tenant = &column, &Tenant{By: by, Alias: tenancy.Alias.Text}
+		s.index.Routing, s.index.Tenant = &Routing{TextColumn: column}, &Tenant{By: by, Alias: tenancy.Alias.Text}
 	}
 	for _, name := range s.def.Urgent {
 		if err := s.urgent(name); err != nil {

@@ -47,33 +47,61 @@ func Document(ctx context.Context, sources map[string]*replication.Source, def *
 }
 
 func assemble(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition, id model.DocumentID) (model.Document, error) {
+	s, err := openSession(ctx, sources, def)
+	if err != nil {
+		return model.Document{}, err
+	}
+	defer s.rows.close()
+	return s.document(ctx, id)
+}
+
+// session builds the documents of one definition, until its rows are closed.
+type session struct {
+	index     *plan.Index
+	assembler *assembler.Assembler
+	rows      *rows
+	source    *replication.Source
+}
+
+func openSession(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition) (*session, error) {
 	index, catalogs, err := resolve(ctx, sources, def)
 	if err != nil {
-		return model.Document{}, err
+		return nil, err
 	}
-	a, err := assembler.New(index)
-	if err != nil {
-		return model.Document{}, err
+	s := &session{index: index, source: sources[index.Key.Table.Source]}
+	if s.assembler, err = assembler.New(index); err != nil {
+		return nil, err
 	}
-	rows, err := openRows(ctx, sources, index, catalogs)
-	if err != nil {
-		return model.Document{}, err
-	}
-	defer rows.close()
+	s.rows, err = openRows(ctx, sources, index, catalogs)
+	return s, err
+}
 
-	document, err := a.Document(rows, id)
+func (s *session) document(ctx context.Context, id model.DocumentID) (model.Document, error) {
+	document, err := s.assembler.Document(s.rows, id)
 	if err == nil && document.Action == model.Query {
-		document, err = runQuery(ctx, sources[index.Key.Table.Source], index.Query, document)
+		document, err = runQuery(ctx, s.source, s.index.Query, document)
 	}
 	switch {
 	case errors.Is(err, assembler.ErrNoRow), errors.Is(err, assembler.ErrFiltered), errors.Is(err, errNotReturned):
-		err = fmt.Errorf("%w %q in index %s: %w", ErrNoDocument, id, def.Name, err)
+		err = &absence{id: id, index: s.index.Name, reason: err.Error()}
 	case err == nil && document.Reject != "":
 		document.Body = nil
-		err = fmt.Errorf("%w %q in index %s: it is a reject: %s", ErrNoDocument, id, def.Name, document.Reject)
+		err = &absence{id: id, index: s.index.Name, reason: "it is a reject: " + document.Reject}
 	}
 	return document, err
 }
+
+// absence is ErrNoDocument with its reason.
+type absence struct {
+	id            model.DocumentID
+	index, reason string
+}
+
+func (a *absence) Error() string {
+	return fmt.Sprintf("%v %q in index %s: %s", ErrNoDocument, a.id, a.index, a.reason)
+}
+
+func (*absence) Unwrap() error { return ErrNoDocument }
 
 var errNotReturned = errors.New("the query returns no row for it")
 

@@ -41,8 +41,10 @@ type Explanation struct {
 
 // Filter is the where that leaves a row out, and the values that it read.
 type Filter struct {
-	Where  string                     `json:"where"`
-	Values map[string]json.RawMessage `json:"values"`
+	Where string `json:"where"`
+	// Condition is the first of those joined by && that is not true.
+	Condition string                     `json:"condition"`
+	Values    map[string]json.RawMessage `json:"values"`
 }
 
 // Copy is a document or a tombstone in the index.
@@ -105,7 +107,7 @@ func (r *run) describe(ctx context.Context, e *Explanation) ([]*suspect, *expect
 	case !want.passes && r.join.index.Query != nil:
 		e.Absence = "the query returns no row for it"
 	case !want.passes:
-		e.Absence, e.Filter = "the index's where leaves it out", &Filter{Where: r.join.root.Where, Values: want.inputs}
+		e.Absence, e.Filter = "the index's where leaves it out", &Filter{Where: r.join.root.Where, Condition: want.unmet, Values: want.inputs}
 	}
 
 	addresses := []sink.Address{{ID: e.ID, Routing: want.Routing}}

@@ -67,7 +67,8 @@ type document struct {
 	flaw error
 	// passes is set if the filter lets it through, or the query returns it.
 	passes bool
-	// inputs are the values that the filter left it out for.
+	// unmet is the condition that leaves it out, and inputs the values that the filter read.
+	unmet  string
 	inputs map[string]json.RawMessage
 }
 
@@ -222,6 +223,7 @@ func (j *join) document(r *row) document {
 	doc := document{root: j.whole.root(r.cells)}
 	doc.passes, doc.flaw = r.matches()
 	if _, unnamed := doc.ID.Unnamed(); !doc.passes {
+		doc.unmet, _, _ = r.where.Unmet(r) // An error is the flaw.
 		doc.inputs = map[string]json.RawMessage{}
 		for name := range r.inputs {
 			doc.inputs[name] = shortened(r.visible[name].of(r).json)

@@ -32,6 +32,7 @@ type object struct {
 	embeds []*embed
 	// written are its fields, or the one that is plucked.
 	written []*member
+	spread  []*member
 	// visible are the names that expressions see, and types is how they see them.
 	visible map[string]*member
 	types   map[string]expression.Type
@@ -94,6 +95,7 @@ func (j *join) newObject(node *plan.Node, rows *statement) (_ *object, err error
 	o.written = slices.DeleteFunc(o.written, func(m *member) bool {
 		return slices.Contains(node.Exclude, m.name) || node.Pluck != "" && m.name != node.Pluck
 	})
+	o.reshape()
 	if node.Where != "" {
 		o.where, err = o.compile(node.Where)
 	}
@@ -219,5 +221,8 @@ func (r *row) value() (made value) {
 		}
 	}
 	made.json = append(made.json, '}')
+	if r.spread != nil {
+		return r.withSpread(made.json)
+	}
 	return made
 }

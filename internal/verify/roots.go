@@ -34,7 +34,7 @@ func (j *join) newRoots(by []model.ColumnNum) *roots {
 	}
 	naming := slices.Concat(index.ByID.ID.Columns, index.ByID.ID.RowKey)
 	if index.Routing != nil {
-		naming = append(naming, *index.Routing)
+		naming = append(naming, index.Routing.Columns()...)
 	}
 	if index.Query != nil {
 		naming = append(naming, index.Query.Key)

@@ -55,6 +55,11 @@ func (d *drawing) selection(t *table, depth int, rename bool) *selection {
 	s.values = []formula{
 		own("n * 2 + part", "@n * 2 + @part"), own("n ?? -7", "coalesce(@n, -7)"), own("len(body)", "length(@body)"),
 		own(`flag ? "yes" : "no"`, "CASE WHEN @flag THEN 'yes' ELSE 'no' END"), own(`slug + "!"`, "@slug || '!'"), own("n / 4", "@n / 4.0"),
+		own("round(n / 8, 2)", "round(@n / 8.0, 2)"), own("sha256(slug)", "encode(sha256(convert_to(@slug, 'UTF8')), 'hex')"),
+		own(`match(body, "[0-9]([a-f]+)")`, "substring(@body FROM '[0-9]([a-f]+)')"),
+		own(`replaceAll(slug, "([a-c])", "<$1>")`, `regexp_replace(@slug, '([a-c])', '<\1>', 'g')`),
+		own(`len(matchAll(slug, "[a-x]"))`, "length(regexp_replace(@slug, '[^a-x]', '', 'g'))"),
+		own(`stripHTML("<p>a</p><b>&amp;" + slug + "</b>")`, `E'a\n&' || @slug`),
 	}
 	d.listColumns(s, rename)
 	embeds := object{}
@@ -81,7 +86,38 @@ func (d *drawing) selection(t *table, depth int, rename bool) *selection {
 		s.config["exclude"] = []string{s.fields[i].name}
 		s.fields = slices.Delete(s.fields, i, i+1)
 	}
+	if !rename && d.oneIn(5) {
+		d.spread(s)
+	}
 	return s
+}
+
+// spread adds a field through an object, whose other key loses a clash.
+func (d *drawing) spread(s *selection) {
+	name, key := d.name("c"), d.name("k")
+	made := fmt.Sprintf("{%s: n, %q: 0}", key, pick(d.dice, s.fields...).name)
+	if d.oneIn(2) {
+		made = "fromJSON(toJSON(" + made + "))"
+	}
+	if s.config["computed"] == nil {
+		s.config["computed"] = object{}
+	}
+	s.config["computed"].(object)[name], s.config["spread"] = made, []string{name}
+	s.fields = append(s.fields, field{key, s.json(s.n)})
+}
+
+// mapRanges has the range columns among the fields sent as objects.
+func (s *selection) mapRanges() {
+	properties := object{}
+	for i, f := range s.fields {
+		for _, c := range s.columns {
+			if strings.HasSuffix(c.typ, "range") && f.sql == s.json(c) {
+				properties[f.name], s.config["mappings"] = object{"type": "double_range"}, object{"properties": properties}
+				s.fields[i].sql = strings.ReplaceAll(`CASE WHEN NOT isempty(@) THEN jsonb_strip_nulls(jsonb_build_object(
+					CASE WHEN lower_inc(@) THEN 'gte' ELSE 'gt' END, lower(@), CASE WHEN upper_inc(@) THEN 'lte' ELSE 'lt' END, upper(@))) END`, "@", c.in(s.alias))
+			}
+		}
+	}
 }
 
 func (d *drawing) listColumns(s *selection, rename bool) {
@@ -179,7 +215,7 @@ func (d *drawing) embed(outer *selection, name string, depth int) object {
 		e.config["limit"] = 1 + d.IntN(3)
 		limit = fmt.Sprint(e.config["limit"])
 	}
-	if plucked := pick(d.dice, e.fields...); !flatten && d.oneIn(3) {
+	if plucked := pick(d.dice, e.fields...); !flatten && e.config["spread"] == nil && d.oneIn(3) {
 		if e.config["exclude"] == nil && d.oneIn(2) {
 			plucked = field{"n", e.json(e.n)}
 		}

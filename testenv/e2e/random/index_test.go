@@ -12,7 +12,9 @@ type address struct {
 	id       []*column
 	template bool
 	routing  *column
-	shards   int
+	// routingTemplate has part follow the routing column.
+	routingTemplate bool
+	shards          int
 }
 
 func (d *drawing) address() address {
@@ -27,7 +29,7 @@ func (d *drawing) address() address {
 		a.id = pick(d.dice, []*column{t.slug}, []*column{t.slug, t.n}, []*column{t.up, t.id})
 	}
 	if d.oneIn(2) {
-		a.routing = pick(d.dice, t.part, t.n, t.slug, t.up)
+		a.routing, a.routingTemplate = pick(d.dice, t.part, t.n, t.slug, t.up), d.oneIn(3)
 	}
 	return a
 }
@@ -70,6 +72,13 @@ func (d *drawing) index(a address) index {
 	routing := "''"
 	if a.routing != nil {
 		s.config["routing"], routing = a.routing.name, "coalesce("+a.routing.in(s.alias)+"::text, '')"
+	}
+	if a.routing != nil && a.routingTemplate {
+		s.config["routing"] = "r_{" + a.routing.name + "}/{part}"
+		routing = fmt.Sprintf("coalesce('r_' || %s::text || '/' || %s, '')", a.routing.in(s.alias), a.root.part.in(s.alias))
+	}
+	if !d.oneIn(3) {
+		s.mapRanges()
 	}
 	if d.oneIn(3) {
 		s.config["deletes"] = "tombstone"

@@ -1,0 +1,119 @@
+package plan
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"waldex/internal/expression"
+	"waldex/internal/model"
+)
+
+// givenField finds what the definition's mappings say of a field of an object, or gives nil.
+func givenField(given object, name string) object {
+	for part := range strings.SplitSeq(name, ".") {
+		given, _ = properties(given)[part].(object)
+	}
+	return given
+}
+
+// givenRoot leaves the mistakes in the definition's mappings to be found with the derived ones at hand.
+func (s *site) givenRoot() object {
+	given, err := decodeObject(s.def.Mappings)
+	if err != nil || expandDots(given) != nil {
+		return nil
+	}
+	return given
+}
+
+// givenFor finds the mapping that the value of a member goes into.
+func (s *site) givenFor(name string) object {
+	if slices.Contains(s.inline, name) {
+		return s.given
+	}
+	return givenField(s.given, name)
+}
+
+func (s *site) givenTo(embed *Embed) object {
+	if embed.Flatten {
+		return s.given
+	}
+	return s.givenFor(embed.Name)
+}
+
+// ranges has those members written as objects that the definition maps as ranges.
+func (s *site) ranges(node *Node, members []member) {
+	for i, m := range members {
+		if kind, _ := s.givenFor(m.name)["type"].(string); strings.HasSuffix(kind, "_range") && m.typ.Opaque() {
+			node.Ranges, members[i].typ = append(node.Ranges, m.name), expression.Any
+		}
+	}
+}
+
+const rangeBound = `("(?:[^"\\]|\\.|"")*"|[^",()\[\]]*)`
+
+var (
+	rangeText     = regexp.MustCompile(`([\[(])` + rangeBound + `,` + rangeBound + `([\])])`)
+	numberText    = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$`)
+	timestampText = regexp.MustCompile(`^\d+-\d\d-\d\d \d`)
+)
+
+// AppendRanges adds the JSON of a range, a multirange or an array of them, given as a document
+// otherwise has it, with each range as OpenSearch takes one. Any other text stays as it is.
+func AppendRanges(out []byte, value model.Value) []byte {
+	var decoded any
+	if json.Unmarshal(value, &decoded) != nil {
+		return append(out, value...)
+	}
+	text, _ := json.Marshal(asRanges(decoded)) // It is made of what JSON gave.
+	return append(out, text...)
+}
+
+func asRanges(value any) any {
+	switch value := value.(type) {
+	case []any:
+		for i := range value {
+			value[i] = asRanges(value[i])
+		}
+	case string:
+		ranges := []any{}
+		for _, parts := range rangeText.FindAllStringSubmatch(value, -1) {
+			ranges = append(ranges, bounds(parts[1] == "[", parts[2], parts[3], parts[4] == "]"))
+		}
+		switch {
+		case value == "empty":
+			return nil
+		case strings.HasPrefix(value, "{"):
+			return ranges
+		case len(ranges) == 1:
+			return ranges[0]
+		}
+	}
+	return value
+}
+
+// bounds leaves out an infinite one, which OpenSearch has no value for.
+func bounds(hasLower bool, lower, upper string, hasUpper bool) any {
+	if strings.EqualFold(lower, "infinity") || strings.EqualFold(upper, "-infinity") {
+		return nil
+	}
+	all := object{}
+	add := func(name string, inclusive bool, text string) {
+		if inclusive {
+			name += "e"
+		}
+		switch text = strings.Trim(text, `"`); {
+		case text == "" || strings.EqualFold(strings.TrimPrefix(text, "-"), "infinity"):
+		case numberText.MatchString(text):
+			all[name] = json.Number(text)
+		case timestampText.MatchString(text):
+			all[name] = strings.Replace(strings.Replace(text, " ", "T", 1), "+00", "+00:00", 1)
+		default:
+			all[name] = text
+		}
+	}
+	add("gt", hasLower, lower)
+	add("lt", hasUpper, upper)
+	return all
+}
