@@ -157,13 +157,21 @@ func (d *Decoder) describe(root *relation, r *reader) {
 	if table == nil {
 		r.rest = nil
 		if root != nil && !slices.Contains(root.schema.Partitions, oid) {
-			d.mismatch(root)
+			d.unknownPartition(root)
 		}
 		return
 	}
 	if table.describe(r); table.schema.Partitioned {
 		d.root = table
 	}
+}
+
+func (d *Decoder) unknownPartition(root *relation) {
+	if root.schema.Partitioning == nil { // in format 1
+		d.mismatch(root)
+		return
+	}
+	d.changes = append(d.changes, model.Change{Op: model.UnknownPartition, Table: root.schema.ID.OID})
 }
 
 func (d *Decoder) truncate(r *reader) {

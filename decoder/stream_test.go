@@ -56,7 +56,7 @@ func TestChanges(t *testing.T) {
 			{"UPDATE t SET id = 'b'", `delete old(1="a"); insert new(1="b" 2=1 3="x")`},
 			{"UPDATE b SET id = 'd'", `update old(1="b") new(1="d" 2=1 3="x")`},
 			{"TRUNCATE t", "truncate"},
-			{"CREATE TABLE e PARTITION OF t FOR VALUES IN ('e'); INSERT INTO t VALUES ('e', 1); DROP TABLE e", `mismatch; insert new(1="e" 2=1 3=null)`},
+			{"CREATE TABLE e PARTITION OF t FOR VALUES IN ('e'); INSERT INTO t VALUES ('e', 1); DROP TABLE e", `unknown partition; insert new(1="e" 2=1 3=null)`},
 		}},
 		"full identity on the root alone": {partitioned + "ALTER TABLE t REPLICA IDENTITY FULL;" + longRow, []step{
 			{"UPDATE t SET id = 'c'", `update old(1="a") new(1="c" 2=1)`},

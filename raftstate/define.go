@@ -112,13 +112,15 @@ func (a *application) describe(schema *plan.Table) {
 		a.wantLoad(t, "its key changed")
 	} else if schema.Rewritten(t.Schema, t.shownColumns()) {
 		a.wantLoad(t, "its rows may have changed with nothing in the WAL to say so")
+	} else {
+		a.repartition(t, schema)
 	}
 	decodesOtherwise := func(num model.ColumnNum) bool {
 		was, is := t.Schema.Column(num), schema.Column(num)
 		return is == nil || is.Name != was.Name || !model.SameJSON(is.Type, was.Type)
 	}
 	if t.Lost || !slices.Equal(schema.Identity, t.Schema.Identity) || !slices.Equal(schema.Partitions, t.Schema.Partitions) ||
-		slices.ContainsFunc(t.Columns, decodesOtherwise) {
+		(schema.Partitioning == nil) != (t.Schema.Partitioning == nil) || slices.ContainsFunc(t.Columns, decodesOtherwise) {
 		a.Sources[schema.ID.Source].Revision = a.index
 	}
 	t.Schema, t.Lost = schema, false
@@ -198,21 +200,26 @@ func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
 func (a *application) indexLookups(t *Table, plans []*plan.Index) {
 	key, earlier := t.Schema.Key(), t.Indexes
 	t.Indexes = nil
+	var lookups []*plan.Lookup
 	for _, p := range plans {
-		for _, lookup := range p.Lookups() {
-			serves := func(index joinIndex) bool { return index.By.Equal(lookup) }
-			if lookup.Table != t.Schema.ID || lookup.PrefixOf(&key) || slices.ContainsFunc(t.Indexes, serves) {
-				continue
-			}
-			if i := slices.IndexFunc(earlier, serves); i >= 0 {
-				t.Indexes, earlier = append(t.Indexes, earlier[i]), slices.Delete(earlier, i, i+1)
-				continue
-			}
-			index := joinIndex{Space: a.newSpace(), By: *lookup}
-			t.Indexes = append(t.Indexes, index)
-			if a.Contents[t.Space].Rows > 0 {
-				a.scanRows(t, func(key model.Key, row model.Row) { a.reindex(&index, key, nil, row) })
-			}
+		lookups = append(lookups, p.Lookups()...)
+	}
+	if partitioning := t.Schema.Partitioning; partitioning != nil && partitioning.By != nil {
+		lookups = append(lookups, partitioning.By)
+	}
+	for _, lookup := range lookups {
+		serves := func(index joinIndex) bool { return index.By.Equal(lookup) }
+		if lookup.Table != t.Schema.ID || lookup.PrefixOf(&key) || slices.ContainsFunc(t.Indexes, serves) {
+			continue
+		}
+		if i := slices.IndexFunc(earlier, serves); i >= 0 {
+			t.Indexes, earlier = append(t.Indexes, earlier[i]), slices.Delete(earlier, i, i+1)
+			continue
+		}
+		index := joinIndex{Space: a.newSpace(), By: *lookup}
+		t.Indexes = append(t.Indexes, index)
+		if a.Contents[t.Space].Rows > 0 {
+			a.scanRows(t, func(key model.Key, row model.Row) { a.reindex(&index, key, nil, row) })
 		}
 	}
 	for _, unused := range earlier {

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 // LoadPhase is how far a table's load has come.
@@ -35,6 +38,11 @@ type Load struct {
 	Fresh bool `json:"fresh,omitempty"`
 	// ByKey is set when only the rows that lack values are read, and all others stand.
 	ByKey bool `json:"by_key,omitempty" format:"2"`
+	// Region is set when only its rows are read, and all others stand. Next is for the load after this one.
+	Region plan.Region `json:"region,omitempty" format:"2"`
+	Next   plan.Region `json:"next,omitempty" format:"2"`
+	// Unread are the partitions that were attached since the table was last Loaded.
+	Unread []model.OID `json:"unread,omitempty" format:"2"`
 	// Began is the source's last commit when it started.
 	Began model.LSN `json:"began,omitempty"`
 	// Touched is set once the stream has touched a key, Emptied once all of them.
@@ -44,6 +52,8 @@ type Load struct {
 	After []string  `json:"after,omitempty"`
 	Read  int64     `json:"read,omitempty"`
 	Swept model.Key `json:"swept,omitempty"`
+	// SweptBy is the index that Swept is a key of, if it is no row's.
+	SweptBy space `json:"swept_by,omitempty" format:"2"`
 }
 
 // The reasons for a load that cast no doubt on the stored rows.
@@ -56,10 +66,16 @@ func castsDoubt(reason string) bool {
 	return reason != "" && reason != forResync && reason != forColumns
 }
 
-// Outdated reports whether a table that searches see is being read for changes that the stream did not bring.
-func (s *State) Outdated(t *Table) bool {
+// OutdatedBy says why a table that searches see may lack changes that the stream did not bring, if it may.
+func (s *State) OutdatedBy(t *Table) string {
 	searched := slices.ContainsFunc(s.Generations, func(g *Generation) bool { return g.Phase.HasAliases() && g.uses(t.Schema.ID) })
-	return searched && castsDoubt(s.Load(t).Reason)
+	switch load := s.Load(t); {
+	case searched && castsDoubt(load.Reason):
+		return load.Reason
+	case searched && load.Next != nil:
+		return forPartitions
+	}
+	return ""
 }
 
 func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping }
@@ -108,7 +124,8 @@ func (c *StartLoad) apply(a *application) error {
 		return ErrStale
 	}
 	load.Phase, load.Began = Reading, a.Sources[c.Table.Source].Commit.End
-	if load.Fresh = load.Fresh || len(t.watchers) == 0; load.Fresh {
+	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
+	if load.Fresh {
 		a.erased, a.Contents[t.Space].Rows = t.prefixes(), 0
 	} else {
 		a.erased = t.loadPrefixes()
@@ -138,8 +155,8 @@ func (a *application) lack(t *Table, key model.Key) (l lack) {
 	return l
 }
 
-// touch records a change of the stream during a load.
-func (a *application) touch(t *Table, oldKey, key model.Key, stored bool, leftOut []model.ColumnNum, commit model.LSN) {
+// touch records a change of the stream during a load. old is the stored row, if there is one.
+func (a *application) touch(t *Table, oldKey, key model.Key, old model.Row, leftOut []model.ColumnNum, commit model.LSN) {
 	load := &a.Contents[t.Space].Load
 	load.Touched = true
 	earlier := a.lack(t, oldKey)
@@ -147,7 +164,7 @@ func (a *application) touch(t *Table, oldKey, key model.Key, stored bool, leftOu
 		a.delete(areaLacking.key(t.Space, oldKey))
 	}
 	next := lack{Columns: leftOut, Moved: earlier.Moved}
-	if leftOut != nil && stored && (load.Fresh || load.ByKey || a.get(nil, areaSeen.key(t.Space, oldKey)) != nil) {
+	if leftOut != nil && old != nil && (load.Fresh || !load.reads(old) || a.get(nil, areaSeen.key(t.Space, oldKey)) != nil) {
 		next.Columns = slices.DeleteFunc(leftOut, func(c model.ColumnNum) bool { return !slices.Contains(earlier.Columns, c) })
 	}
 	a.set(areaSeen.key(t.Space, oldKey), byStream)
@@ -193,6 +210,9 @@ func (c *Chunk) apply(a *application) error {
 		}
 		key, ok := t.key.AppendKey(a.scratch.rowKey[:0], change.New)
 		a.scratch.rowKey = key
+		if ok && load.Region != nil && load.Phase == Reading {
+			a.markQueried(t, key, change.New)
+		}
 		switch {
 		case !ok || load.Emptied:
 		case load.Touched && bytes.Equal(a.get(nil, areaSeen.key(t.Space, key)), byStream):
@@ -242,34 +262,37 @@ func (c *Sweep) apply(a *application) error {
 	if t == nil {
 		return ErrStale
 	}
-	unfinished := false
-	if !load.Fresh && !load.ByKey {
-		looked := 0
-		a.scan(areaRow.prefix(uint32(t.Space)), load.Swept, func(key, row []byte) bool {
-			if unfinished = looked == sweepRows || a.full(); unfinished {
-				load.Swept = bytes.Clone(key)
-			} else if looked++; a.get(nil, areaSeen.key(t.Space, key)) == nil {
-				a.replace(t, key, row, nil)
-			}
-			return !unfinished
-		})
-	}
-	a.scan(areaLacking.prefix(uint32(t.Space)), nil, func(_, _ []byte) bool {
+	unfinished := !load.Fresh && !load.ByKey && a.sweep(t, load)
+	a.check(eachLacking(a.db, t, *load, func(model.Row) bool {
 		unfinished = true
 		return false
-	})
+	}))
 	if unfinished {
 		return nil
 	}
 	for _, w := range t.watchers {
 		// A query reads columns that are not stored, so no row shows what it missed.
-		if w.generation.Plan.Query != nil && !w.generation.Phase.Waiting() && !load.ByKey {
+		if w.queried() && load.whole() {
 			a.markAll(w.generation, model.RewriteEdge)
 		}
 	}
+	ended := *load
 	a.erased, *load = t.loadPrefixes(), Load{}
+	if ended.Next != nil {
+		load.Unread = ended.Unread
+		a.wantRegion(t, ended.Next)
+	}
 	a.edit()
 	return nil
+}
+
+// eachLacking visits the rows that a load must read again. It leaves those to the
+// next load that are in its region, since they may have gone with their partition.
+func eachLacking(reader pebble.Reader, t *Table, load Load, visit func(model.Row) (more bool)) error {
+	return scan(reader, areaLacking.prefix(uint32(t.Space)), nil, func(key, _ []byte) (bool, error) {
+		row, err := get(reader, nil, areaRow.key(t.Space, key))
+		return load.Next.Contains(row) || visit(row), err
+	})
 }
 
 // Reload has tables read again. Unlike Resync it does not end a teardown.

@@ -20,7 +20,7 @@ func TestResyncLeavesOutdatedRowsOutdated(t *testing.T) {
 	tables := []model.TableID{s.tables[0].ID}
 	outdated := func() bool {
 		state := s.member.State()
-		return state.Outdated(state.Table(tables[0]))
+		return state.OutdatedBy(state.Table(tables[0])) != ""
 	}
 	if s.propose(&Resync{Tables: tables}); outdated() {
 		t.Error("a resync alone makes rows outdated")

@@ -10,6 +10,8 @@ import (
 // less, a flag that keeps changing in a row that is too large would be read without end.
 const shrinkBytes = 1024
 
+const forShrunkRow = "a row that was too large has shrunk"
+
 // mayFitNow lists the left-out columns whose stored values are unusable, if another value
 // has shrunk. They may have been shed only because the whole row was too large.
 func (a *application) mayFitNow(old, row model.Row, leftOut []model.ColumnNum) []model.ColumnNum {
@@ -34,14 +36,17 @@ func (a *application) mayFitNow(old, row model.Row, leftOut []model.ColumnNum) [
 }
 
 // reread has some columns of one row read again, as of a commit or later. During a
-// load of the whole table, the stream must have touched the row.
-func (a *application) reread(t *Table, key model.Key, columns []model.ColumnNum, commit model.LSN) {
+// load that reads the row, the stream must have touched it.
+func (a *application) reread(t *Table, key model.Key, row model.Row, columns []model.ColumnNum, commit model.LSN) {
 	load := &a.Contents[t.Space].Load
 	switch {
-	case columns == nil || load.Phase == Wanted:
+	case columns == nil:
+		return
+	case load.Phase == Wanted:
+		a.wantAround(t, row, forShrunkRow)
 		return
 	case load.Emptied:
-		a.wantLoad(t, "a row that was too large has shrunk")
+		a.wantLoad(t, forShrunkRow)
 		return
 	case load.Phase == Loaded:
 		*load = Load{ID: a.index, Phase: Sweeping, ByKey: true}

@@ -125,9 +125,8 @@ func (c *Trim) apply(a *application) error {
 			return false
 		}
 		row, kept := a.merge(t, nil, old)
-		// A load of the whole table reads the row anyway.
-		if load := a.Load(t); load.Phase == Loaded || load.ByKey {
-			a.reread(t, key, a.mayFitNow(old, row, kept), a.Sources[c.Table.Source].Commit.End)
+		if !a.Load(t).reads(row) {
+			a.reread(t, key, row, a.mayFitNow(old, row, kept), a.Sources[c.Table.Source].Commit.End)
 		}
 		a.replace(t, key, old, row)
 		return true

@@ -111,6 +111,8 @@ func (a *application) change(c *Transactions, change model.Change) {
 	switch {
 	case change.Op == model.Mismatch:
 		a.wantLoad(t, "its columns changed")
+	case change.Op == model.UnknownPartition:
+		a.wantOpen(t)
 	case load.Phase == Wanted && load.Fresh:
 		// The load starts from nothing, and after this change.
 	case change.Op == model.Truncate:
@@ -138,11 +140,14 @@ func (a *application) changeRow(t *Table, change model.Change, commit model.LSN)
 	}
 	shed := a.mayFitNow(old, row, leftOut)
 	if a.Load(t).tracking() {
-		a.touch(t, oldKey, key, old != nil, leftOut, commit)
-	} else if old == nil && leftOut != nil && a.Load(t).Phase == Loaded {
-		a.wantLoad(t, "a change came for a row that was not stored")
+		a.touch(t, oldKey, key, old, leftOut, commit)
+	} else if old == nil && leftOut != nil {
+		a.wantAround(t, row, "a change came for a row that was not stored")
 	}
-	a.reread(t, key, shed, commit)
+	a.reread(t, key, row, shed, commit)
+	if old == nil && change.Op != model.Insert && t.Schema.Partitioning != nil && !a.Load(t).whole() {
+		a.markUnstored(t)
+	}
 
 	if !bytes.Equal(oldKey, key) {
 		a.replace(t, oldKey, old, nil)

@@ -223,14 +223,13 @@ func (v *View) Tenants(index *plan.Index, visit func(tenant string)) error {
 // Lacking gives the identity values of some rows that a load must read again.
 func (v *View) Lacking(t *Table, limit int) ([][]model.Value, error) {
 	var identities [][]model.Value
-	err := scan(v.snapshot, areaLacking.prefix(uint32(t.Space)), nil, func(key, _ []byte) (bool, error) {
-		row, err := get(v.snapshot, nil, areaRow.key(t.Space, key))
+	err := eachLacking(v.snapshot, t, v.Load(t), func(row model.Row) bool {
 		var identity []model.Value
 		for _, column := range t.Schema.Identity {
-			identity = append(identity, bytes.Clone(model.Row(row).Get(column)))
+			identity = append(identity, row.Get(column))
 		}
 		identities = append(identities, identity)
-		return len(identities) < limit, err
+		return len(identities) < limit
 	})
 	return identities, err
 }

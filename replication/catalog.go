@@ -33,10 +33,10 @@ ORDER BY 1 LIMIT 10000`
 
 // treeSQL lists the relations in $1 and every partition below them.
 const treeSQL = `
-WITH RECURSIVE tree(root, oid, attached) AS (
-	SELECT DISTINCT oid, oid, '' FROM unnest($1::oid[]) AS oid
+WITH RECURSIVE tree(root, parent, oid, attached) AS (
+	SELECT DISTINCT oid, 0::oid, oid, '' FROM unnest($1::oid[]) AS oid
 	UNION ALL
-	SELECT tree.root, i.inhrelid, i.xmin::text
+	SELECT tree.root, tree.oid, i.inhrelid, i.xmin::text
 	FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)`
 
 // columnsSQL lists the columns of the relation c.
@@ -51,6 +51,8 @@ const columnsSQL = `(
 const relationsSQL = treeSQL + `
 SELECT json_build_object(
 	'Root', tree.root::int8, 'OID', c.oid::int8, 'Attached', tree.attached,
+	'Parent', tree.parent::int8, 'Bound', pg_get_expr(relpartbound, 0),
+	'Strategy', (SELECT partstrat FROM pg_partitioned_table WHERE partrelid = c.oid), 'PartitionKey', ` + partitionKeySQL + `,
 	'Schema', nspname, 'Name', relname, 'SQLSchema', quote_ident(nspname), 'SQLName', format('%I.%I', nspname, relname),
 	'Kind', relkind, 'Persistence', relpersistence, 'ReplicaIdentity', relreplident,
 	'File', relfilenode::int8, 'Toast', reltoastrelid::int8,
@@ -83,6 +85,10 @@ type relation struct {
 	Columns                         []attribute
 	Indexes                         []uniqueIndex
 	ForeignKeys                     []plan.ForeignKey
+	// Parent and Bound place a partition. Strategy and PartitionKey are how a table is partitioned.
+	Parent          model.OID
+	Bound, Strategy string
+	PartitionKey    []string
 
 	partitions []*relation
 	// storedElsewhere is set if an extension keeps its rows where the stream does not look.
@@ -221,16 +227,20 @@ func (r *relation) table(source string, types typeSet, p *publication) *plan.Tab
 	}
 	slices.SortFunc(table.Uniques, slices.Compare)
 	table.Uniques = slices.CompactFunc(table.Uniques, slices.Equal)
-	table.Stamp, table.File = r.stamps(p)
+	table.Stamp, table.File = r.stamps(p, r.partitions)
+	if table.Partitioned {
+		own, _ := r.stamps(p, nil)
+		table.Partitioning = r.partitioning(table, own)
+	}
 	return table
 }
 
 // stamps are made of OIDs and of the xmin of catalog rows, which tell that a row
 // was changed and changed back. Freezing and physical replication keep both.
-func (r *relation) stamps(p *publication) (stamp, file string) {
+func (r *relation) stamps(p *publication, partitions []*relation) (stamp, file string) {
 	member := p.Members[r.OID]
 	facts, files := []any{r.Persistence}, []any{r.File}
-	for _, partition := range r.partitions {
+	for _, partition := range partitions {
 		// Emptying one partition shows only as a new file.
 		facts = append(facts, partition.OID, partition.Attached, partition.File)
 		files = append(files, partition.File)

@@ -29,6 +29,8 @@ const (
 type ChunkRequest struct {
 	Table   *plan.Table
 	Columns []model.ColumnNum
+	// Region has the rows to read, or is nil for all.
+	Region plan.Region
 	// After is the Last of the chunk before, and nil at first.
 	After []string
 	// The chunk ends at Rows rows, or with the row that takes it to Bytes. Both
@@ -95,11 +97,18 @@ func (r *chunkReader) read(ctx context.Context, conn *pgconn.PgConn) error {
 		placeholders, keyTypes = append(placeholders, "$"+strconv.Itoa(i+1)), append(keyTypes, table.baseTypes[num])
 	}
 	r.last = make([][]byte, len(r.keyAt))
-	key, after := table.list(r.Table.Identity), r.After
+	key, after, where := table.list(r.Table.Identity), r.After, " WHERE true"
+	if r.Region != nil {
+		// A new partition has no statistics, so Postgres would expect few rows, and sort them all for each page.
+		if err := conn.Exec(ctx, "SET LOCAL enable_sort = off").Close(); err != nil {
+			return err
+		}
+		where = " WHERE " + table.within(r.Region)
+	}
 	for page := min(firstPage, r.Rows); ; {
-		sql, types := table.loads(selected), keyTypes[:min(len(after), len(keyTypes))]
+		sql, types := table.loads(selected)+where, keyTypes[:min(len(after), len(keyTypes))]
 		if len(after) > 0 {
-			sql += " WHERE (" + key + ") > (" + strings.Join(placeholders, ", ") + ")"
+			sql += " AND (" + key + ") > (" + strings.Join(placeholders, ", ") + ")"
 		}
 		before := r.rows
 		rows := conn.ExecParams(ctx, sql+" ORDER BY "+key+" LIMIT "+strconv.Itoa(page), parameters(after), types, nil, nil)
@@ -108,7 +117,7 @@ func (r *chunkReader) read(ctx context.Context, conn *pgconn.PgConn) error {
 		}
 		r.done = r.discarded == 0 && r.rows-before < page
 		if r.done || r.rows == r.Rows || r.bytes >= r.Bytes {
-			return nil
+			return requireKnownPartitions(ctx, conn, r.Table)
 		}
 		page, after = min(r.Rows-r.rows, (r.Bytes-r.bytes)/(r.bytes/r.rows)+1), texts(r.last)
 	}

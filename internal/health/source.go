@@ -72,8 +72,8 @@ func (r *reporter) loads() {
 			job.Total = max(job.Done, r.monitor.sources.Estimate(t.Schema.ID))
 		}
 		r.status.Jobs = append(r.status.Jobs, job)
-		if r.state.Outdated(t) {
-			outdated, reason = append(outdated, job.Subject), r.state.Load(t).Reason
+		if doubt := r.state.OutdatedBy(t); doubt != "" {
+			outdated, reason = append(outdated, job.Subject), doubt
 		}
 	}
 	if outdated != nil {

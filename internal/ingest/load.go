@@ -62,7 +62,11 @@ func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
 		Table: l.table.Schema.ID, Subject: subject, Code: "load_failed", Health: model.Stalled,
 		Fix: "waldex keeps trying, and goes on from the last chunk. A lock on the table, as from a migration, holds it up.",
 	}
-	if l.progress.Phase == raftstate.Wanted && (!l.progress.Fresh || l.table.Feeds()) {
+	switch {
+	case l.progress.Phase != raftstate.Wanted:
+	case l.progress.Region != nil:
+		s.term.Logger.Info("reading the partitions that changed", "table", l.table.Schema.String())
+	case !l.progress.Fresh || l.table.Feeds():
 		s.term.Logger.Warn("reading a table again", "table", l.table.Schema.String(), "reason", l.progress.Reason)
 	}
 	s.term.Retry(ctx, failed, func(ctx context.Context) error {
@@ -143,9 +147,13 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 	if err != nil {
 		return err
 	}
-	l.estimates.Store(l.id.Table, l.db.Estimate(ctx, l.table.Schema))
+	var estimate int64
+	if l.progress.Region == nil {
+		estimate = l.db.Estimate(ctx, l.table.Schema)
+	}
+	l.estimates.Store(l.id.Table, estimate)
 	request := replication.ChunkRequest{
-		Table: l.table.Schema, Columns: l.table.Columns, After: l.progress.After,
+		Table: l.table.Schema, Columns: l.table.Columns, Region: l.progress.Region, After: l.progress.After,
 		Rows: chunkRows, Bytes: chunkBytes, Replayed: replayed, Waiting: l.term.Problems.Waiting(l.held),
 	}
 	entering, ctx := errgroup.WithContext(ctx)

@@ -13,6 +13,9 @@ const (
 	// catalog that waldex holds, so its stored rows cannot be trusted until it
 	// is read again.
 	Mismatch
+	// UnknownPartition says that rows follow of a partition that the catalog that
+	// waldex holds lacks. It is of format 2.
+	UnknownPartition
 )
 
 // Change is one step of a transaction, reduced to the columns in use.

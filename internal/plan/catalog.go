@@ -51,6 +51,8 @@ type Table struct {
 	// Partitions are those of a Partitioned table, at every level.
 	Partitioned bool        `json:"partitioned,omitempty"`
 	Partitions  []model.OID `json:"partitions,omitempty"`
+	// Partitioning says which rows each of them has.
+	Partitioning *Partitioning `json:"partitioning,omitempty" format:"2"`
 	// Unfit is why the table cannot be followed or safely published: it is a view,
 	// has no usable key, hides rows from the role, and so on.
 	Unfit *model.Problem `json:"unfit,omitempty"`
@@ -189,10 +191,15 @@ func (t *Table) Key() Lookup {
 }
 
 // Rewritten reports whether values of the given columns may differ from what was
-// read under the earlier description, with no change in the stream to say so.
+// read under the earlier description, with no change in the stream to say so. It leaves
+// out what the two Partitionings tell, if there are two.
 func (t *Table) Rewritten(earlier *Table, columns []model.ColumnNum) bool {
 	followedAgain := earlier.Refused != nil && t.Refused == nil
-	return followedAgain || t.Stamp != earlier.Stamp || slices.ContainsFunc(columns, func(num model.ColumnNum) bool {
+	restamped := t.Stamp != earlier.Stamp
+	if t.Partitioning != nil && earlier.Partitioning != nil {
+		restamped = t.Partitioning.Stamp != earlier.Partitioning.Stamp
+	}
+	return followedAgain || restamped || slices.ContainsFunc(columns, func(num model.ColumnNum) bool {
 		was, is := earlier.Column(num), t.Column(num)
 		if was == nil || is == nil {
 			return was != nil && columnNamed(t.Columns, was.Name) != nil

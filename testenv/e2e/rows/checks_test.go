@@ -153,3 +153,18 @@ func (w *world) requireRejects(index string, lines []string) {
 		}
 	}
 }
+
+// changeAtCost takes the most rows that may be read and documents that may be built, and then a title.
+func (w *world) changeAtCost(limits, sql string) {
+	var mostRows, mostDocuments float64
+	_, err := fmt.Sscan(limits, &mostRows, &mostDocuments)
+	testenv.Must(w.t, err)
+	rowsBefore, documentsBefore, err := w.node.Work()
+	testenv.Must(w.t, err)
+	w.changeWithoutLoad(sql)
+	rows, documents, err := w.node.Work()
+	testenv.Must(w.t, err)
+	if rows-rowsBefore > mostRows || documents-documentsBefore > mostDocuments {
+		w.t.Fatalf("%v rows were read, and %v documents built", rows-rowsBefore, documents-documentsBefore)
+	}
+}

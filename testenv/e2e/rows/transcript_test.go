@@ -117,6 +117,8 @@ func (w *world) do(s section) {
 		w.changeWithoutLoad(s.body)
 	case "ignored":
 		w.changeWithoutWrite(s.body)
+	case "costs":
+		w.changeAtCost(s.arguments, s.body)
 	case "noticed":
 		w.exec(s.body)
 		w.awaitEqual("")
