@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := 2.12.2
 
-# PKG and FLAGS narrow a run: make test PKG=./internal/sink FLAGS='-run Backoff -v'
+# PKG and FLAGS narrow a run: make test PKG=./sink FLAGS='-run Backoff -v'
 PKG ?= ./...
 FLAGS ?=
 

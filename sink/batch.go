@@ -12,17 +12,6 @@ import (
 	"waldex/internal/model"
 )
 
-// courier is what differs between a Cluster and a Webhook in sending a batch.
-type courier interface {
-	// unaddressable says why the target can hold no document of this id, or is empty.
-	unaddressable(doc model.Document) (reason string)
-	// appendItem adds a document, whose body has the given members, to a request's
-	// body. It adds nothing if the target has no use for it.
-	appendItem(body []byte, b *Batch, it item, members []byte) []byte
-	// attempt sends items once, and gives those to send again and the cause of that.
-	attempt(d *delivery, items []item) (again []item, cause, err error)
-}
-
 // Batch writes documents to one generation at one version. It is for one
 // goroutine, and any number of batches may run at once.
 type Batch struct {
@@ -31,24 +20,24 @@ type Batch struct {
 	// GiveUp, if it is set, says whether the old copy goes of a document that an ingest
 	// pipeline has failed on. That of any other reject always does.
 	GiveUp func(model.DocumentID) bool
-	// Trial is for a caller that records no rejects. Their old copies all stay.
-	Trial bool
+	// KeepOld is for a caller that records no rejects. Their old copies all stay.
+	KeepOld bool
 
 	ctx     context.Context
 	stop    context.CancelFunc
-	courier courier
+	writer  *Writer
 	gen     Generation
 	flow    *flow
 	lane    model.Lane
 	version model.Version
-	// deleteAlias is empty where deletes go through the write alias.
-	deleteAlias string
+	// fence is nil unless the target needs one.
+	fence *Fence
 
 	// filling is the request that Add appends to, until it has fullAt bytes or mostItems.
-	filling   *request
+	filling   *buffer
 	fullAt    int
 	mostItems int
-	indexedAt []byte
+	encoder   Encoder
 	// added counts the documents to write.
 	added   int
 	sending sync.WaitGroup
@@ -58,21 +47,18 @@ type Batch struct {
 	// refused counts the rejects among the documents to write.
 	refused     int
 	provisional []Address
+	conflicts   []model.DocumentID
 	err         error
 }
 
 // NewBatch starts a batch, which must end with Flush. It retries until ctx ends,
 // so ctx is what limits the age of the state that is written.
-func (c *Cluster) NewBatch(ctx context.Context, gen Generation, lane model.Lane, version model.Version) *Batch {
-	return newBatch(ctx, c, c.flows.of(gen), gen, lane, version)
-}
-
-func newBatch(ctx context.Context, by courier, f *flow, gen Generation, lane model.Lane, version model.Version) *Batch {
+func (w *Writer) NewBatch(ctx context.Context, gen Generation, lane model.Lane, version model.Version) *Batch {
 	ctx, stop := context.WithCancel(ctx)
-	b := &Batch{ctx: ctx, stop: stop, courier: by, gen: gen, flow: f, lane: lane, version: version, mostItems: maxItems}
-	if gen.Fence != nil {
-		b.deleteAlias = gen.deleteAlias()
-		gen.Fence.open(version)
+	b := &Batch{gen: gen, ctx: ctx, stop: stop, writer: w, flow: w.flow(gen), lane: lane, version: version, mostItems: maxItems}
+	if gen.Fence != nil && w.fencer != nil {
+		b.fence = gen.Fence
+		b.fence.open(version)
 	}
 	return b
 }
@@ -104,9 +90,12 @@ func (b *Batch) Add(doc model.Document) error {
 	case model.Query:
 		return b.fail(fmt.Errorf("a document for %s reached the sink before its query ran", b.gen.Name()))
 	}
-	it := item{Address: Address{doc.ID, doc.Routing}, action: doc.Action}
-	it.deletes = doc.Action == model.Withdraw || doc.Action != model.Write && b.gen.Plan.HardDeletes
-	if reason := cmp.Or(unaddressable(doc), b.courier.unaddressable(doc)); reason != "" {
+	it := Item{Address: Address{doc.ID, doc.Routing}, Action: doc.Action, Version: b.version}
+	if doc.Action == model.Vacate || doc.Action == model.Withdraw {
+		it.Version-- // which leaves room for a write of the same id at the batch's version
+	}
+	it.Deletes = doc.Action == model.Withdraw || doc.Action != model.Write && b.gen.Plan.HardDeletes
+	if reason := cmp.Or(unaddressable(doc), b.writer.sender.RefuseID(doc.ID)); reason != "" {
 		if doc.Action == model.Write { // and no index holds such a document to remove
 			b.reject(it, reason, false)
 		}
@@ -138,24 +127,17 @@ func unaddressable(doc model.Document) (reason string) {
 	return ""
 }
 
-func (b *Batch) encode(it item, members []byte) {
+func (b *Batch) encode(it Item, members []byte) {
 	if b.filling == nil {
-		b.filling, b.fullAt = newRequest(b.lane), b.flow.requestSize(b.lane)
-		b.indexedAt = time.Now().UTC().AppendFormat(b.indexedAt[:0], "2006-01-02T15:04:05.000Z")
+		b.filling, b.fullAt = newBuffer(b.lane), b.flow.requestSize(b.lane)
+		b.encoder = b.writer.sender.Encoder(b.gen)
 	}
 	r, start := b.filling, len(b.filling.body)
-	if r.body = b.courier.appendItem(r.body, b, it, members); len(r.body) > start {
+	r.body = b.encoder(r.body, it, members)
+	if len(r.body) > start {
 		it.start, it.end = start, len(r.body)
 		r.items = append(r.items, it)
 	}
-}
-
-// versionOf leaves room above a removal for a write of the same id at the batch's version.
-func (b *Batch) versionOf(it item) model.Version {
-	if it.action == model.Vacate || it.action == model.Withdraw {
-		return b.version - 1
-	}
-	return b.version
 }
 
 func (b *Batch) dispatch() error {
@@ -166,7 +148,7 @@ func (b *Batch) dispatch() error {
 		return b.fail(err)
 	}
 	b.sending.Go(func() {
-		d := &delivery{batch: b, request: r, began: time.Now()}
+		d := &delivery{batch: b, buffer: r, began: time.Now()}
 		if err := d.deliver(r.items); err != nil {
 			_ = b.fail(err) // Flush gives it
 		} else if !d.failed {
@@ -183,8 +165,8 @@ func (b *Batch) dispatch() error {
 // Nothing can be added afterwards.
 func (b *Batch) Flush() ([]model.Reject, error) {
 	defer b.stop()
-	if b.gen.Fence != nil {
-		defer b.gen.Fence.close(b.version)
+	if b.fence != nil {
+		defer b.fence.close(b.version)
 	}
 	b.drain()
 	for i := range b.rejects {
@@ -192,7 +174,7 @@ func (b *Batch) Flush() ([]model.Reject, error) {
 		if reject.Retried() && b.GiveUp != nil && b.GiveUp(reject.ID) {
 			reject.Removed = true
 		}
-		if !b.Trial && (!reject.Retried() || reject.Removed) {
+		if !b.KeepOld && (!reject.Retried() || reject.Removed) {
 			_ = b.Add(model.Document{Action: model.Withdraw, ID: reject.ID, Routing: reject.Routing}) // its error is in b.err
 		}
 	}
@@ -214,14 +196,24 @@ func (b *Batch) drain() {
 func (b *Batch) Passed() bool { return b.added > b.refused }
 
 // Provisional gives, after Flush, the deletes that an older write may yet undo. They must
-// be sent again once the [Fence] is settled.
+// be sent again once the [Fence] is no longer in doubt.
 func (b *Batch) Provisional() []Address { return b.provisional }
 
-func (b *Batch) doubt(removed []item) {
+// Conflicts gives, after Flush, the documents that may not be as this batch has them:
+// the target had their version or a later one, or the [Fence] knew of a later removal.
+func (b *Batch) Conflicts() []model.DocumentID { return b.conflicts }
+
+func (b *Batch) conflict(ids []model.DocumentID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.conflicts = append(b.conflicts, ids...)
+}
+
+func (b *Batch) doubt(removed []Item) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, it := range removed {
-		if it.deletes {
+		if it.Deletes {
 			b.provisional = append(b.provisional, it.Address)
 		}
 	}
@@ -238,51 +230,43 @@ func (b *Batch) fail(err error) error {
 	return b.err
 }
 
-func (b *Batch) reject(it item, reason string, byPipeline bool) {
-	if it.action == model.Withdraw {
+func (b *Batch) reject(it Item, reason string, forNow bool) {
+	if it.Action == model.Withdraw {
 		return // it has its reject
 	}
 	reject := model.Reject{ID: it.ID, Routing: it.Routing, Version: b.version, Reason: reason}
-	if byPipeline {
+	if forNow {
 		// What a tombstone was to replace is not worth keeping.
-		reject.FailingSince, reject.Removed = time.Now().UTC().Truncate(time.Second), it.action != model.Write
+		reject.FailingSince, reject.Removed = time.Now().UTC().Truncate(time.Second), it.Action != model.Write
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.rejects = append(b.rejects, reject)
-	if it.action == model.Write {
+	if it.Action == model.Write {
 		b.refused++
 	}
 }
 
-// request is the body of a bulk request, and where each document lies in it.
-type request struct {
+// buffer is the body of a request, and where each document lies in it.
+type buffer struct {
 	body  []byte
-	items []item
+	items []Item
 }
 
-type item struct {
-	Address
-	action model.Action
-	// deletes is set on a removal that leaves no tombstone.
-	deletes    bool
-	start, end int
-}
+// spareBuffers are by lane, so that a few urgent documents pin no large buffer.
+var spareBuffers [model.Lanes]sync.Pool
 
-// spareRequests are by lane, so that a few urgent documents pin no large buffer.
-var spareRequests [model.Lanes]sync.Pool
-
-func newRequest(lane model.Lane) *request {
-	if r, ok := spareRequests[lane].Get().(*request); ok {
+func newBuffer(lane model.Lane) *buffer {
+	if r, ok := spareBuffers[lane].Get().(*buffer); ok {
 		return r
 	}
-	return &request{}
+	return &buffer{}
 }
 
-func (r *request) recycle(lane model.Lane) {
+func (r *buffer) recycle(lane model.Lane) {
 	if cap(r.body) <= 2*lanes[lane].requestSize {
 		clear(r.items)
 		r.body, r.items = r.body[:0], r.items[:0]
-		spareRequests[lane].Put(r)
+		spareBuffers[lane].Put(r)
 	}
 }

@@ -2,15 +2,24 @@ package sink
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
+
+	"waldex/internal/model"
 )
 
-// EpochLog is where a leader records the epochs of a generation's write alias. Both
-// methods fail for one that has been deposed.
+// Fencer is a [Sender] that may forget a removal, and so take an older write. It takes
+// a generation's writes only under its epochs, and answers any other with [ErrIndexMissing].
+// An error that may pass is a [Failure].
+type Fencer interface {
+	// Epochs lists those under which a generation takes writes.
+	Epochs(context.Context, Generation) ([]uint64, error)
+	// SwapEpochs replaces the old ones with the next in one step, and fails if one of them is gone.
+	SwapEpochs(ctx context.Context, gen Generation, old []uint64, next uint64) error
+}
+
+// EpochLog is where a leader records the epochs of a generation. Both methods fail for
+// one that has been deposed.
 type EpochLog interface {
 	// Begin records and gives an epoch that is above the given one and all that it gave before.
 	Begin(above uint64) (epoch uint64, err error)
@@ -18,54 +27,11 @@ type EpochLog interface {
 	Confirm() error
 }
 
-// unlogged is an EpochLog's error, which no retry within the term mends.
-type unlogged struct{ error }
-
-func (u unlogged) Unwrap() error { return u.error }
-
-func (g Generation) epochAlias(epoch uint64) string {
-	return fmt.Sprintf("%s_%d", g.writeAlias(), epoch)
-}
-
-// epochOf reports whether a name is one of the generation's write aliases. The single
-// one of format 1 has epoch 0.
-func (g Generation) epochOf(name string) (epoch uint64, is bool) {
-	suffix, is := strings.CutPrefix(name, g.writeAlias())
-	if !is || suffix == "" {
-		return 0, is
-	}
-	epoch, err := strconv.ParseUint(suffix[1:], 10, 64)
-	return epoch, err == nil && name == g.epochAlias(epoch)
-}
-
-// deleteAlias never changes. Deletes ignore require_alias, and would make an index under
-// the name of a past epoch.
-func (g Generation) deleteAlias() string { return g.privateAlias("delete") }
-
-// lastingAlias is the one that the index has from its making on, and that takes deletes.
-func (g Generation) lastingAlias() string {
-	if g.Fence == nil {
-		return g.writeAlias()
-	}
-	return g.deleteAlias()
-}
-
-// owns reports whether a name is one of the aliases that only waldex uses.
-func (g Generation) owns(name string) bool {
-	_, writes := g.epochOf(name)
-	return writes || name == g.deleteAlias()
-}
-
-// ShutOut replaces the write alias, if a write of unknown outcome or another leader may
-// have used it. No such write gets into OpenSearch afterwards.
-func (c *Cluster) ShutOut(ctx context.Context, gen Generation) (err error) {
-	defer public(&err, "replace the write alias of "+gen.Name())
-	return c.shutOut(ctx, gen)
-}
-
-func (c *Cluster) shutOut(ctx context.Context, gen Generation) error {
+// ShutOut begins a new epoch, if a write of unknown outcome or another leader may
+// have used the present one. No such write gets into the target afterwards.
+func (w *Writer) ShutOut(ctx context.Context, gen Generation) error {
 	f := gen.Fence
-	if f == nil {
+	if f == nil || w.fencer == nil {
 		return nil
 	}
 	select {
@@ -77,66 +43,62 @@ func (c *Cluster) shutOut(ctx context.Context, gen Generation) error {
 	if !f.endEpoch() {
 		return nil
 	}
-	alias, first, err := c.beginEpoch(ctx, gen)
+	epoch, first, err := w.beginEpoch(ctx, gen)
 	if err != nil {
 		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.alias = alias
+	f.epoch = epoch
 	if !first {
 		f.calmAt = time.Now().Add(linger)
 	}
 	return nil
 }
 
-// endEpoch gives up an alias that is in doubt, and reports whether a new one is due.
+// Once runs a request that must not take effect after any later write, even if it is
+// repeated on its way. It gets an epoch that ends before the next write is sent.
+func (w *Writer) Once(ctx context.Context, gen Generation, send func(epoch uint64) error) error {
+	f := gen.Fence
+	if f == nil {
+		return send(0)
+	}
+	once := &flight{version: model.MaxVersion, landed: make(chan struct{})}
+	if err := w.admit(ctx, gen, once); err != nil {
+		return err
+	}
+	defer f.land(once, nil, false)
+	defer f.missed(once)
+	return send(once.epoch)
+}
+
+// endEpoch gives up an epoch that is in doubt, and reports whether a new one is due.
 func (f *Fence) endEpoch() (due bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.doubted {
-		f.alias, f.doubted = "", false
+		f.epoch, f.doubted = 0, false
 	}
-	return f.alias == ""
+	return f.epoch == 0
 }
 
-// beginEpoch gives the index a new write alias in place of all others, and says whether
-// the index has had none before.
+// beginEpoch gives the generation a new epoch in place of all others, and says whether
+// it has had none before.
 //
-// The epoch is logged after the old aliases were read, so a later leader removes them
-// after that too. With must_exist, a deposed leader's swap then fails however late it comes.
-func (c *Cluster) beginEpoch(ctx context.Context, gen Generation) (alias string, first bool, err error) {
-	index, err := c.ours(ctx, gen)
+// The epoch is logged after the old ones were read, so a later leader removes them
+// after that too. A deposed leader's swap then fails however late it comes.
+func (w *Writer) beginEpoch(ctx context.Context, gen Generation) (epoch uint64, first bool, err error) {
+	old, err := w.fencer.Epochs(ctx, gen)
 	if err != nil {
-		return "", false, err
+		return 0, false, err
 	}
-	actions, highest := removeWriteAliases(gen, index)
-	epoch, err := gen.Fence.log.Begin(highest)
+	epoch, err = gen.Fence.log.Begin(slices.Max(append([]uint64{0}, old...)))
 	if err != nil {
-		return "", false, unlogged{err}
+		return 0, false, err
 	}
-	alias, first = gen.epochAlias(epoch), epoch == 1 && actions == nil
-	if err := c.changeAliases(ctx, append(actions, aliasOptions{}.add(gen.Name(), alias))); err != nil {
-		return "", false, err
+	if err := w.fencer.SwapEpochs(ctx, gen, old, epoch); err != nil {
+		return 0, false, err
 	}
-	// With no old alias, nothing stopped a deposed leader from adding this one.
-	if err := gen.Fence.log.Confirm(); err != nil {
-		return "", false, unlogged{err}
-	}
-	return alias, first, nil
-}
-
-func removeWriteAliases(gen Generation, index *description) (actions []object, highest uint64) {
-	for name := range index.Aliases {
-		if epoch, is := gen.epochOf(name); is {
-			actions = append(actions, object{"remove": object{"index": gen.Name(), "alias": name, "must_exist": true}})
-			highest = max(highest, epoch)
-		}
-	}
-	return actions, highest
-}
-
-// final reports whether an error in taking off ends the batch.
-func final(err error) bool {
-	return errors.Is(err, ErrOutdated) || errors.Is(err, ErrIndexMissing) || errors.As(err, new(unlogged))
+	// With no old epoch, nothing stopped a deposed leader from adding this one.
+	return epoch, epoch == 1 && len(old) == 0, gen.Fence.log.Confirm()
 }

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -11,8 +12,8 @@ import (
 )
 
 const (
-	// linger is how long a write that OpenSearch has taken in may yet be carried out:
-	// three times the wait for a shard that bulkCall allows.
+	// linger is how long a write that a target has taken in may yet be carried out:
+	// three times the wait for a shard that a search engine is allowed.
 	linger = 30 * time.Second
 	// mostRemembered bounds the removals that are kept for the sake of older batches.
 	mostRemembered = 200_000
@@ -22,14 +23,14 @@ const (
 // Its documents must be built again, from a newer state.
 var ErrOutdated = errors.New("the documents are older than later deletes")
 
-// Fence keeps a write from landing after the removal of its document. OpenSearch does so
-// only until index.gc_deletes has passed or the shard restarts. There is one for each
+// Fence keeps a write from landing after the removal of its document. A search engine does so
+// only until it forgets the removal, after a minute or a restart. There is one for each
 // generation in each term, and it deals with three kinds of older write:
 //
 //   - One that is yet to be sent, by a slower lane, is left out.
 //   - One that is on the wire is answered before the removal is sent.
-//   - One whose outcome is unknown, as are all of an earlier leader's, loses its alias
-//     before the removal is sent. It may be inside OpenSearch by then, so deletes are
+//   - One whose outcome is unknown, as are all of an earlier leader's, loses its epoch
+//     before the removal is sent. It may be inside the target by then, so deletes are
 //     [Batch.Provisional] for a while.
 type Fence struct {
 	log EpochLog
@@ -37,11 +38,11 @@ type Fence struct {
 	turn chan struct{}
 
 	mu sync.Mutex
-	// alias takes the writes. It is empty while an epoch is due.
-	alias string
-	// doubted is set if a write through alias has an unknown outcome.
+	// epoch takes the writes. It is 0 while a new one is due.
+	epoch uint64
+	// doubted is set if a write under epoch has an unknown outcome.
 	doubted bool
-	// calmAt is when no write through an earlier alias can land any more.
+	// calmAt is when no write under an earlier epoch can land any more.
 	calmAt  time.Time
 	flights []*flight
 	// batches has the versions of those that are open.
@@ -60,8 +61,10 @@ func NewFence(log EpochLog) *Fence {
 // flight is a request on the wire.
 type flight struct {
 	version model.Version
-	alias   string
-	items   []item
+	epoch   uint64
+	items   []Item
+	// overtaken were left out of items, since a later removal has been acknowledged.
+	overtaken []model.DocumentID
 	// removals is nil if the items are all documents.
 	removals map[Address]bool
 	// provisional is set if an older write may land after it.
@@ -72,7 +75,7 @@ type flight struct {
 // undoes reports whether f has an older write of a document that other removes.
 func (f *flight) undoes(other *flight) bool {
 	return f.version < other.version && other.removals != nil &&
-		slices.ContainsFunc(f.items, func(it item) bool { return !it.deletes && other.removals[it.Address] })
+		slices.ContainsFunc(f.items, func(it Item) bool { return !it.Deletes && other.removals[it.Address] })
 }
 
 func (f *Fence) open(version model.Version) {
@@ -102,42 +105,45 @@ func (f *Fence) forget(upTo model.Version) {
 	})
 }
 
-// takeOff waits until the items may be sent, and gives those that still have to be.
-// The flight must land. Where there is no fence, all go through the one write alias.
-func (c *Cluster) takeOff(b *Batch, items []item) (*flight, error) {
-	f := b.gen.Fence
-	next := &flight{version: b.version, alias: b.gen.writeAlias(), items: items}
-	if f == nil {
+// admit waits until the items may be sent, and gives those that still have to be.
+func (b *Batch) admit(items []Item) (*flight, error) {
+	next := &flight{version: b.version, items: items}
+	if b.fence == nil {
 		return next, nil
 	}
 	next.landed = make(chan struct{})
 	for _, it := range items {
-		if it.action == model.Write {
+		if it.Action == model.Write {
 			continue
 		} else if next.removals == nil {
 			next.removals = map[Address]bool{}
 		}
 		next.removals[it.Address] = true
 	}
+	return next, b.writer.admit(b.ctx, b.gen, next)
+}
+
+// admit waits until the generation's fence lets a flight through, which must then land.
+func (w *Writer) admit(ctx context.Context, gen Generation, next *flight) error {
 	for {
-		switch ahead, err := f.admit(next); {
+		switch ahead, err := gen.Fence.admit(next); {
 		case errors.Is(err, errEpochDue):
-			if err := c.shutOut(b.ctx, b.gen); err != nil {
-				return nil, err
+			if err := w.ShutOut(ctx, gen); err != nil {
+				return err
 			}
 		case ahead == nil:
-			return next, err
+			return err
 		default:
 			select {
 			case <-ahead.landed:
-			case <-b.ctx.Done():
-				return nil, b.ctx.Err()
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
 	}
 }
 
-var errEpochDue = errors.New("a new write alias is due")
+var errEpochDue = errors.New("a new epoch is due")
 
 // admit puts a flight on the wire, or gives one that must land first.
 func (f *Fence) admit(next *flight) (ahead *flight, err error) {
@@ -146,7 +152,7 @@ func (f *Fence) admit(next *flight) (ahead *flight, err error) {
 	switch {
 	case next.version < f.forgotten:
 		return nil, ErrOutdated
-	case f.alias == "" || f.doubted && next.removals != nil:
+	case f.epoch == 0 || f.doubted && next.removals != nil:
 		return nil, errEpochDue
 	}
 	for _, other := range f.flights {
@@ -154,27 +160,29 @@ func (f *Fence) admit(next *flight) (ahead *flight, err error) {
 			return other, nil
 		}
 	}
-	overtaken := func(it item) bool { return f.removed[it.Address] > next.version }
+	overtaken := func(it Item) bool { return f.removed[it.Address] > next.version }
 	if len(f.removed) > 0 && slices.ContainsFunc(next.items, overtaken) {
+		for _, it := range next.items {
+			if overtaken(it) {
+				next.overtaken = append(next.overtaken, it.ID)
+			}
+		}
 		next.items = slices.DeleteFunc(slices.Clone(next.items), overtaken)
 	}
-	next.alias, next.provisional = f.alias, time.Now().Before(f.calmAt)
+	next.epoch, next.provisional = f.epoch, time.Now().Before(f.calmAt)
 	f.flights = append(f.flights, next)
 	return nil, nil
 }
 
 // land ends a flight, of whose removals done were acknowledged.
-func (f *Fence) land(ended *flight, done []item, unknown bool) {
-	if f == nil {
-		return
-	}
+func (f *Fence) land(ended *flight, done []Item, unknown bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.flights = slices.DeleteFunc(f.flights, func(other *flight) bool { return other == ended })
 	close(ended.landed)
 	// A late delete is harmless: it has a version, and brings nothing back.
-	if unknown && slices.ContainsFunc(ended.items, func(it item) bool { return !it.deletes }) {
-		f.doubted = f.doubted || ended.alias == f.alias
+	if unknown && slices.ContainsFunc(ended.items, func(it Item) bool { return !it.Deletes }) {
+		f.doubted = f.doubted || ended.epoch == f.epoch
 		f.calmAt = time.Now().Add(linger)
 	}
 	for _, it := range done {
@@ -185,23 +193,19 @@ func (f *Fence) land(ended *flight, done []item, unknown bool) {
 	}
 }
 
-// missed notes that a flight found no index behind an alias, and reports whether that is
-// only since a new epoch has begun.
+// missed gives up a flight's epoch, and reports whether another had taken its place already.
 func (f *Fence) missed(ended *flight) (replaced bool) {
-	if f == nil {
-		return false
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.alias != ended.alias {
+	if f.epoch != ended.epoch {
 		return true
 	}
-	f.alias = ""
+	f.epoch = 0
 	return false
 }
 
-// Unsettled says for how long a write that [Cluster.ShutOut] has dealt with may yet land.
-func (f *Fence) Unsettled() time.Duration {
+// InDoubt says for how long a write that [Writer.ShutOut] has dealt with may yet land.
+func (f *Fence) InDoubt() time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return max(0, time.Until(f.calmAt))

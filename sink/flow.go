@@ -2,10 +2,8 @@ package sink
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"waldex/internal/model"
@@ -24,30 +22,11 @@ var lanes = [model.Lanes]struct {
 	model.Bulk:   {slots: 0.25, memory: 16 << 20, requestSize: maxSize},
 }
 
-// flows has a flow for each generation that was written to.
-type flows struct {
-	byWriteAlias sync.Map
-	// largest is the most bytes that a request is filled to.
-	largest int
-	// busy counts, by lane, the flows with unfinished requests.
-	busy     [model.Lanes]atomic.Int32
-	courtesy courtesy
-}
-
-func (s *flows) of(gen Generation) *flow {
-	f, _ := s.byWriteAlias.LoadOrStore(gen.writeAlias(), &flow{all: s, pace: usualPace(s.largest), setbacks: map[*delivery]setback{}})
-	return f.(*flow)
-}
-
-func (s *flows) forget(gen Generation) { s.byWriteAlias.Delete(gen.writeAlias()) }
-
 // flow admits the requests of one generation. A request holds memory from when
 // it is full until it is done, and a slot only while it is on the wire. Slots and
 // pace are the generation's own, so one that is stuck holds up no other.
 type flow struct {
-	all *flows
-	// evictions counts those that have gc_deletes lowered.
-	evictions atomic.Int32
+	writer *Writer
 
 	mu       sync.Mutex
 	pace     pace
@@ -105,12 +84,12 @@ func (f *flow) update(change func()) {
 }
 
 func (f *flow) memory(lane model.Lane) int {
-	return lanes[lane].memory / int(max(f.all.busy[lane].Load(), 1))
+	return lanes[lane].memory / int(max(f.writer.busy[lane].Load(), 1))
 }
 
 func (f *flow) paceOf(lane model.Lane) pace {
 	if lane == model.Bulk {
-		return f.all.courtesy.reduce(f.pace, time.Now())
+		return f.writer.throttle.reduce(f.pace, time.Now())
 	}
 	return f.pace
 }
@@ -141,7 +120,7 @@ func (f *flow) hold(ctx context.Context, lane model.Lane, size int) error {
 			return false
 		}
 		if use.requests++; use.requests == 1 {
-			f.all.busy[lane].Add(1)
+			f.writer.busy[lane].Add(1)
 		}
 		use.bytes += size
 		return true
@@ -152,7 +131,7 @@ func (f *flow) release(lane model.Lane, size int, d *delivery) {
 	use := &f.lanes[lane]
 	f.update(func() {
 		if use.requests--; use.requests == 0 {
-			f.all.busy[lane].Add(-1)
+			f.writer.busy[lane].Add(-1)
 		}
 		use.bytes -= size
 		delete(f.setbacks, d)
@@ -171,7 +150,7 @@ func (f *flow) enter(ctx context.Context, lane model.Lane, d *delivery) error {
 		}
 		use.slots++
 		if _, has := f.setbacks[d]; !has {
-			f.setbacks[d] = setback{cause: errSlow, since: time.Now()}
+			f.setbacks[d] = setback{cause: f.writer.slow, since: time.Now()}
 		}
 		return true
 	})
@@ -179,7 +158,7 @@ func (f *flow) enter(ctx context.Context, lane model.Lane, d *delivery) error {
 
 func (f *flow) leave(lane model.Lane, o outcome) {
 	if lane == model.Urgent && o.cause == nil {
-		f.all.courtesy.learn(time.Since(o.start), time.Now())
+		f.writer.throttle.learn(time.Since(o.start), time.Now())
 	}
 	f.update(func() {
 		f.lanes[lane].slots--
@@ -189,17 +168,14 @@ func (f *flow) leave(lane model.Lane, o outcome) {
 
 func (f *flow) keepBelow(size int) { f.update(func() { f.pace.keepBelow(size) }) }
 
-// errSlow is the setback of a request that has not failed, but is not done either.
-var errSlow = errors.New("the server is slow to answer")
-
 // setback is why a delivery is not done, and since when it has been under way.
 type setback struct {
-	cause error
+	cause *Failure
 	since time.Time
 }
 
 // report notes why a delivery must try again, or with nil that it got on.
-func (f *flow) report(d *delivery, cause error) {
+func (f *flow) report(d *delivery, cause *Failure) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if cause == nil {
@@ -209,36 +185,13 @@ func (f *flow) report(d *delivery, cause error) {
 	}
 }
 
-// grace is how long a setback that often passes by itself goes unmentioned.
-func (s setback) grace(code string) time.Duration {
-	switch {
-	case errors.Is(s.cause, errSlow):
-		return 15 * time.Second
-	case code == codeOverloaded || code == codeUnavailable:
-		return 5 * time.Second
-	case code == codeUnreachable || code == WebhookFailed:
-		return time.Second
-	}
-	return 0
-}
-
-// Trouble says what holds up writes to the generation at this moment, or is nil.
-func (c *Cluster) Trouble(gen Generation) *model.Problem { return c.flows.trouble(gen, Explain) }
-
-func (s *flows) trouble(gen Generation, explain func(error) *model.Problem) *model.Problem {
-	known, ok := s.byWriteAlias.Load(gen.writeAlias())
-	if !ok {
-		return nil
-	}
-	f := known.(*flow)
+// worst gives, of the failures that have outlasted their grace, the one with the least.
+func (f *flow) worst() (worst *Failure) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var worst *model.Problem
-	var shortest time.Duration
-	for _, setback := range f.setbacks {
-		problem := explain(setback.cause)
-		if grace := setback.grace(problem.Code); time.Since(setback.since) >= grace && (worst == nil || grace < shortest) {
-			worst, shortest = about("write to "+gen.Name(), problem), grace
+	for _, s := range f.setbacks {
+		if s.cause.Problem != nil && time.Since(s.since) >= s.cause.Grace && (worst == nil || s.cause.Grace < worst.Grace) {
+			worst = s.cause
 		}
 	}
 	return worst

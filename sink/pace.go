@@ -1,8 +1,6 @@
 package sink
 
 import (
-	"errors"
-	"net/http"
 	"time"
 )
 
@@ -38,23 +36,14 @@ func usualPace(ceiling int) pace { return pace{size: usualSize, slots: usualSlot
 type outcome struct {
 	start time.Time
 	size  int
-	cause error
-}
-
-// strained reports whether smaller and fewer requests might have fared better.
-func (o outcome) strained() bool {
-	if r, ok := errors.AsType[*refusal](o.cause); ok {
-		return r.overloaded() || r.status == http.StatusGatewayTimeout || r.status == http.StatusRequestTimeout
-	}
-	s, ok := errors.AsType[*silence](o.cause)
-	return ok && s.connected()
+	cause *Failure
 }
 
 func (p *pace) learn(o outcome, now time.Time) {
 	took := now.Sub(o.start)
 	switch {
 	case o.start.Before(p.cutAt):
-	case o.strained():
+	case o.cause != nil && o.cause.Remedy == SlowDown:
 		p.size, p.slots, p.cutAt = max(p.size/2, minSize), max(p.slots/2, minSlots), now
 	case o.cause != nil:
 	case took > slowAnswer && (p.size > usualSize || p.slots > usualSlots):

@@ -1,34 +1,28 @@
 package sink
 
 import (
-	"io"
-	"net"
-	"net/http"
 	"testing"
 	"time"
 )
 
 func TestThePaceFollowsTheAnswers(t *testing.T) {
-	busy := &refusal{status: http.StatusTooManyRequests}
-	fullDisk := &refusal{status: http.StatusTooManyRequests, exception: exception{Type: "cluster_block_exception"}}
+	busy := &Failure{Remedy: SlowDown}
 	p, now := usualPace(maxSize), time.Now()
 	for _, step := range []struct {
 		what  string
 		size  int
 		took  time.Duration
-		cause error
+		cause *Failure
 		// What two hundred such answers lead to:
 		wantSize  int
 		wantSlots float64
 	}{
 		{"small requests say nothing of capacity", 100, time.Millisecond, nil, usualSize, usualSlots},
 		{"fast", maxSize, time.Millisecond, nil, maxSize, maxSlots},
-		{"a full disk is no strain", maxSize, time.Millisecond, fullDisk, maxSize, maxSlots},
-		{"nor is a closed port", maxSize, time.Millisecond, &silence{cause: &net.OpError{Op: "dial"}}, maxSize, maxSlots},
+		{"not every failure is strain", maxSize, time.Millisecond, &Failure{Remedy: Retry}, maxSize, maxSlots},
 		{"slow", maxSize, 3 * time.Second, nil, usualSize, usualSlots},
 		{"429", maxSize, time.Millisecond, busy, minSize, minSlots},
 		{"slow, but taken", maxSize, 3 * time.Second, nil, usualSize, usualSlots},
-		{"no answer", maxSize, time.Minute, &silence{cause: io.EOF}, minSize, minSlots},
 	} {
 		for range 200 {
 			p.learn(outcome{start: now, size: step.size, cause: step.cause}, now.Add(step.took))

@@ -14,6 +14,7 @@ import (
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/sink"
+	"waldex/sink/webhook"
 	"waldex/testenv"
 )
 
@@ -79,16 +80,16 @@ func webhookFields(t *testing.T) (names []string) {
 		}
 	}))
 	defer receiver.Close()
-	webhook, err := sink.NewWebhook(receiver.URL, "whsec_"+strings.Repeat("c2VjcmV0", 4))
+	target, err := webhook.New("feed", receiver.URL, "whsec_"+strings.Repeat("c2VjcmV0", 4))
 	testenv.Must(t, err)
 	generation := sink.Generation{Alias: "a", Number: 1, Plan: &plan.Index{}}
-	_, err = webhook.Create(t.Context(), generation)
+	_, err = target.Create(t.Context(), generation)
 	testenv.Must(t, err)
-	batch := webhook.NewBatch(t.Context(), generation, model.Bulk, 1)
+	batch := target.NewBatch(t.Context(), generation, model.Bulk, 1)
 	testenv.Must(t, batch.Add(model.Document{Action: model.Write, ID: "1", Body: []byte("{}")}))
 	_, err = batch.Flush()
 	testenv.Must(t, err)
-	testenv.Must(t, webhook.Finish(t.Context(), generation))
+	testenv.Must(t, target.Finish(t.Context(), generation))
 	mutex.Lock()
 	defer mutex.Unlock()
 	return prefixed("webhook ", names)

@@ -112,7 +112,7 @@ func removeTombstones(ctx context.Context, file *config.Config, sources map[stri
 	aliases := map[sink.Searchable][]string{}
 	for _, definition := range definitions {
 		for _, name := range definition.Targets() {
-			if target := targets[name]; target != nil { // a webhook has no tombstones
+			if target := targets[name].Searchable(); target != nil {
 				aliases[target] = append(aliases[target], definition.Name)
 			}
 		}

@@ -25,11 +25,9 @@ func Run(ctx context.Context, file *config.Config) *Report {
 	definitions, errDefinitions := file.Definitions()
 	sources, errSources := node.NewSources(file)
 	targets, errTargets := node.NewTargets(file)
-	hooks, errHooks := node.NewWebhooks(file)
-	r.judge("config", errSources, errTargets, errHooks, r.notify(file), errDefinitions, r.member(file))
+	r.judge("config", errSources, errTargets, r.notify(file), errDefinitions, r.member(file))
 	defer sources.Close()
 	defer targets.Close()
-	defer hooks.Close()
 
 	requests, catalogs := plan.Requests(definitions), plan.Catalogs{}
 	names := slices.Sorted(maps.Keys(sources))
@@ -47,22 +45,14 @@ func Run(ctx context.Context, file *config.Config) *Report {
 	}
 	reachable := node.Targets{}
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
-		err := explained(targets[name].Check(ctx))
-		if err == nil {
-			var silent []model.Problem
-			silent, err = targets[name].CheckURLs(ctx)
-			r.Warnings = append(r.Warnings, silent...)
-		}
-		if r.judge(onTarget("OpenSearch", name), err); err == nil {
+		if r.target(ctx, name, targets[name], definitions) {
 			reachable[name] = targets[name]
 		}
 	}
 
-	r.webhooks(ctx, hooks, definitions)
-
 	var indexes []*plan.Index
 	for _, definition := range definitions {
-		if index := r.index(ctx, definition, catalogs, sources, reachable, hooks); index != nil {
+		if index := r.index(ctx, definition, catalogs, sources, targets, reachable); index != nil {
 			indexes = append(indexes, index)
 		}
 	}
@@ -110,6 +100,23 @@ func (r *Report) notify(file *config.Config) error {
 	return notifier.CheckSecret()
 }
 
+// target has a target test itself, and reports whether it passed.
+func (r *Report) target(ctx context.Context, name string, target sink.Target, definitions []*plan.Definition) (passed bool) {
+	var indexes []string
+	for _, definition := range definitions {
+		if slices.Contains(definition.Targets(), name) {
+			indexes = append(indexes, definition.Name)
+		}
+	}
+	passed = true
+	for _, finding := range target.Diagnose(ctx, indexes) {
+		r.judge(onTarget(finding.Subject, name), finding.Err)
+		r.Warnings = append(r.Warnings, finding.Warnings...)
+		passed = passed && finding.Err == nil
+	}
+	return passed
+}
+
 func onTarget(subject, target string) string {
 	if target == model.DefaultTarget {
 		return subject
@@ -149,7 +156,7 @@ func (r *Report) server(ctx context.Context, source *replication.Source, request
 }
 
 // index resolves a definition, and tries its mapping and some documents on the targets that answer.
-func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, sources node.Sources, targets node.Targets, hooks node.Webhooks) *plan.Index {
+func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, sources node.Sources, targets, reachable node.Targets) *plan.Index {
 	subject := "index " + definition.Name
 	for name := range plan.Requests([]*plan.Definition{definition}) {
 		if catalogs[name] == nil {
@@ -163,28 +170,21 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 	}
 	forecast := sync.OnceValue(func() verify.Forecast { return r.sample(ctx, index, catalogs, sources) })
 	for _, name := range definition.Targets() {
-		if hooks[name] != nil {
+		if targets[name] != nil && targets[name].Searchable() == nil {
 			continue
 		}
 		mapping := onTarget("mapping of "+definition.Name, name)
-		if targets[name] == nil {
+		if reachable[name] == nil {
 			r.skip(mapping)
 			continue
 		}
-		err := explained(targets[name].CheckIndex(ctx, index))
+		err := sink.Explain(targets[name].Accepts(ctx, index))
 		if err == nil {
-			err = r.try(ctx, targets[name], index, forecast())
+			err = r.try(ctx, targets[name].Searchable(), index, forecast())
 		}
 		r.judge(mapping, err)
 	}
 	return index
-}
-
-func explained(err error) error {
-	if err == nil {
-		return nil
-	}
-	return sink.Explain(err)
 }
 
 // publication fails on what only the tables' owner can publish. The rest, a node does itself.

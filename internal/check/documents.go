@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// trialRows is how many of a table's first rows the documents to try are drawn from.
-	trialRows = 20_000
+	// sampleRows is how many of a table's first rows the documents to try are drawn from.
+	sampleRows = 20_000
 	// readPatience ends the reading of a table that is locked, or of slow joins.
 	readPatience = 30 * time.Second
 )
@@ -28,7 +28,7 @@ func (r *Report) sample(ctx context.Context, index *plan.Index, catalogs plan.Ca
 	}
 	ctx, cancel := context.WithTimeout(ctx, readPatience)
 	defer cancel()
-	forecast, err := verify.Foresee(ctx, index, tables, sources, trialRows)
+	forecast, err := verify.Foresee(ctx, index, tables, sources, sampleRows)
 	if err != nil {
 		r.warn(model.Problem{
 			Code: "documents_untried", Message: fmt.Sprintf("index %s: no document could be built to try: %v", index.Name, err),
@@ -40,10 +40,10 @@ func (r *Report) sample(ctx context.Context, index *plan.Index, catalogs plan.Ca
 }
 
 // try fails if most of the documents would be rejects, and warns if some would.
-func (r *Report) try(ctx context.Context, target *sink.Cluster, index *plan.Index, forecast verify.Forecast) error {
+func (r *Report) try(ctx context.Context, target sink.Searchable, index *plan.Index, forecast verify.Forecast) error {
 	misfits, err := target.Try(ctx, index, nil, forecast.Sample)
 	if err != nil || misfits == nil && forecast.Failed == 0 {
-		return explained(err)
+		return sink.Explain(err)
 	}
 	rows, kept := forecast.Documents+forecast.Failed, forecast.Without(len(misfits))
 	problem := &model.Problem{

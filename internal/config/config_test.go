@@ -65,7 +65,6 @@ func (c *Config) meaning() (_ string, err error) {
 	}
 	add(c.Sources())
 	add(c.Targets())
-	add(c.Webhooks())
 	add(c.Notify())
 	add(c.Node(Node{}))
 	add(c.Cluster())
@@ -179,7 +178,7 @@ func TestLoadFindsTheFileAndPathsStartBesideIt(t *testing.T) {
 	c := must[*Config](t)(Load("", nil))
 
 	wantSearch := OpenSearch{URLs: []string{"https://search.example:9200"}, Username: "me", Password: "pw", TLS: TLS{CA: filepath.Join(dir, "ca.pem")}}
-	if got, err := c.Targets(); err != nil || !reflect.DeepEqual(got[0].OpenSearch, wantSearch) {
+	if got, err := c.Targets(); err != nil || !reflect.DeepEqual(got[0].OpenSearch, &wantSearch) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	wantNode := Node{Name: "a", DataDir: filepath.Join(dir, "waldex-data"), HTTP: "127.0.0.1:7301"}

@@ -7,11 +7,12 @@ import (
 	"waldex/internal/plan"
 )
 
-// Target is an OpenSearch cluster that documents go to.
+// Target is where documents go. It has the settings of one kind.
 type Target struct {
 	// Name is model.DefaultTarget for the opensearch key.
 	Name       string
-	OpenSearch OpenSearch
+	OpenSearch *OpenSearch
+	Webhook    *Webhook
 }
 
 // Webhook is a receiver of signed requests. Both values may be secret.
@@ -20,34 +21,33 @@ type Webhook struct {
 	Secret string
 }
 
-// Targets gives the addresses and credentials of every OpenSearch cluster.
+// Targets gives the addresses and credentials of every target.
 func (c *Config) Targets() ([]Target, error) {
 	top := c.top()
 	var targets []Target
 	if f := top.get("opensearch"); f.given() || len(top.targetNames()) == 0 {
-		targets = append(targets, Target{Name: model.DefaultTarget, OpenSearch: f.openSearch()})
+		targets = append(targets, Target{Name: model.DefaultTarget, OpenSearch: new(f.openSearch())})
 	}
 	for _, f := range top.get("targets").named("target") {
-		if search := f.get("opensearch"); search.given() == f.get("webhook").given() {
-			f.failf("a target needs either opensearch: {url: ...} or webhook: {url: ..., secret: ...}")
-		} else if search.given() {
-			targets = append(targets, Target{Name: f.name, OpenSearch: search.openSearch()})
-		}
+		targets = append(targets, f.target())
 	}
 	return result(targets, top)
 }
 
-// Webhooks gives the other targets, by name.
-func (c *Config) Webhooks() (map[string]*Webhook, error) {
-	top, hooks := c.top(), map[string]*Webhook{}
-	for _, target := range top.get("targets").named("target") {
-		if f := target.get("webhook"); f.given() {
-			if hooks[target.name] = f.webhook(); hooks[target.name].Secret == "" {
-				f.failf("webhook needs a secret to sign with; make one with: echo whsec_$(openssl rand -base64 32)")
-			}
+func (f field) target() Target {
+	target := Target{Name: f.name}
+	switch search, hook := f.get("opensearch"), f.get("webhook"); {
+	case search.given() == hook.given():
+		f.failf("a target needs either opensearch: {url: ...} or webhook: {url: ..., secret: ...}")
+	case search.given():
+		target.OpenSearch = new(search.openSearch())
+	default:
+		target.Webhook = hook.webhook()
+		if target.Webhook.Secret == "" {
+			hook.failf("webhook needs a secret to sign with; make one with: echo whsec_$(openssl rand -base64 32)")
 		}
 	}
-	return result(hooks, top)
+	return target
 }
 
 // targetNames needs no credentials.

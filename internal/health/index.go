@@ -108,7 +108,7 @@ func (r *reporter) writeProblem(g *raftstate.Generation) *model.Problem {
 	if r.monitor == nil || r.monitor.targets.Of(g) == nil {
 		return nil
 	}
-	p := r.monitor.targets.Of(g).Trouble(r.monitor.targets.Generation(r.state, g))
+	p := r.monitor.targets.Of(g).Problem(r.monitor.targets.Generation(r.state, g))
 	if p == nil || r.monitor.term.Problems.Any(func(shown worker.Report) bool { return shown.Task.Generation == g.ID && shown.Code == p.Code }) {
 		return nil
 	}

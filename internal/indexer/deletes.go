@@ -78,7 +78,7 @@ func (r *remover) awaitCalm(ctx context.Context) error {
 			return err
 		}
 		r.term.Problems.Clear(r.failed)
-		left := r.index.Fence.Unsettled()
+		left := r.index.Fence.InDoubt()
 		if left == 0 || !worker.Sleep(ctx, left) {
 			return ctx.Err()
 		}

@@ -203,7 +203,7 @@ func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
 		return false
 	}
 	defer p.cancel()
-	p.batch.Trial = true
+	p.batch.KeepOld = true
 	_, err = p.batch.Flush()
 	return err == nil && p.batch.Passed()
 }

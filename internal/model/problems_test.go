@@ -38,7 +38,7 @@ func TestEveryProblemCodeIsDocumented(t *testing.T) {
 
 // codesInSource finds the strings given to a field or constant named code, or first to a function that makes a problem.
 func codesInSource(t *testing.T) (codes []string) {
-	takesCode := regexp.MustCompile(`^([cC]ode|[cC]ode[A-Z]\w+|nothingToDo|QueryRefused|WebhookFailed|problem|newProblem|Problemf|SearchUnreachable|made|report)$`)
+	takesCode := regexp.MustCompile(`^([cC]ode|[cC]ode[A-Z]\w+|nothingToDo|QueryRefused|problem|newProblem|Problemf|made|report)$`)
 	collect := func(name ast.Expr, values ...ast.Expr) {
 		if selector, is := name.(*ast.SelectorExpr); is {
 			name = selector.Sel

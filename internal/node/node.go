@@ -23,7 +23,6 @@ import (
 	"waldex/internal/verifier"
 	"waldex/raftstate"
 	"waldex/raftstate/consensus"
-	"waldex/sink"
 )
 
 // Version is the program's.
@@ -78,28 +77,17 @@ func (n *Node) open(file *config.Config, flags config.Node) error {
 		return err
 	}
 	n.closers = append(n.closers, targets.Close)
-	webhooks, err := NewWebhooks(file)
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, webhooks.Close)
 	notifier, err := NewNotifier(file)
 	if err != nil {
 		return err
 	}
 	n.name = self.Name
 	leading := leader.Config{
-		Store: n.store, Sources: map[string]leader.Source{}, SQL: verifier.Postgres(sources), Targets: map[string]sink.Target{}, ClusterStatus: n.status,
+		Store: n.store, Sources: map[string]leader.Source{}, SQL: verifier.Postgres(sources), Targets: targets, ClusterStatus: n.status,
 		Definitions: definitions, Reread: file.WatchDefinitions(), Meters: n.meters, Logger: n.logger,
 	}
 	for name, source := range sources {
 		leading.Sources[name] = ingest.Postgres{Source: source}
-	}
-	for name, target := range targets {
-		leading.Targets[name] = target
-	}
-	for name, hook := range webhooks {
-		leading.Targets[name] = hook
 	}
 	if notifier != nil {
 		leading.Notifier = notifier

@@ -7,6 +7,8 @@ import (
 	"waldex/internal/plan"
 	"waldex/replication"
 	"waldex/sink"
+	"waldex/sink/search"
+	"waldex/sink/webhook"
 )
 
 // Sources are the file's databases, by name.
@@ -39,8 +41,8 @@ func (s Sources) Close() {
 	}
 }
 
-// Targets are the file's OpenSearch clusters, by name.
-type Targets map[string]*sink.Cluster
+// Targets are the file's targets, by name.
+type Targets map[string]sink.Target
 
 // NewTargets connects to nothing. Its errors are mistakes in the file.
 func NewTargets(file *config.Config) (Targets, error) {
@@ -49,20 +51,31 @@ func NewTargets(file *config.Config) (Targets, error) {
 		return nil, err
 	}
 	targets := Targets{}
-	for _, target := range configs {
-		c := target.OpenSearch
-		settings := sink.Config{URLs: c.URLs, Username: c.Username, Password: c.Password, CA: c.TLS.CA, Cert: c.TLS.Cert, Key: c.TLS.Key}
-		if c.AWS != nil {
-			settings.AWSRegion = c.AWS.Region
-		}
-		cluster, err := sink.New(settings)
+	for _, c := range configs {
+		target, err := newTarget(c)
 		if err != nil {
 			targets.Close()
 			return nil, mistake(file, err)
 		}
-		targets[target.Name] = cluster
+		targets[c.Name] = target
 	}
 	return targets, nil
+}
+
+// newTarget is the one place outside sink and the config that knows the kinds of target.
+func newTarget(c config.Target) (sink.Target, error) {
+	if c.Webhook != nil {
+		return webhook.New(c.Name, c.Webhook.URL, c.Webhook.Secret)
+	}
+	return search.New(searchConfig(c.OpenSearch))
+}
+
+func searchConfig(c *config.OpenSearch) search.Config {
+	settings := search.Config{URLs: c.URLs, Username: c.Username, Password: c.Password, CA: c.TLS.CA, Cert: c.TLS.Cert, Key: c.TLS.Key}
+	if c.AWS != nil {
+		settings.AWSRegion = c.AWS.Region
+	}
+	return settings
 }
 
 // Close ends the targets' connections.
@@ -72,35 +85,13 @@ func (t Targets) Close() {
 	}
 }
 
-// Webhooks are the file's other targets, by name.
-type Webhooks map[string]*sink.Webhook
-
-// NewWebhooks connects to nothing. Its errors are mistakes in the file.
-func NewWebhooks(file *config.Config) (Webhooks, error) {
-	configs, err := file.Webhooks()
-	hooks := Webhooks{}
-	for name, c := range configs {
-		if hooks[name], err = sink.NewWebhook(c.URL, c.Secret); err != nil {
-			return nil, mistake(file, fmt.Errorf("target %s: %w", name, err))
-		}
-	}
-	return hooks, err
-}
-
-// Close ends the webhooks' connections.
-func (w Webhooks) Close() {
-	for _, hook := range w {
-		hook.Close()
-	}
-}
-
 // NewNotifier gives nil if the file has no notify.
-func NewNotifier(file *config.Config) (*sink.Notifier, error) {
+func NewNotifier(file *config.Config) (*webhook.Notifier, error) {
 	hook, err := file.Notify()
 	if hook == nil {
 		return nil, err
 	}
-	notifier, err := sink.NewNotifier(hook.URL, hook.Secret)
+	notifier, err := webhook.NewNotifier(hook.URL, hook.Secret)
 	if err != nil {
 		return nil, mistake(file, fmt.Errorf("notify: %w", err))
 	}

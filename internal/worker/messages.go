@@ -7,7 +7,6 @@ import (
 	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/raftstate"
-	"waldex/sink"
 )
 
 var (
@@ -56,8 +55,8 @@ func SourceTask(name string) Task {
 // SearchTask is one that needs a search engine.
 func SearchTask(subject string, health model.Health) Task {
 	return Task{
-		Subject: subject, Code: sink.SearchUnreachable, Health: health,
-		Fix: sink.SearchUnreachableFix,
+		Subject: subject, Code: "opensearch_unreachable", Health: health,
+		Fix: "Check that OpenSearch is up and that this machine can reach it. waldex keeps trying, and the changes wait on its disk.",
 	}
 }
 

@@ -1,0 +1,70 @@
+package search
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/sink"
+)
+
+// Compare adds to [plan.Compare] what the index's own mapping has against the next plan.
+func (c *Cluster) Compare(ctx context.Context, gen sink.Generation, next *plan.Index) (changes []plan.Change, err error) {
+	defer public(&err, "read the mapping of "+gen.Name())
+	changes = plan.Compare(gen.Plan, next)
+	if gen.Identity == "" || plan.Costliest(changes) == plan.Rebuild || model.SameJSON(gen.Plan.Mappings, next.Mappings) {
+		return changes, nil
+	}
+	var indexes map[string]struct{ Mappings json.RawMessage }
+	if err := c.ask(ctx, http.MethodGet, pathOf(gen.Name())+"/_mapping", nil, &indexes); err != nil {
+		return nil, err
+	}
+	more, err := plan.CompareLive(gen.Plan, next, indexes[gen.Name()].Mappings)
+	return append(changes, more...), err
+}
+
+// Configure gives the index the mappings and settings of its plan, where they
+// differ from the earlier one's.
+func (c *Cluster) Configure(ctx context.Context, gen sink.Generation, earlier *plan.Index) (err error) {
+	defer public(&err, "change index "+gen.Name())
+	if err := c.requireOurs(ctx, gen); err != nil {
+		return err
+	}
+	// Settings come first, as they may raise a limit for the mappings.
+	was, _ := plan.FlatSettings(earlier.Settings) // The index was made from them.
+	changed, err := flatSettings(gen.Plan.Settings)
+	if err != nil {
+		return err
+	}
+	for name, value := range was {
+		if now, kept := changed[name]; !kept {
+			changed[name] = nil
+		} else if unquoted(now) == unquoted(value) {
+			delete(changed, name)
+		}
+	}
+	if len(changed) > 0 {
+		if err := c.change(ctx, http.MethodPut, pathOf(gen.Name())+"/_settings", changed); err != nil {
+			return asDefinitionProblem(err)
+		}
+	}
+	indexes, err := c.describe(ctx, gen.Name())
+	if err != nil {
+		return err
+	}
+	mappings, err := stampedMappings(gen, indexes[gen.Name()].templateAliases())
+	if err != nil {
+		return err
+	}
+	return asDefinitionProblem(c.change(ctx, http.MethodPut, pathOf(gen.Name())+"/_mapping", mappings))
+}
+
+func unquoted(value json.RawMessage) string {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
+}
