@@ -12,14 +12,22 @@ import (
 
 // phaseFlags is how format 1 spells a phase.
 type phaseFlags struct {
-	Role     string `json:"role,omitempty"`
-	Waiting  bool   `json:"waiting,omitempty"`
-	Fed      bool   `json:"fed,omitempty"`
-	Partial  bool   `json:"partial,omitempty"`
-	Rewrites bool   `json:"rewrites,omitempty"`
-	Serving  bool   `json:"serving,omitempty"`
-	Retired  bool   `json:"retired,omitempty"`
+	Role     format1Role `json:"role,omitempty"`
+	Waiting  bool        `json:"waiting,omitempty"`
+	Fed      bool        `json:"fed,omitempty"`
+	Partial  bool        `json:"partial,omitempty"`
+	Rewrites bool        `json:"rewrites,omitempty"`
+	Serving  bool        `json:"serving,omitempty"`
+	Retired  bool        `json:"retired,omitempty"`
 }
+
+type format1Role string
+
+const (
+	candidateRole format1Role = "candidate"
+	previousRole  format1Role = "previous"
+	amendmentRole format1Role = "amendment"
+)
 
 var format1Phases = map[lifecycle.Phase]phaseFlags{
 	lifecycle.MainLoading:        {Waiting: true},
@@ -27,16 +35,16 @@ var format1Phases = map[lifecycle.Phase]phaseFlags{
 	lifecycle.MainReloading:      {Fed: true, Waiting: true},
 	lifecycle.Serving:            {Serving: true, Fed: true},
 	lifecycle.ServingReloading:   {Serving: true, Fed: true, Waiting: true},
-	lifecycle.CandidateLoading:   {Role: "candidate", Waiting: true},
-	lifecycle.CandidateSyncing:   {Role: "candidate", Fed: true},
-	lifecycle.CandidateReloading: {Role: "candidate", Fed: true, Waiting: true},
-	lifecycle.PartialLoading:     {Role: "candidate", Partial: true, Waiting: true},
-	lifecycle.PartialSyncing:     {Role: "candidate", Partial: true, Fed: true},
-	lifecycle.PartialReloading:   {Role: "candidate", Partial: true, Fed: true, Waiting: true},
-	lifecycle.PreviousSyncing:    {Role: "previous", Fed: true},
-	lifecycle.PreviousReloading:  {Role: "previous", Fed: true, Waiting: true},
-	lifecycle.Amending:           {Role: "amendment", Waiting: true},
-	lifecycle.AmendingToBackfill: {Role: "amendment", Waiting: true, Rewrites: true},
+	lifecycle.CandidateLoading:   {Role: candidateRole, Waiting: true},
+	lifecycle.CandidateSyncing:   {Role: candidateRole, Fed: true},
+	lifecycle.CandidateReloading: {Role: candidateRole, Fed: true, Waiting: true},
+	lifecycle.PartialLoading:     {Role: candidateRole, Partial: true, Waiting: true},
+	lifecycle.PartialSyncing:     {Role: candidateRole, Partial: true, Fed: true},
+	lifecycle.PartialReloading:   {Role: candidateRole, Partial: true, Fed: true, Waiting: true},
+	lifecycle.PreviousSyncing:    {Role: previousRole, Fed: true},
+	lifecycle.PreviousReloading:  {Role: previousRole, Fed: true, Waiting: true},
+	lifecycle.Amending:           {Role: amendmentRole, Waiting: true},
+	lifecycle.AmendingToBackfill: {Role: amendmentRole, Waiting: true, Rewrites: true},
 	lifecycle.Outgoing:           {Retired: true, Serving: true},
 	lifecycle.Retired:            {Retired: true},
 }
@@ -61,8 +69,8 @@ type format1Generation struct {
 }
 
 type format1Layout struct {
-	*Layout
 	Generations []format1Generation `json:"generations"`
+	*Layout
 }
 
 func encodeFormat1(l *Layout) []byte {

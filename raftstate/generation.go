@@ -27,7 +27,7 @@ type Generation struct {
 	ID     model.GenerationID `json:"id"`
 	Target string             `json:"target"`
 	Number int                `json:"number"`
-	Phase  lifecycle.Phase    `json:"phase,omitzero"`
+	Phase  lifecycle.Phase    `json:"phase,omitzero" format:"2"`
 	// Nonce tells its index from another of the same name.
 	Nonce      string           `json:"nonce"`
 	Definition *plan.Definition `json:"definition"`
@@ -57,7 +57,7 @@ type Generation struct {
 	// Since is a backfill whose documents are still being looked for.
 	Since *Since `json:"since,omitempty"`
 
-	Takeover Takeover `json:"takeover,omitempty"`
+	Takeover Takeover `json:"takeover,omitempty" format:"2"`
 	// Paused and Halt stop its writes, by an operator's wish or because the
 	// definition no longer holds. Marks gather meanwhile.
 	Paused bool           `json:"paused,omitempty"`

@@ -25,7 +25,7 @@ func (c code) storedFields() (names []string) {
 		for node := range ast.Preorder(file) {
 			if spec, is := node.(*ast.TypeSpec); is && spec.Name.Name == "State" {
 				state = p.info.Defs[spec.Name].Type()
-			} else if is && spec.Name.Name == "Layout" {
+			} else if is && spec.Name.Name == "format1Layout" {
 				layout = p.info.Defs[spec.Name].Type()
 			} else if spec, is := node.(*ast.ValueSpec); is && spec.Names[0].Name == "commands" {
 				for _, element := range spec.Values[0].(*ast.CompositeLit).Elts {
@@ -78,7 +78,7 @@ func (w *storedWalk) visit(path string, of types.Type) {
 			name, _, _ := strings.Cut(tag.Get("json"), ",")
 			since, _ := strconv.Atoi(tag.Get("format"))
 			switch {
-			case !field.Exported() || name == "-" || since > w.format:
+			case !field.Exported() && !field.Embedded() || name == "-" || since > w.format:
 			case field.Embedded() && name == "":
 				w.visit(path, field.Type())
 			default:
