@@ -17,8 +17,8 @@ type applier struct {
 	ctx   context.Context
 	log   *raftLog
 	store *store
-	// settle hears the outcome of each command, with the term of its entry.
-	settle func(term uint64, refusal error)
+	// resolve hears the outcome of each command, with the term of its entry.
+	resolve func(term uint64, refusal error)
 
 	mu sync.Mutex
 	// committed is the index of the last committed command.
@@ -90,7 +90,7 @@ func (a *applier) applyEntry(index uint64) error {
 		if failure != nil {
 			return fmt.Errorf("apply entry %d: %w", index, failure)
 		}
-		a.settle(entry.Term, refusal)
+		a.resolve(entry.Term, refusal)
 	}
 	a.advance(0, index)
 	return nil

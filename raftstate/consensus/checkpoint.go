@@ -78,14 +78,15 @@ func (r *replica) sendCheckpoint(target raft.ServerAddress, needed uint64) error
 		r.node.cfg.Logger.Warn("cannot make a checkpoint", "member", nameOf(id), "error", err)
 		return err
 	}
-	conn, err := r.links.dial(target, forCheckpoint)
+	conn, err := r.streams.dial(target, forCheckpoint)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
 	r.node.cfg.Logger.Info("sending the store to a member that is behind the log", "member", nameOf(id))
 	var answer receipt
-	if err = writeCheckpoint(idleConn{conn, transferIdle}, dir, applied); err == nil {
+	err = writeCheckpoint(idleConn{conn, transferIdle}, dir, applied)
+	if err == nil {
 		err = readMessage(idleConn{conn, installTimeout}, &answer)
 	}
 	if answer.Error != "" {

@@ -35,7 +35,7 @@ func flipBits(path string) error {
 func (c *cluster) stopLeaderPastItsSnapshot() *member {
 	for {
 		c.write(2)
-		c.settle()
+		c.awaitConverged()
 		leader, _ := c.leader()
 		leader.stop()
 		var snapshot marker
@@ -77,7 +77,7 @@ func TestDamagedMemberRejoinsUnderANewID(t *testing.T) {
 			testenv.Must(t, damage(victim))
 			victim.start()
 			c.write(2)
-			c.settle()
+			c.awaitConverged()
 			if victim.dir.identity().ID == before {
 				t.Errorf("it still votes as %s", before)
 			}
@@ -100,7 +100,7 @@ func TestDamageBehindTheSnapshotIsFoundBeforeAFollowerGetsIt(t *testing.T) {
 	c.write(5)
 	// raft-wal checks its last batch when it opens, so that one must stay whole.
 	testenv.Eventually(t, func() error { return c.term.Load().Propose([]byte("short"))() })
-	c.settle()
+	c.awaitConverged()
 	r, _, _ := victim.current()
 	testenv.Must(t, r.raft().Snapshot().Error())
 	before := victim.dir.identity().ID
@@ -108,7 +108,7 @@ func TestDamageBehindTheSnapshotIsFoundBeforeAFollowerGetsIt(t *testing.T) {
 	testenv.Must(t, victim.eachSegment(flipBits))
 	victim.start()
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 	if now := victim.dir.identity().ID; now != before {
 		t.Fatalf("%s became %s before anything read the damaged entries", before, now)
 	}
@@ -117,7 +117,7 @@ func TestDamageBehindTheSnapshotIsFoundBeforeAFollowerGetsIt(t *testing.T) {
 	behind.start()
 	behind.reports("member_damaged", "member "+victim.cfg.Name)
 	sound.start()
-	c.settle()
+	c.awaitConverged()
 	if victim.dir.identity().ID == before {
 		t.Errorf("it still votes as %s", before)
 	}
@@ -139,7 +139,7 @@ func TestEmptyMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	}
 	empty.machine.gate.Unlock()
 	c.start()
-	c.settle()
+	c.awaitConverged()
 }
 
 func TestCommandThatRaftHasOnlyQueuedIsNotCountedAsApplied(t *testing.T) {
@@ -183,7 +183,7 @@ func TestDamagedFilesStayUntilOthersCanReplaceThem(t *testing.T) {
 		t.Error("the files were set aside without a quorum")
 	}
 	c.start()
-	c.settle()
+	c.awaitConverged()
 	if kept, err := os.ReadFile(a.path(asideDir, storeDir, listFile)); string(kept) != "garbled" {
 		t.Errorf("the damaged file was not kept: %v", err)
 	}
@@ -212,7 +212,7 @@ func TestDataDirectoryIsOneMembersAlone(t *testing.T) {
 	// Before a snapshot, the log alone restores the store.
 	testenv.Must(t, os.RemoveAll(a.path(storeDir)))
 	a.start()
-	c.settle()
+	c.awaitConverged()
 
 	a.stop()
 	testenv.Must(t, os.RemoveAll(a.path(logDir)))

@@ -35,7 +35,7 @@ func TestNewLeaderWaitsForItsMachine(t *testing.T) {
 		m.machine.gate.Unlock()
 	}
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 }
 
 func TestCutOffLeaderCommitsNothingAndGivesWay(t *testing.T) {
@@ -59,7 +59,7 @@ func TestCutOffLeaderCommitsNothingAndGivesWay(t *testing.T) {
 	}
 
 	leader.cut.Store(false)
-	c.settle()
+	c.awaitConverged()
 	if slices.Contains(leader.machine.read().Words, "lost") {
 		t.Error("an entry that no quorum held was applied")
 	}
@@ -79,7 +79,7 @@ func TestStoppingLeaderHasASuccessorBeforeItEnds(t *testing.T) {
 		testenv.Eventually(t, leader.ready)
 	}
 	stop()
-	c.settle()
+	c.awaitConverged()
 }
 
 func (m *member) ready() error {
@@ -93,10 +93,35 @@ func TestFollowersCampaignOneAfterTheOther(t *testing.T) {
 	members := servers{voter("a/1", ""), voter("b/1", ""), voter("c/1", "")}
 	for i, leader := range members {
 		others := slices.Delete(slices.Clone(members), i, i+1)
-		first, second := members.patience(others[0].ID, leader.ID), members.patience(others[1].ID, leader.ID)
+		first, second := members.electionDelay(others[0].ID, leader.ID), members.electionDelay(others[1].ID, leader.ID)
 		if first != leaderTimeout || second != first+campaignGap {
 			t.Errorf("without %s, the others campaign after %s and %s", leader.ID, first, second)
 		}
+	}
+}
+
+// Raft's batch has a few MB here, and travels in several calls.
+func TestFollowerCatchesUpOnLargeEntries(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a", "b", "c")
+	for _, m := range c.members {
+		m.cfg.keepBytes = 64 * appendBytes
+	}
+	c.start()
+	c.write(1)
+	c.awaitConverged()
+	_, followers := c.leader()
+	away := followers[0]
+	away.stop()
+	for i := range 7 {
+		entry := append(fmt.Append(nil, "large", i, " "), make([]byte, appendBytes/2)...)
+		testenv.Eventually(t, func() error { return c.term.Load().Propose(entry)() })
+	}
+	c.write(1)
+	away.start()
+	c.awaitConverged()
+	if away.dir.identity().Installed != 0 {
+		t.Error("the member needed a checkpoint")
 	}
 }
 
@@ -122,7 +147,7 @@ func TestLogOutlastsASlowCheckpointUnderLoad(t *testing.T) {
 	away.start()
 	testenv.Eventually(t, away.ready)
 	stop()
-	c.settle()
+	c.awaitConverged()
 	if !away.dir.has(markerFile) || away.dir.identity().Installed == 0 {
 		t.Error("the member caught up without a checkpoint")
 	}
@@ -138,7 +163,7 @@ func TestLogOutlastsASlowCheckpointUnderLoad(t *testing.T) {
 	}
 	c.start()
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 }
 
 func TestRaftTimesItsOwnHeartbeatsUnlessAllIsIdleAndWell(t *testing.T) {
@@ -148,7 +173,7 @@ func TestRaftTimesItsOwnHeartbeatsUnlessAllIsIdleAndWell(t *testing.T) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
 			least := c.term.Load().replica.raft().ReloadableConfig().HeartbeatTimeout / 10
-			if idle && least <= idleBeat || !idle && least != heartbeatInterval {
+			if idle && least <= idleHeartbeatInterval || !idle && least != heartbeatInterval {
 				return fmt.Errorf("raft waits %v between heartbeats, with idle %t", least, idle)
 			}
 			return nil

@@ -21,15 +21,11 @@ type follower struct {
 	appended time.Time
 	match    uint64
 
-	// hold, unless zero, is an index that the log must keep for it: while sending
-	// is set, and then until holdUntil.
+	// hold, unless zero, is an index that the log must keep for it: while a
+	// checkpoint is being sent, and then until holdUntil.
 	hold      uint64
 	sending   bool
 	holdUntil time.Time
-
-	// campaign is its last pre-vote request, which came at campaigned.
-	campaign   raft.RequestPreVoteRequest
-	campaigned time.Time
 }
 
 type followers struct {

@@ -11,9 +11,9 @@ import (
 )
 
 // reads is the newest format that a member can follow. The first release did not say.
-func (c card) reads() model.Format { return cmp.Or(c.Reads, c.Format) }
+func (c memberInfo) reads() model.Format { return cmp.Or(c.Reads, c.Format) }
 
-func formatMismatch(older, newer card) *model.Problem {
+func formatMismatch(older, newer memberInfo) *model.Problem {
 	return &model.Problem{
 		Code: "format_mismatch",
 		Message: fmt.Sprintf("member %s (waldex %s, format %d) cannot read format %d of member %s (waldex %s)",
@@ -24,7 +24,7 @@ func formatMismatch(older, newer card) *model.Problem {
 
 // Behind asks every member, and lists those that do not answer that they read a format.
 func (t *Term) Behind(ctx context.Context, format model.Format) []string {
-	peers := t.replica.node.survey(ctx, 0).peers
+	peers := t.replica.node.poll(ctx, 0).peers
 	names := slices.Sorted(maps.Keys(t.replica.servers().byName()))
 	return slices.DeleteFunc(names, func(name string) bool { return peers[name].err == nil && peers[name].reads() >= format })
 }

@@ -38,7 +38,7 @@ func TestMembersOfTwoReleasesWorkTogetherUntilTheFormatIsRaised(t *testing.T) {
 	last.stop()
 	c.write(1) // by an upgraded leader
 	last.start()
-	c.settle()
+	c.awaitConverged()
 	c.requireBehind("c")
 
 	// One that is down may come back with either release.
@@ -56,7 +56,7 @@ func TestMembersOfTwoReleasesWorkTogetherUntilTheFormatIsRaised(t *testing.T) {
 		t.Error("the older member applied an entry of a newer format")
 	}
 	last.upgrade()
-	c.settle()
+	c.awaitConverged()
 }
 
 func TestAnOlderReleaseOpensTheDirectoryUntilTheFormatIsRaised(t *testing.T) {

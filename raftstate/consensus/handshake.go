@@ -33,8 +33,8 @@ const (
 	forCommands   purpose = "commands"
 )
 
-// card is what both sides of a handshake say of themselves.
-type card struct {
+// memberInfo is what both sides of a handshake say of themselves.
+type memberInfo struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	// Format is that of its data, and Reads the newest that it could follow.
@@ -47,15 +47,15 @@ type card struct {
 
 // request opens a connection.
 type request struct {
-	card
+	memberInfo
 	Purpose purpose `json:"purpose"`
-	// To is the life of the member that raft traffic is meant for.
+	// To is the incarnation of the member that raft traffic is meant for.
 	To raft.ServerID `json:"to,omitempty"`
 }
 
 // reply answers a request. With a refusal it has no report.
 type reply struct {
-	card
+	memberInfo
 	report
 	Refusal *model.Problem `json:"refusal,omitempty"`
 }
@@ -85,13 +85,13 @@ func readMessage(r io.Reader, into any) error {
 	return json.Unmarshal(body, into)
 }
 
-func (n *Node) card() card {
+func (n *Node) info() memberInfo {
 	id := n.dir.identity()
-	return card{Name: id.Name, Version: n.cfg.Version, Format: id.Format, Reads: n.cfg.Format, Cluster: id.Cluster, Epoch: id.Epoch}
+	return memberInfo{Name: id.Name, Version: n.cfg.Version, Format: id.Format, Reads: n.cfg.Format, Cluster: id.Cluster, Epoch: id.Epoch}
 }
 
 // dial connects to the named member. A refusal comes back as a *model.Problem,
-// along with the member's card if it showed one.
+// along with the memberInfo if the member sent one.
 func (n *Node) dial(ctx context.Context, name, hostPort string, why purpose, to raft.ServerID) (net.Conn, reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -100,7 +100,7 @@ func (n *Node) dial(ctx context.Context, name, hostPort string, why purpose, to 
 		return nil, reply{}, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn, answer, err := n.greet(raw, name, hostPort, request{card: n.card(), Purpose: why, To: to})
+	conn, answer, err := n.greet(raw, name, hostPort, request{memberInfo: n.info(), Purpose: why, To: to})
 	if !keep() {
 		return nil, reply{}, fmt.Errorf("the handshake did not finish: %w", os.ErrDeadlineExceeded)
 	}
@@ -173,7 +173,7 @@ func wrongMember(name, hostPort, found string) error {
 const codeOtherCluster = "other_cluster"
 
 // refusal says why a member will not serve a caller, if it will not.
-func refusal(member, caller card) *model.Problem {
+func refusal(member, caller memberInfo) *model.Problem {
 	switch {
 	case member.Cluster != "" && caller.Cluster != "" && member.Cluster != caller.Cluster:
 		return &model.Problem{

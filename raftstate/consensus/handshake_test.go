@@ -28,10 +28,10 @@ func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
 	}
 	c.start()
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 
 	// call says hello to a, as a client that trusts any server.
-	call := func(dir, owner string, from card, why purpose) (answer reply, err error) {
+	call := func(dir, owner string, from memberInfo, why purpose) (answer reply, err error) {
 		conn, err := net.Dial("tcp", a.address())
 		testenv.Must(t, err)
 		defer conn.Close()
@@ -44,7 +44,7 @@ func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
 			}
 			conn = tls.Client(conn, settings)
 		}
-		if err = writeMessage(conn, request{card: from, Purpose: why, To: a.dir.identity().ID}); err == nil {
+		if err = writeMessage(conn, request{memberInfo: from, Purpose: why, To: a.dir.identity().ID}); err == nil {
 			err = readMessage(conn, &answer)
 		}
 		if answer.Refusal != nil {
@@ -52,7 +52,7 @@ func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
 		}
 		return answer, err
 	}
-	b := c.members[1].card()
+	b := c.members[1].info()
 	foreign := b
 	foreign.Cluster = "another"
 	for _, why := range []purpose{forReport, forRaft, forCommands} {
@@ -83,7 +83,7 @@ func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
 	last.stop()
 	last.cfg.TLSDir = ours
 	last.start()
-	c.settle()
+	c.awaitConverged()
 
 	testenv.Must(t, os.WriteFile(filepath.Join(ours, "c.crt"), []byte("half a file"), 0o600))
 	a.reports("certificate_unreadable", "member c")

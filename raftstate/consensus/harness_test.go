@@ -140,7 +140,7 @@ func runCluster(t *testing.T) *cluster {
 	c := newCluster(t, "a", "b", "c")
 	c.start()
 	c.write(3)
-	c.settle()
+	c.awaitConverged()
 	return c
 }
 
@@ -264,7 +264,7 @@ func (c *cluster) load() (stop func()) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		for sleep(ctx, 5*time.Millisecond) {
-			_ = c.propose() // settle checks the ones that succeed.
+			_ = c.propose() // awaitConverged checks the ones that succeed.
 		}
 	})
 	return func() { cancel(); writer.Wait() }
@@ -296,9 +296,9 @@ func (c *cluster) ask(change func(leader *member) error) error {
 	}
 }
 
-// settle waits until all members that run have a vote and the same entries,
+// awaitConverged waits until all members that run have a vote and the same entries,
 // each once, with every acknowledged one among them.
-func (c *cluster) settle() {
+func (c *cluster) awaitConverged() {
 	c.t.Helper()
 	testenv.Eventually(c.t, func() error {
 		members := c.running()

@@ -8,11 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"waldex/internal/model"
 )
 
 const (
-	// searchInterval is the pause between surveys while a member is outside a cluster.
+	// searchInterval is the pause between polls while a member is outside a cluster.
 	searchInterval = 200 * time.Millisecond
 	// foundingTimeout is how long a member gives a new cluster to get going.
 	foundingTimeout = 5 * time.Second
@@ -51,7 +53,7 @@ func (r *replica) findCluster(ctx context.Context) error {
 		if first == nil {
 			return nil
 		}
-		return r.found(first)
+		return r.bootstrap(first)
 	}
 }
 
@@ -63,7 +65,7 @@ func (n *Node) awaitFounders(ctx context.Context) servers {
 		return servers{voter(n.dir.identity().ID, n.address())}
 	}
 	for began := time.Now(); ; {
-		view := n.survey(ctx, 0)
+		view := n.poll(ctx, 0)
 		if names[0] == n.cfg.Name && len(n.foundingObstacles(view)) == 0 {
 			var first servers
 			for _, name := range names {
@@ -71,7 +73,7 @@ func (n *Node) awaitFounders(ctx context.Context) servers {
 			}
 			return first
 		}
-		n.logStanding(view, began)
+		n.logLeaderless(view, began)
 		if !sleep(ctx, searchInterval) {
 			return nil
 		}
@@ -79,7 +81,7 @@ func (n *Node) awaitFounders(ctx context.Context) servers {
 }
 
 // foundingObstacles says which listed members do not agree to a new cluster.
-func (n *Node) foundingObstacles(view survey) (obstacles []string) {
+func (n *Node) foundingObstacles(view poll) (obstacles []string) {
 	names := n.listedNames()
 	for _, name := range names {
 		switch member, asked := view.peers[name]; {
@@ -96,22 +98,17 @@ func (n *Node) foundingObstacles(view survey) (obstacles []string) {
 	return obstacles
 }
 
-// found writes the founding entry. The others learn of it when this member asks
+// bootstrap writes the founding entry. The others learn of it when this member asks
 // for their votes.
-func (r *replica) found(first servers) error {
+func (r *replica) bootstrap(first servers) error {
 	cluster := randomID()
 	if err := r.node.dir.update(func(id *identity) { id.Cluster = cluster }); err != nil {
 		return err
 	}
-	term, err := r.log.GetUint64(currentTermKey)
-	if err != nil {
-		return err
-	}
-	if err := r.log.files.SetUint64(currentTermKey, max(term, 1)); err != nil {
-		return err
-	}
 	r.node.cfg.Logger.Info("founding a cluster", "cluster", cluster, "members", len(first))
-	return r.log.StoreLog(first.entry(1, 1))
+	// Raft is not shown the real stable store. Votes from a founding that led nowhere
+	// must stay there, and it would refuse them.
+	return raft.BootstrapCluster(r.raftConfig(), r.log, raft.NewInmemStore(), r.markers, nil, raft.Configuration{Servers: first})
 }
 
 // startOver empties a member whose files are of no more use, as soon as the
@@ -127,22 +124,22 @@ func (n *Node) startOver(ctx context.Context, cause error) error {
 	n.cfg.Logger.Error("this member's data cannot be used; it will be restored from the others", "cause", cause)
 	n.enter(nil, stateUnusable, cause)
 	for began := time.Now(); ; {
-		view := n.survey(ctx, 0)
+		view := n.poll(ctx, 0)
 		leader, found := view.leader()
 		if found && leader.Epoch >= n.dir.identity().Epoch && leader.Format <= n.cfg.Format && leader.Servers.quorum(view.running) {
 			n.cfg.Logger.Warn("setting this member's files aside; delete them once it has rejoined", "directory", n.dir.path(asideDir))
 			defer n.enter(nil, stateStarting, nil)
 			return n.dir.setAside()
 		}
-		n.logStanding(view, began)
+		n.logLeaderless(view, began)
 		if !sleep(ctx, searchInterval) {
 			return nil
 		}
 	}
 }
 
-// logStanding says why a member has been without a leader since began.
-func (n *Node) logStanding(view survey, began time.Time) {
+// logLeaderless says why a member has been without a leader since began.
+func (n *Node) logLeaderless(view poll, began time.Time) {
 	if time.Since(began) < 2*leaderTimeout {
 		return
 	}

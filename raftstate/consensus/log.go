@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -15,9 +14,6 @@ import (
 // entryWeight is added to each entry's size when deciding on a snapshot, so that
 // many small entries do not make for a long replay.
 const entryWeight = 2048
-
-// currentTermKey is where hashicorp/raft keeps the term in its stable store.
-var currentTermKey = []byte("CurrentTerm")
 
 var errLogFailed = errors.New("the raft log has failed")
 
@@ -40,11 +36,9 @@ type raftLog struct {
 	// unsnapshotted is the weight of the entries since the last snapshot.
 	unsnapshotted atomic.Int64
 
-	// changing keeps a header that was read from entering the cache after its
-	// entry has been deleted.
-	changing sync.RWMutex
-	mu       sync.Mutex
-	headers  [4096]header
+	mu sync.Mutex
+	// headers are those of the newest commands, and spare raft the reading of their data.
+	headers [4096]header
 }
 
 // header stands for a command.
@@ -71,17 +65,13 @@ func (l *raftLog) change(write func() error) error {
 	return nil
 }
 
-func (l *raftLog) remember(entry *raft.Log) {
+func (l *raftLog) added(entry *raft.Log) {
+	l.unsnapshotted.Add(int64(len(entry.Data)) + entryWeight)
 	if entry.Type == raft.LogCommand {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.headers[entry.Index%uint64(len(l.headers))] = header{entry.Index, entry.Term}
 	}
-}
-
-func (l *raftLog) added(entry *raft.Log) {
-	l.remember(entry)
-	l.unsnapshotted.Add(int64(len(entry.Data)) + entryWeight)
 }
 
 // read returns an entry with its data.
@@ -108,13 +98,11 @@ func (l *raftLog) GetLog(index uint64, into *raft.Log) error {
 		return nil
 	}
 
-	l.changing.RLock()
-	defer l.changing.RUnlock()
 	entry, err := l.read(index)
 	switch marker := l.markers.latest(); {
 	case err == nil:
-		l.remember(entry)
-		if *into = *entry; into.Type == raft.LogCommand {
+		*into = *entry
+		if into.Type == raft.LogCommand {
 			into.Data = nil
 		}
 	case !errors.Is(err, raft.ErrLogNotFound):
@@ -153,8 +141,6 @@ func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 }
 
 func (l *raftLog) DeleteRange(from, to uint64) error {
-	l.changing.Lock()
-	defer l.changing.Unlock()
 	l.mu.Lock()
 	for i, known := range &l.headers {
 		if from <= known.index && known.index <= to {
@@ -176,9 +162,6 @@ func (l *raftLog) Set(key, value []byte) error {
 }
 
 func (l *raftLog) SetUint64(key []byte, value uint64) error {
-	err := l.change(func() error { return l.files.SetUint64(key, value) })
-	if bytes.Equal(key, currentTermKey) {
-		return nil
-	}
-	return err
+	_ = l.change(func() error { return l.files.SetUint64(key, value) }) // Raft would panic.
+	return nil
 }

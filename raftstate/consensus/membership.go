@@ -28,9 +28,9 @@ func change(ctx context.Context, request func() raft.IndexFuture) error {
 	return err
 }
 
-// place adds a server without a vote, or moves one that is there and leaves its
+// addNonvoter adds a server without a vote, or moves one that is there and leaves its
 // vote as it is.
-func (r *replica) place(ctx context.Context, id raft.ServerID, hostPort string) error {
+func (r *replica) addNonvoter(ctx context.Context, id raft.ServerID, hostPort string) error {
 	address := raftAddress(id, hostPort)
 	if slices.ContainsFunc(r.servers(), func(s raft.Server) bool { return s.Address == address }) {
 		return nil
@@ -38,19 +38,19 @@ func (r *replica) place(ctx context.Context, id raft.ServerID, hostPort string) 
 	return change(ctx, func() raft.IndexFuture { return r.raft().AddNonvoter(id, address, 0, 0) })
 }
 
-// enrol makes id the only life of its member. It adds before it removes, so that
+// replaceID makes id the only incarnation of its member. It adds before it removes, so that
 // a failover in between cannot drop the member.
-func (r *replica) enrol(ctx context.Context, id raft.ServerID, hostPort string) error {
-	if err := r.place(ctx, id, hostPort); err != nil {
+func (r *replica) replaceID(ctx context.Context, id raft.ServerID, hostPort string) error {
+	if err := r.addNonvoter(ctx, id, hostPort); err != nil {
 		return err
 	}
-	return r.drop(ctx, nameOf(id), id)
+	return r.removeIDs(ctx, nameOf(id), id)
 }
 
-// drop removes every life of a member but one.
-func (r *replica) drop(ctx context.Context, name string, spare raft.ServerID) error {
+// removeIDs removes every incarnation of a member but one.
+func (r *replica) removeIDs(ctx context.Context, name string, except raft.ServerID) error {
 	for _, server := range r.servers() {
-		if nameOf(server.ID) == name && server.ID != spare {
+		if nameOf(server.ID) == name && server.ID != except {
 			if err := change(ctx, func() raft.IndexFuture { return r.raft().RemoveServer(server.ID, 0, 0) }); err != nil {
 				return err
 			}
@@ -65,7 +65,7 @@ func (r *replica) publishAddress(ctx context.Context) error {
 	if len(r.servers()) > 1 {
 		return nil
 	}
-	return r.place(ctx, r.self.ID, r.node.address())
+	return r.addNonvoter(ctx, r.self.ID, r.node.address())
 }
 
 // asLeader runs a change of membership, alone and only while this member leads.
@@ -77,8 +77,8 @@ func (n *Node) asLeader(ctx context.Context, do func(context.Context, *Term) err
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
-	r.reshaping.Lock()
-	defer r.reshaping.Unlock()
+	r.changingMembers.Lock()
+	defer r.changingMembers.Unlock()
 	// A leader that was just elected is still catching up.
 	for {
 		if t := r.leading(); t != nil {
@@ -111,17 +111,17 @@ func (n *Node) Add(ctx context.Context, name, address string) error {
 		if err := r.publishAddress(ctx); err != nil {
 			return err
 		}
-		id, err := r.vet(ctx, name, address)
+		id, err := r.checkAdd(ctx, name, address)
 		if err != nil {
 			return err
 		}
 		n.cfg.Logger.Info("adding a member", "member", name, "address", address)
-		return r.enrol(ctx, id, address)
+		return r.replaceID(ctx, id, address)
 	})
 }
 
-// vet returns the raft id under which a node may be added.
-func (r *replica) vet(ctx context.Context, name, address string) (raft.ServerID, error) {
+// checkAdd returns the raft id under which a node may be added.
+func (r *replica) checkAdd(ctx context.Context, name, address string) (raft.ServerID, error) {
 	n := r.node
 	host, port, err := net.SplitHostPort(address)
 	if number, _ := strconv.ParseUint(port, 10, 17); !memberName.MatchString(name) || err != nil || host == "" || strings.Contains(host, "@") || number == 0 || number > 65535 {
@@ -161,7 +161,7 @@ func (r *replica) vet(ctx context.Context, name, address string) (raft.ServerID,
 	case r.mayJoin(node):
 		return node.ID, nil
 	}
-	// No node has this id. It keeps the place until mend meets the real one.
+	// No node has this id. It keeps the place until reconcileMembers meets the real one.
 	return newID(name), nil
 }
 
@@ -177,11 +177,11 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 		if len(rest.voters()) == 0 {
 			return refuseChange("add another member first, and let it catch up", "%s is the only member with a vote", name)
 		}
-		if view := n.askAll(ctx, survey{}); !rest.quorum(func(id raft.ServerID) bool { return id == t.replica.self.ID || view.running(id) }) {
+		if view := n.askAll(ctx, poll{}); !rest.quorum(func(id raft.ServerID) bool { return id == t.replica.self.ID || view.running(id) }) {
 			return refuseChange("bring back or remove the unreachable members first; `waldex member list` shows them", "without %s, too few members are running for a quorum", name)
 		}
 		n.cfg.Logger.Info("removing a member", "member", name)
-		return t.replica.drop(ctx, name, "")
+		return t.replica.removeIDs(ctx, name, "")
 	})
 }
 

@@ -25,7 +25,7 @@ func TestFoundingWaitsForEveryMemberAndHappensOnce(t *testing.T) {
 	a.reports("waiting_to_found", "c does not answer")
 	last.start()
 	c.write(3)
-	c.settle()
+	c.awaitConverged()
 	founded := c.term.Load().Cluster
 
 	// The founder and one more come back empty, with the third down and then up.
@@ -57,7 +57,7 @@ func TestFoundingWaitsForEveryMemberAndHappensOnce(t *testing.T) {
 		testenv.Must(t, c.ask(func(leader *member) error { return leader.Add(t.Context(), m.cfg.Name, m.address()) }))
 	}
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 	if now := c.term.Load().Cluster; now != founded {
 		t.Errorf("cluster %s became %s", founded, now)
 	}
@@ -84,7 +84,7 @@ func TestFormerMembersGiveWayToARecoveredOne(t *testing.T) {
 		m.reports("not_a_member", "waldex member add")
 		testenv.Must(t, survivor.Add(t.Context(), m.cfg.Name, m.address()))
 	}
-	c.settle()
+	c.awaitConverged()
 	if !former[0].dir.has(asideDir, logDir) {
 		t.Error("the former member's log was not kept")
 	}
@@ -115,7 +115,7 @@ func TestMembersAreAddedMovedAndRemoved(t *testing.T) {
 	requireError(t, transfer("d"), "not answering, or is still catching up")
 	d := c.prepare("d", addresses)
 	d.start()
-	c.settle()
+	c.awaitConverged()
 
 	d.stop()
 	d.cfg.Members = maps.Clone(addresses)
@@ -123,14 +123,14 @@ func TestMembersAreAddedMovedAndRemoved(t *testing.T) {
 	d.start()
 	testenv.Must(t, add("d", d.address()))
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 	testenv.Eventually(t, func() error { return transfer("d") })
 
 	testenv.Must(t, remove("d")) // It leads.
 	d.reports("not_a_member", "waldex member add d")
 	d.stop()
 	c.write(1)
-	c.settle()
+	c.awaitConverged()
 
 	leader, followers := c.leader()
 	followers[0].stop()
@@ -157,7 +157,7 @@ func TestClusterOfOneGrows(t *testing.T) {
 	c.prepare("b", addresses)
 	c.start()
 	testenv.Must(t, c.ask(func(leader *member) error { return leader.Add(t.Context(), "b", addresses["b"]) }))
-	c.settle()
+	c.awaitConverged()
 
 	a.stop()
 	a.cfg.Members = nil

@@ -33,19 +33,19 @@ type Node struct {
 	credentials *certs.Credentials
 	// listener is nil without Config.Members.
 	listener    net.Listener
-	commands    *inbox
-	invitations chan card
+	commands    *connQueue
+	invitations chan memberInfo
 	closing     sync.Once
 
-	// surveying makes callers that come together share one survey.
-	surveying chan struct{}
+	// polling makes callers that come together share one poll.
+	polling chan struct{}
 
 	mu      sync.Mutex
 	replica *replica
 	state   state
 	// unusable is why the member is in stateUnusable.
 	unusable error
-	surveyed survey
+	polled   poll
 	warned   map[string]time.Time
 }
 
@@ -57,7 +57,8 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	if len(cfg.Members) > 0 {
-		if n.listener, err = listen(n.address(), n.credentials != nil); err != nil {
+		n.listener, err = listen(n.address(), n.credentials != nil)
+		if err != nil {
 			n.Close()
 			return nil, err
 		}
@@ -68,8 +69,8 @@ func Open(cfg Config) (*Node, error) {
 
 func newNode(cfg Config) (n *Node, err error) {
 	n = &Node{
-		cfg: cfg.withDefaults(), commands: newInbox(cfg.Name), state: stateStarting,
-		invitations: make(chan card, 1), surveying: make(chan struct{}, 1), warned: map[string]time.Time{},
+		cfg: cfg.withDefaults(), commands: newConnQueue(cfg.Name), state: stateStarting,
+		invitations: make(chan memberInfo, 1), polling: make(chan struct{}, 1), warned: map[string]time.Time{},
 	}
 	if _, listed := cfg.Members[cfg.Name]; !listed && len(cfg.Members) > 0 {
 		return nil, &model.Problem{
@@ -79,11 +80,13 @@ func newNode(cfg Config) (n *Node, err error) {
 		}
 	}
 	if cfg.TLSDir != "" && len(cfg.Members) > 0 {
-		if n.credentials, err = certs.Load(cfg.TLSDir, cfg.Name); err != nil {
+		n.credentials, err = certs.Load(cfg.TLSDir, cfg.Name)
+		if err != nil {
 			return nil, fmt.Errorf("cluster.tls: %w", err)
 		}
 	}
-	if n.dir, err = openDataDir(n.cfg); err != nil {
+	n.dir, err = openDataDir(n.cfg)
+	if err != nil {
 		return nil, explainFullDisk(cfg.DataDir, err)
 	}
 	return n, nil

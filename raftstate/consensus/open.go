@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 
@@ -25,8 +24,8 @@ func openReplica(n *Node) (*replica, error) {
 	r.store = &store{machine: n.cfg.Machine, dir: n.dir, fail: r.fail}
 	r.markers = &markers{store: r.store, saved: r.markerSaved}
 	r.log = &raftLog{dir: n.dir, markers: r.markers, admit: r.admit, broken: r.logBroken}
-	r.applier = &applier{ctx: r.ctx, log: r.log, store: r.store, settle: r.settle, moved: make(chan struct{})}
-	for _, step := range []func() error{r.store.open, r.markers.load, r.openLog, r.check, r.tidy} {
+	r.applier = &applier{ctx: r.ctx, log: r.log, store: r.store, resolve: r.resolve, moved: make(chan struct{})}
+	for _, step := range []func() error{r.store.open, r.markers.load, r.openLog, r.check, r.repair} {
 		if err := step(); err != nil {
 			_ = r.close()
 			return nil, err
@@ -46,8 +45,8 @@ func (r *replica) close() error {
 }
 
 func (r *replica) logBroken(err error) {
-	if r.links != nil {
-		_ = r.links.Close()
+	if r.streams != nil {
+		_ = r.streams.Close()
 	}
 	r.fail(err)
 }
@@ -104,8 +103,8 @@ func (r *replica) check() error {
 	return nil
 }
 
-// tidy finishes what a crash interrupted.
-func (r *replica) tidy() error {
+// repair finishes what a crash interrupted.
+func (r *replica) repair() error {
 	dir, snapshot := r.node.dir, r.markers.latest()
 	if err := errors.Join(os.RemoveAll(dir.path(transferDir)), os.Mkdir(dir.path(transferDir), 0o700)); err != nil {
 		return err
@@ -127,13 +126,9 @@ func (r *replica) tidy() error {
 // libraryLogger passes on raft's own messages at debug level. They repeat with
 // every heartbeat that fails, and the node reports what an operator needs.
 func libraryLogger(logger *slog.Logger) hclog.Logger {
-	intercept := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
-	intercept.RegisterSink(debugSink{logger})
-	return intercept
-}
-
-type debugSink struct{ logger *slog.Logger }
-
-func (s debugSink) Accept(_ string, _ hclog.Level, message string, args ...any) {
-	s.logger.Debug("raft: "+message, args...)
+	if !logger.Enabled(context.Background(), slog.LevelDebug) {
+		return hclog.NewNullLogger()
+	}
+	output := slog.NewLogLogger(logger.Handler(), slog.LevelDebug).Writer()
+	return hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Debug, Output: output, DisableTime: true})
 }

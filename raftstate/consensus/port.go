@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"syscall"
 	"time"
 
@@ -58,9 +57,9 @@ func (n *Node) acceptAll() {
 			continue
 		}
 		go func() {
-			if err := n.admit(conn); err != nil {
+			if err := n.handleConn(conn); err != nil {
 				_ = conn.Close()
-				if !routine(err) {
+				if !isRoutine(err) {
 					n.warnRarely("refused a connection on the member port", "from", conn.RemoteAddr().String(), "error", err)
 				}
 			}
@@ -70,13 +69,13 @@ func (n *Node) acceptAll() {
 
 var errNotRunning = errors.New("the member asked for is not running")
 
-// routine tells port probes and members that come and go from real refusals.
-func routine(err error) bool {
-	return errors.Is(err, errNotRunning) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+// isRoutine tells port probes and members that come and go from real refusals.
+func isRoutine(err error) bool {
+	return errors.Is(err, errNotRunning) || errors.Is(err, net.ErrClosed) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-// admit answers a handshake, and passes the connection on to its purpose.
-func (n *Node) admit(conn net.Conn) error {
+// handleConn answers a handshake, and passes the connection on to its purpose.
+func (n *Node) handleConn(conn net.Conn) error {
 	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return err
 	}
@@ -84,12 +83,13 @@ func (n *Node) admit(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	answer := reply{card: n.card()}
-	var serve func(net.Conn)
-	if answer.Refusal = refusal(answer.card, hello.card); answer.Refusal != nil {
+	own := n.info()
+	answer := reply{memberInfo: own, Refusal: refusal(own, hello.memberInfo)}
+	if answer.Refusal != nil {
 		_ = writeMessage(conn, answer)
 		return answer.Refusal
 	}
+	var serve func(net.Conn)
 	switch hello.Purpose {
 	case forReport:
 		answer.report = n.report()
@@ -101,10 +101,8 @@ func (n *Node) admit(conn net.Conn) error {
 		if r == nil {
 			return errNotRunning
 		}
-		if conn, err = r.links.track(conn); err != nil {
-			return errNotRunning
-		}
-		if serve = r.links.deliver; hello.Purpose == forCheckpoint {
+		conn, serve = r.streams.track(conn), r.streams.deliver
+		if hello.Purpose == forCheckpoint {
 			serve = r.receiveCheckpoint
 		}
 	default:
@@ -129,7 +127,7 @@ func (n *Node) readRequest(conn net.Conn) (net.Conn, request, error) {
 		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 			// A member without cluster.tls would otherwise see only a hang-up.
 			refused := certificateRefused(fmt.Sprintf("member %s takes only TLS connections", n.cfg.Name))
-			_ = writeMessage(plain.Conn, reply{card: card{Name: n.cfg.Name}, Refusal: refused})
+			_ = writeMessage(plain.Conn, reply{memberInfo: memberInfo{Name: n.cfg.Name}, Refusal: refused})
 		}
 		return nil, hello, err
 	}
@@ -148,7 +146,7 @@ func (n *Node) replicaFor(hello request) *replica {
 	r, state, _ := n.current()
 	if state == stateEmpty {
 		select {
-		case n.invitations <- hello.card:
+		case n.invitations <- hello.memberInfo:
 		default:
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
@@ -166,17 +164,11 @@ func (n *Node) replicaFor(hello request) *replica {
 // Commands yields the connections that members open with DialLeader.
 func (n *Node) Commands() net.Listener { return n.commands }
 
-// DialLeader connects to the leader's Commands, which may be this node's own. It
-// returns errNoLeader if there is none.
+// DialLeader connects to the leader's Commands.
 func (n *Node) DialLeader(ctx context.Context) (net.Conn, error) {
 	name, hostPort := n.leader()
-	switch name {
-	case "":
+	if name == "" {
 		return nil, errNoLeader
-	case n.cfg.Name:
-		near, far := net.Pipe()
-		go n.commands.deliver(far)
-		return near, nil
 	}
 	conn, _, err := n.dial(ctx, name, hostPort, forCommands, "")
 	if err != nil {
@@ -184,46 +176,3 @@ func (n *Node) DialLeader(ctx context.Context) (net.Conn, error) {
 	}
 	return conn, nil
 }
-
-// inbox is a listener for connections that have passed the handshake.
-type inbox struct {
-	address inboxAddress
-	conns   chan net.Conn
-	closed  chan struct{}
-	once    sync.Once
-}
-
-type inboxAddress string
-
-func (a inboxAddress) Network() string { return "waldex" }
-func (a inboxAddress) String() string  { return string(a) }
-
-func newInbox(address string) *inbox {
-	return &inbox{address: inboxAddress(address), conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-func (b *inbox) deliver(conn net.Conn) {
-	select {
-	case b.conns <- conn:
-		return
-	case <-b.closed:
-	case <-time.After(handshakeTimeout):
-	}
-	_ = conn.Close()
-}
-
-func (b *inbox) Accept() (net.Conn, error) {
-	select {
-	case conn := <-b.conns:
-		return conn, nil
-	case <-b.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (b *inbox) Close() error {
-	b.once.Do(func() { close(b.closed) })
-	return nil
-}
-
-func (b *inbox) Addr() net.Addr { return b.address }

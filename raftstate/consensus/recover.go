@@ -7,12 +7,17 @@ import (
 	"os"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"waldex/internal/model"
 )
 
 // recoveryTermLeap puts a recovered cluster's terms above those of the old
 // members. With pre-votes, a term rises only by an election that can be won.
 const recoveryTermLeap = 100_000
+
+// currentTermKey is where raft keeps the term in its stable store. It has no call that raises it.
+var currentTermKey = []byte("CurrentTerm")
 
 // Recover makes a stopped member a cluster of one, with the data and the cluster
 // id that it has. It takes the Config that Open would, and refuses while the
@@ -29,7 +34,7 @@ func Recover(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer n.Close()
-	if leader, found := n.survey(ctx, 0).leader(); found {
+	if leader, found := n.poll(ctx, 0).leader(); found {
 		return &model.Problem{
 			Code:    "recover_refused",
 			Message: fmt.Sprintf("the cluster needs no recovery: member %s leads it", leader.Name),
@@ -43,7 +48,7 @@ func Recover(ctx context.Context, cfg Config) error {
 	if errors.Is(err, ErrDamaged) {
 		return refuseRecovery("%v", err)
 	} else if err == nil {
-		err = errors.Join(r.standAlone(), r.close())
+		err = errors.Join(r.removeOthers(), r.close())
 	}
 	return explainFullDisk(cfg.DataDir, err)
 }
@@ -56,8 +61,8 @@ func refuseRecovery(format string, args ...any) error {
 	}
 }
 
-// standAlone can be repeated if it is interrupted.
-func (r *replica) standAlone() error {
+// removeOthers can be repeated if it is interrupted.
+func (r *replica) removeOthers() error {
 	dir, applied := r.node.dir, r.store.durable.Load()
 	_, last := r.log.files.bounds()
 	last = max(last, r.markers.latest().Index)
@@ -82,5 +87,5 @@ func (r *replica) standAlone() error {
 		// The store came from a checkpoint that the log has not reached.
 		return r.markers.save(marker{Index: applied + 1, Term: term, Servers: alone, ServersIndex: applied + 1, Applied: applied, Received: true})
 	}
-	return r.log.StoreLog(alone.entry(last+1, term))
+	return r.log.StoreLog(&raft.Log{Index: last + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(raft.Configuration{Servers: alone})})
 }

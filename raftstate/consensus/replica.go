@@ -34,7 +34,7 @@ type replica struct {
 
 	// The rest is set by run.
 	self      identity
-	links     *links
+	streams   *streamLayer
 	transport *transport
 	instance  *raft.Raft
 	started   chan struct{}
@@ -42,8 +42,8 @@ type replica struct {
 	term atomic.Pointer[Term]
 	// receiving is held while a checkpoint comes in.
 	receiving sync.Mutex
-	// reshaping is held during a change of membership.
-	reshaping sync.Mutex
+	// changingMembers is held during a change of membership.
+	changingMembers sync.Mutex
 	// caughtUp is when the leader had committed no more than the store has now.
 	caughtUp atomic.Pointer[time.Time]
 	// probed is when the main loop was sent a probe that it has yet to answer.
@@ -70,13 +70,10 @@ func (r *replica) leaderID() raft.ServerID {
 	return id
 }
 
-func (r *replica) start() (err error) {
-	r.self = r.node.dir.identity()
-	r.links = newLinks(r.node, raftAddress(r.self.ID, r.node.address()))
-	r.transport = newTransport(r)
-	r.instance, err = raft.NewRaft(&raft.Config{
+func (r *replica) raftConfig() *raft.Config {
+	return &raft.Config{
 		ProtocolVersion:    raft.ProtocolVersionMax,
-		LocalID:            r.self.ID,
+		LocalID:            r.node.dir.identity().ID,
 		Logger:             r.logger,
 		HeartbeatTimeout:   leaderTimeout,
 		LeaderLeaseTimeout: leaderTimeout,
@@ -90,7 +87,14 @@ func (r *replica) start() (err error) {
 		SnapshotThreshold:        math.MaxUint64,
 		TrailingLogs:             math.MaxUint64,
 		NoSnapshotRestoreOnStart: true,
-	}, r.applier, r.log, r.log, r.markers, r.transport)
+	}
+}
+
+func (r *replica) start() (err error) {
+	r.self = r.node.dir.identity()
+	r.streams = &streamLayer{newConnQueue(string(raftAddress(r.self.ID, r.node.address()))), r.node}
+	r.transport = newTransport(r)
+	r.instance, err = raft.NewRaft(r.raftConfig(), r.applier, r.log, r.log, r.markers, r.transport)
 	if err != nil {
 		return errors.Join(err, r.transport.Close())
 	}
@@ -109,9 +113,8 @@ func (r *replica) run(ctx context.Context, lead func(context.Context, *Term)) er
 	work.Go(r.transport.relay)
 	work.Go(func() { r.fail(r.applier.run()) })
 	work.Go(func() { r.serveTerms(ctx, lead) })
-	work.Go(func() { r.tend(ctx) })
-	work.Go(r.watchLeader)
-	work.Go(r.probe)
+	work.Go(func() { r.runAutopilot(ctx) })
+	work.Go(r.runTimers)
 	work.Go(r.compact)
 	r.node.enter(r, stateMember, nil)
 
@@ -139,28 +142,11 @@ func (r *replica) run(ctx context.Context, lead func(context.Context, *Term)) er
 	_ = r.transport.Close()         // It fails calls to frozen peers, which Shutdown waits for.
 	_ = r.raft().Shutdown().Error() // Neither returns an error.
 	work.Wait()
-	r.receiving.Lock() // For good.
+	r.receiving.Lock() // It is never unlocked, so no checkpoint comes in later.
 	if err == nil {
 		_, err = r.store.flush()
 	}
 	return err
-}
-
-// probe keeps asking raft's main loop for something that it refuses in every
-// state without touching the disk or the network.
-func (r *replica) probe() {
-	for sleep(r.ctx, tick.Next(time.Second)) {
-		now := time.Now()
-		r.probed.Store(&now)
-		_ = r.raft().BootstrapCluster(raft.Configuration{}).Error()
-		r.probed.Store(nil)
-	}
-}
-
-// stuckFor reports whether raft's main loop has left a probe unanswered for so long.
-func (r *replica) stuckFor(limit time.Duration) bool {
-	probed := r.probed.Load()
-	return probed != nil && time.Since(*probed) >= limit
 }
 
 // compact takes a snapshot whenever the log has grown by half of what is kept,
@@ -176,7 +162,8 @@ func (r *replica) compact() {
 				r.log.unsnapshotted.Add(-grown)
 			}
 		}
-		if first, last := r.log.files.bounds(); first != keptFirst || last != keptLast {
+		first, last := r.log.files.bounds()
+		if first != keptFirst || last != keptLast {
 			keptFrom, keptFirst, keptLast = r.log.files.startOfLast(keep), first, last
 		}
 		from := min(keptFrom, r.markers.latest().Index)
@@ -184,7 +171,7 @@ func (r *replica) compact() {
 		if r.node.dir.freeBytes() > uint64(4*keep) {
 			from = min(from, r.transport.followers.lowestHold())
 		}
-		if first, _ := r.log.files.bounds(); first > 0 && first < from {
+		if first > 0 && first < from {
 			_ = r.log.DeleteRange(first, from-1) // It reports its own failure.
 		}
 	}

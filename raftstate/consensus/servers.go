@@ -8,8 +8,8 @@ import (
 )
 
 // A raft id is NAME/RANDOM, and a raft address is ID@HOST:PORT. The id in the
-// address lets a connection insist on one life of a member, and lets the old and
-// the new life share a host and port while the leader swaps them.
+// address lets a connection insist on one incarnation of a member, and lets the old and
+// the new incarnation share a host and port while the leader swaps them.
 
 func newID(name string) raft.ServerID { return raft.ServerID(name + "/" + randomID()) }
 
@@ -38,7 +38,7 @@ func voter(id raft.ServerID, hostPort string) raft.Server {
 // servers is a raft configuration.
 type servers []raft.Server
 
-// byName returns each member's latest life; raft appends the servers it adds.
+// byName returns each member's latest incarnation; raft appends the servers it adds.
 func (s servers) byName() map[string]raft.Server {
 	members := make(map[string]raft.Server, len(s))
 	for _, server := range s {
@@ -64,8 +64,4 @@ func (s servers) quorum(present func(raft.ServerID) bool) bool {
 		}
 	}
 	return count > len(voters)/2
-}
-
-func (s servers) entry(index, term uint64) *raft.Log {
-	return &raft.Log{Index: index, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(raft.Configuration{Servers: s})}
 }

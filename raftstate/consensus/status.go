@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// statusAge lets Members and Problems share one survey.
+	// statusAge lets Members and Problems share one poll.
 	statusAge     = 200 * time.Millisecond
 	lowDiskBytes  = 1 << 30
 	expiryWarning = 30 * 24 * time.Hour
@@ -49,8 +49,8 @@ func (n *Node) leader() (name, hostPort string) {
 		}
 	}
 	// No leader calls a member that is outside the cluster, so that one asks around.
-	view := n.lastSurvey()
-	if leader, found := view.leader(); found && time.Since(view.ended) < 2*surveyTimeout && (r == nil || !leader.Servers.has(r.self.ID)) {
+	view := n.lastPoll()
+	if leader, found := view.leader(); found && time.Since(view.ended) < 2*pollTimeout && (r == nil || !leader.Servers.has(r.self.ID)) {
 		return leader.Name, leader.address
 	}
 	return "", ""
@@ -69,28 +69,29 @@ func (n *Node) Alive() bool {
 	if r == nil {
 		return true
 	}
-	return !r.stuckFor(stuckAfter)
+	probed := r.probed.Load()
+	return probed == nil || time.Since(*probed) < stuckAfter
 }
 
 // Members lists the cluster by name, or the config's members before there is
 // one. A role is leader, follower, joining (without a vote so far) or damaged.
 // It needs no leader, and takes about a second at most.
 func (n *Node) Members(ctx context.Context) []model.MemberStatus {
-	return n.members(n.surveyForStatus(ctx))
+	return n.members(n.pollForStatus(ctx))
 }
 
-// surveyForStatus surveys again if the membership has changed since the last time.
-func (n *Node) surveyForStatus(ctx context.Context) survey {
-	view := n.survey(ctx, statusAge)
+// pollForStatus polls again if the membership has changed since the last time.
+func (n *Node) pollForStatus(ctx context.Context) poll {
+	view := n.poll(ctx, statusAge)
 	for name, server := range n.membership(view).byName() {
 		if name != n.cfg.Name && view.peers[name].address != hostPortOf(server) {
-			return n.survey(ctx, 0)
+			return n.poll(ctx, 0)
 		}
 	}
 	return view
 }
 
-func (n *Node) members(view survey) []model.MemberStatus {
+func (n *Node) members(view poll) []model.MemberStatus {
 	members, leader := n.membership(view).byName(), n.Leader()
 	if len(members) == 0 {
 		members[n.cfg.Name] = raft.Server{Address: raftAddress("", n.address())}
@@ -120,9 +121,9 @@ func (n *Node) members(view survey) []model.MemberStatus {
 
 // Problems lists what is wrong with the cluster and its members, as this member
 // sees it. It needs no leader, and takes about a second at most.
-func (n *Node) Problems(ctx context.Context) []Problem { return n.problems(n.surveyForStatus(ctx)) }
+func (n *Node) Problems(ctx context.Context) []Problem { return n.problems(n.pollForStatus(ctx)) }
 
-func (n *Node) problems(view survey) []Problem {
+func (n *Node) problems(view poll) []Problem {
 	var problems []Problem
 	members := n.membership(view)
 	if n.Leader() == "" {
@@ -142,7 +143,7 @@ func (n *Node) problems(view survey) []Problem {
 	return problems
 }
 
-func (n *Node) whyLeaderless(view survey, members servers) model.Problem {
+func (n *Node) whyLeaderless(view poll, members servers) model.Problem {
 	own := view.peers[n.cfg.Name]
 	founded := len(members) > 0
 	for _, member := range view.peers {
@@ -193,7 +194,7 @@ func (n *Node) memberProblems(status model.MemberStatus, member peer, led bool) 
 			"member %s at %s does not answer: %v", name, status.Address, cmp.Or(member.err, errors.New("it has not been asked yet")))
 		return problems
 	case member.Format > n.cfg.Format:
-		problems = append(problems, *formatMismatch(n.card(), member.card))
+		problems = append(problems, *formatMismatch(n.info(), member.memberInfo))
 	case member.State == stateUnusable:
 		cause := "its log says why"
 		if _, _, unusable := n.current(); name == n.cfg.Name && unusable != nil {
@@ -212,7 +213,7 @@ func (n *Node) memberProblems(status model.MemberStatus, member peer, led bool) 
 			"the certificate of member %s, or its CA, is valid only until %s", name, member.CertExpires.UTC().Format(time.RFC3339))
 	}
 	if member.CertError != "" {
-		report("certificate_unreadable", "mend the files in cluster.tls before that member restarts",
+		report("certificate_unreadable", "fix the files in cluster.tls before that member restarts",
 			"member %s goes on with the certificate that it had, because its files are unusable: %s", name, member.CertError)
 	}
 	return problems

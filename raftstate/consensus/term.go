@@ -19,7 +19,7 @@ import (
 // maxEntryBytes stays below the 64 MiB that raft-wal can read back.
 const maxEntryBytes = 63 << 20
 
-// Term is one spell of this member as the leader.
+// Term is one period of this member as the leader.
 type Term struct {
 	// Cluster is the cluster's id, the same on all members for ever.
 	Cluster string
@@ -105,8 +105,8 @@ func (r *replica) admit(entry *raft.Log) error {
 	return nil
 }
 
-// settle relies on admit: the commands of a term are its proposals, in order.
-func (r *replica) settle(term uint64, refusal error) {
+// resolve answers the oldest proposal. It relies on admit: the commands of a term are its proposals, in order.
+func (r *replica) resolve(term uint64, refusal error) {
 	t := r.term.Load()
 	if t == nil || t.Number != term {
 		return
@@ -226,7 +226,7 @@ func (t *Term) transfer(name string) error {
 
 // successors returns the voters that could take over now, the best first.
 func (r *replica) successors() servers {
-	peers := r.node.lastSurvey().peers
+	peers := r.node.lastPoll().peers
 	seen := map[raft.ServerID]follower{}
 	able := slices.DeleteFunc(r.servers().voters(), func(s raft.Server) bool {
 		seen[s.ID] = r.transport.followers.get(s.ID)
@@ -265,7 +265,8 @@ func (r *replica) handOver(name string) error {
 		if leader == next.ID || name == "" && leader != "" && leader != r.self.ID {
 			return nil
 		}
-		if cause = "the election did not go its way"; err != nil {
+		cause = "the election did not go its way"
+		if err != nil {
 			cause = err.Error()
 		}
 	}

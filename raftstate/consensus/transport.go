@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"waldex/internal/model"
-
 	"github.com/hashicorp/raft"
+
+	"waldex/internal/model"
 )
 
 const (
@@ -38,7 +38,7 @@ type transport struct {
 func newTransport(r *replica) *transport {
 	return &transport{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: r.links, Logger: r.logger, MaxPool: pooledConns, Timeout: callTimeout,
+			Stream: r.streams, Logger: r.logger, MaxPool: pooledConns, Timeout: callTimeout,
 			// A pipeline would bypass AppendEntries below.
 			MaxRPCsInFlight: 1,
 		}),
@@ -91,8 +91,6 @@ func (t *transport) intercept(call raft.RPC) bool {
 		t.leaderCommit.Store(max(t.leaderCommit.Load(), command.LeaderCommitIndex))
 		// Entries beyond this batch are not known to be the leader's.
 		command.LeaderCommitIndex = min(command.LeaderCommitIndex, command.PrevLogEntry+uint64(len(command.Entries)))
-	case *raft.RequestPreVoteRequest:
-		t.followers.update(raft.ServerID(command.ID), func(peer *follower) { peer.campaign, peer.campaigned = *command, time.Now() })
 	case *raft.InstallSnapshotRequest:
 		// Raft would drop the whole log, with entries that it has acknowledged.
 		if command.Term == t.replica.raft().CurrentTerm() && t.replica.log.holds(command.LastLogIndex, command.LastLogTerm) {
@@ -104,53 +102,59 @@ func (t *transport) intercept(call raft.RPC) bool {
 	return false
 }
 
+// AppendEntries repeats a call that failed as soon as the follower is back.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, call *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
-	if err := t.loadEntries(call); err != nil {
+	err := t.sendInParts(id, target, *call, answer)
+	if err == nil || isHeartbeat(call) {
 		return err
 	}
-	err := t.send(id, target, call, answer)
-	if err != nil && !isHeartbeat(call) {
-		// Without its entries the call holds no memory, and its answer sets raft
-		// going again at once.
-		call.Entries = nil
-		t.awaitReturn(id, target, call.Term)
-		// By the old commit index, the follower would believe that it has caught up.
-		if call.LeaderCommitIndex = t.replica.raft().CommitIndex(); t.replica.leadsIn(call.Term) {
-			err = t.send(id, target, call, answer)
-		}
+	t.awaitReturn(id, target, call.Term)
+	again := *call
+	// By the old commit index, the follower would believe that it has caught up.
+	again.LeaderCommitIndex = t.replica.raft().CommitIndex()
+	if !t.replica.leadsIn(call.Term) {
+		return err
 	}
-	return err
+	return t.sendInParts(id, target, again, answer)
 }
 
-func (t *transport) send(id raft.ServerID, target raft.ServerAddress, call *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
-	sent := time.Now()
-	err := t.NetworkTransport.AppendEntries(id, target, call, answer)
-	if err == nil && answer.Success {
-		t.followers.accepted(id, call, sent)
-	}
-	return err
-}
-
-// loadEntries reads the entries' data and shortens the batch to appendBytes.
-// Raft goes by the request to see what was sent.
-func (t *transport) loadEntries(call *raft.AppendEntriesRequest) error {
-	size := 0
-	for i, header := range call.Entries {
-		if size >= appendBytes {
-			call.Entries = call.Entries[:i]
-			break
-		}
-		entry, err := t.replica.log.read(header.Index)
+// sendInParts sends a call's entries with their data, in calls of about appendBytes.
+// The answer is that of the last part, or of the first that was refused.
+func (t *transport) sendInParts(id raft.ServerID, target raft.ServerAddress, part raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) (err error) {
+	for headers := part.Entries; ; {
+		part.Entries, err = t.loadEntries(headers)
 		if err != nil {
 			return err
 		}
-		if entry.Term != header.Term {
-			return model.ErrNotLeader
+		sent := time.Now()
+		if err := t.NetworkTransport.AppendEntries(id, target, &part, answer); err != nil || !answer.Success {
+			return err
 		}
-		call.Entries[i] = entry
+		t.followers.accepted(id, &part, sent)
+		headers = headers[len(part.Entries):]
+		if len(headers) == 0 {
+			return nil
+		}
+		last := part.Entries[len(part.Entries)-1]
+		part.PrevLogEntry, part.PrevLogTerm = last.Index, last.Term
+	}
+}
+
+// loadEntries reads the first entries, up to appendBytes of them.
+func (t *transport) loadEntries(headers []*raft.Log) (entries []*raft.Log, err error) {
+	for size := 0; size < appendBytes && len(entries) < len(headers); {
+		header := headers[len(entries)]
+		entry, err := t.replica.log.read(header.Index)
+		if err != nil {
+			return nil, err
+		}
+		if entry.Term != header.Term {
+			return nil, model.ErrNotLeader
+		}
+		entries = append(entries, entry)
 		size += len(entry.Data)
 	}
-	return nil
+	return entries, nil
 }
 
 // awaitReturn waits until a follower answers a heartbeat, or no longer matters.
@@ -161,7 +165,7 @@ func (t *transport) awaitReturn(id raft.ServerID, target raft.ServerAddress, ter
 	t.followers.update(id, func(peer *follower) { peer.appended = time.Time{} })
 	for t.followers.get(id).heard.Before(failed) && t.replica.leadsIn(term) &&
 		slices.ContainsFunc(t.replica.servers(), func(s raft.Server) bool { return s.Address == target }) &&
-		sleep(t.replica.ctx, eagerPause) {
+		sleep(t.replica.ctx, shortPause) {
 	}
 }
 
@@ -178,7 +182,8 @@ func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 		err = t.NetworkTransport.InstallSnapshot(id, target, call, answer, bytes.NewReader(content))
 	}
 	t.followers.update(id, func(peer *follower) {
-		if peer.sending, peer.holdUntil = false, time.Now().Add(holdTimeout); err != nil {
+		peer.sending, peer.holdUntil = false, time.Now().Add(holdTimeout)
+		if err != nil {
 			peer.hold = 0
 		}
 	})
@@ -188,9 +193,9 @@ func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 	return err
 }
 
-// pastStaleConns repeats a call that may have met pooled connections to an
+// retryStaleConns repeats a call that may have met pooled connections to an
 // earlier process. Raft would sit out an election timeout instead.
-func pastStaleConns(call func() error) error {
+func retryStaleConns(call func() error) error {
 	err := call()
 	for i := 0; i < pooledConns && err != nil && !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, context.DeadlineExceeded); i++ {
 		err = call()
@@ -199,23 +204,19 @@ func pastStaleConns(call func() error) error {
 }
 
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, call *raft.RequestVoteRequest, answer *raft.RequestVoteResponse) error {
-	return pastStaleConns(func() error { return t.NetworkTransport.RequestVote(id, target, call, answer) })
+	return retryStaleConns(func() error { return t.NetworkTransport.RequestVote(id, target, call, answer) })
 }
 
-// RequestPreVote asks a second time if the peer refused and then campaigned with
-// a shorter log: it has given up on the leader too, and cannot win itself.
+// RequestPreVote asks a second time once every follower has had its turn. A peer
+// refuses until it has given up on the leader too, and may be unable to win itself.
 func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, call *raft.RequestPreVoteRequest, answer *raft.RequestPreVoteResponse) error {
 	ask := func() error { return t.NetworkTransport.RequestPreVote(id, target, call, answer) }
-	began := time.Now()
-	if err := pastStaleConns(ask); err != nil || answer.Granted || answer.Term > call.Term {
+	if err := retryStaleConns(ask); err != nil || answer.Granted || answer.Term > call.Term {
 		return err
 	}
-	for time.Since(began) < leaderTimeout && t.replica.raft().State() == raft.Candidate && sleep(t.replica.ctx, 10*time.Millisecond) {
-		peer := t.followers.get(id)
-		behind := slices.Compare([]uint64{peer.campaign.LastLogTerm, peer.campaign.LastLogIndex}, []uint64{call.LastLogTerm, call.LastLogIndex}) < 0
-		if behind && peer.campaigned.After(began) {
-			return ask()
-		}
+	turns := time.Duration(len(t.replica.servers().voters()) - 1)
+	if sleep(t.replica.ctx, turns*campaignGap) && t.replica.raft().State() == raft.Candidate {
+		return ask()
 	}
 	return nil
 }
@@ -225,6 +226,6 @@ func (t *transport) TimeoutNow(id raft.ServerID, target raft.ServerAddress, call
 	ctx, cancel := context.WithTimeout(t.replica.ctx, leaderTimeout)
 	defer cancel()
 	return await(ctx, func() error {
-		return pastStaleConns(func() error { return t.NetworkTransport.TimeoutNow(id, target, call, new(raft.TimeoutNowResponse)) })
+		return retryStaleConns(func() error { return t.NetworkTransport.TimeoutNow(id, target, call, new(raft.TimeoutNowResponse)) })
 	})
 }

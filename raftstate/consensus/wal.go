@@ -32,19 +32,6 @@ type logFiles struct {
 	filer *segment.Filer
 }
 
-// tailWatcher remembers the segment that raft-wal goes on writing to.
-type tailWatcher struct {
-	*segment.Filer
-	tail types.SegmentWriter
-}
-
-func (w *tailWatcher) RecoverTail(info types.SegmentInfo) (tail types.SegmentWriter, err error) {
-	if tail, err = w.Filer.RecoverTail(info); err == nil {
-		w.tail = tail
-	}
-	return tail, err
-}
-
 func openLogFiles(dir string, segmentBytes int64, logger hclog.Logger) (files *logFiles, err error) {
 	meta := new(metadb.BoltMetaDB)
 	defer func() {
@@ -56,32 +43,36 @@ func openLogFiles(dir string, segmentBytes int64, logger hclog.Logger) (files *l
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // Bolt maps its file, even a truncated one.
 	defer panicToError(&err)
 
-	watcher := &tailWatcher{Filer: segment.NewFiler(dir, walfs.New())}
-	log, err := wal.Open(dir, wal.WithMetaStore(meta), wal.WithSegmentFiler(watcher), wal.WithSegmentSize(int(segmentBytes)), wal.WithLogger(logger))
+	filer := segment.NewFiler(dir, walfs.New())
+	if err := unsealTail(dir, meta, filer); err != nil {
+		return nil, err
+	}
+	log, err := wal.Open(dir, wal.WithMetaStore(meta), wal.WithSegmentFiler(filer), wal.WithSegmentSize(int(segmentBytes)), wal.WithLogger(logger))
 	if err != nil {
 		return nil, err
 	}
-	files = &logFiles{WAL: log, dir: dir, filer: watcher.Filer}
-	if watcher.tail != nil {
-		if sealed, _, _ := watcher.tail.Sealed(); sealed {
-			if err := errors.Join(files.unsealTail(meta, watcher.tail), log.Close()); err != nil {
-				return nil, err
-			}
-			return openLogFiles(dir, segmentBytes, logger)
-		}
-	}
-	return files, nil
+	return &logFiles{WAL: log, dir: dir, filer: filer}, nil
 }
 
-// unsealTail copies the last segment into one with room to spare. If raft-wal
+// unsealTail copies a full last segment into one with room to spare. If raft-wal
 // stops between filling a segment and starting the next, it otherwise refuses
-// every later append.
-func (f *logFiles) unsealTail(meta types.MetaStore, tail types.SegmentWriter) error {
-	state, err := meta.Load(f.dir)
-	if err != nil {
+// every later append. Starting the next is not enough: the full one's index may be torn.
+func unsealTail(dir string, meta types.MetaStore, filer *segment.Filer) error {
+	state, err := meta.Load(dir)
+	if err != nil || len(state.Segments) == 0 {
 		return err
 	}
 	info := &state.Segments[len(state.Segments)-1]
+	tail, err := filer.RecoverTail(*info)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // wal.Open makes it.
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = tail.Close() }()
+	if sealed, _, err := tail.Sealed(); !sealed {
+		return err
+	}
 	var entries []types.LogEntry
 	const frameOverhead, room = 32, 4096
 	size := room
@@ -96,7 +87,7 @@ func (f *logFiles) unsealTail(meta types.MetaStore, tail types.SegmentWriter) er
 	}
 	info.ID, info.BaseIndex, info.SizeLimit = state.NextSegmentID, info.MinIndex, uint32(size)
 	state.NextSegmentID++
-	writer, err := f.filer.Create(*info)
+	writer, err := filer.Create(*info)
 	if err != nil {
 		return err
 	}
@@ -148,7 +139,8 @@ func (f *logFiles) read(index uint64) (*raft.Log, error) {
 		return nil, raft.ErrLogNotFound
 	}
 	// The first attempt may have raced with a truncation and an append.
-	if entry, err = f.readOnce(index); err != nil {
+	entry, err = f.readOnce(index)
+	if err != nil {
 		return nil, logDamage(fmt.Errorf("entry %d: %w", index, err))
 	}
 	return entry, nil
@@ -191,7 +183,8 @@ func (f *logFiles) startOfLast(size int64) uint64 {
 		if err != nil {
 			return 0
 		}
-		if size -= info.Size(); size <= 0 {
+		size -= info.Size()
+		if size <= 0 {
 			return bases[id]
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"waldex/internal/model"
 )
 
-// surveyTimeout is how long a member has to report.
-const surveyTimeout = 900 * time.Millisecond
+// pollTimeout is how long a member has to report.
+const pollTimeout = 900 * time.Millisecond
 
 // report is what a member tells any other that asks.
 type report struct {
@@ -43,8 +43,9 @@ func (n *Node) report() report {
 		own.Leads, own.CaughtUp, own.Durable = r.leadsIn(own.Term), r.isCaughtUp(), r.store.durable.Load()
 	}
 	if n.credentials != nil {
-		var err error
-		if own.CertExpires, err = n.credentials.Check(); err != nil {
+		expires, err := n.credentials.Check()
+		own.CertExpires = expires
+		if err != nil {
 			own.CertError = err.Error()
 		}
 	}
@@ -69,16 +70,16 @@ func (n *Node) ask(ctx context.Context, name, hostPort string) peer {
 	return peer{reply: answer, address: hostPort, err: err}
 }
 
-// survey is the answers of all known members, this one among them, by name.
-type survey struct {
+// poll is the answers of all known members, this one among them, by name.
+type poll struct {
 	peers map[string]peer
 	ended time.Time
 }
 
-func (s survey) running(id raft.ServerID) bool { return s.peers[nameOf(id)].runs(id) }
+func (s poll) running(id raft.ServerID) bool { return s.peers[nameOf(id)].runs(id) }
 
 // leader returns the member with the most recent claim to lead.
-func (s survey) leader() (best peer, found bool) {
+func (s poll) leader() (best peer, found bool) {
 	for _, p := range s.peers {
 		if p.Leads && (!found || p.Epoch > best.Epoch || p.Epoch == best.Epoch && p.Term > best.Term) {
 			best, found = p, true
@@ -87,17 +88,18 @@ func (s survey) leader() (best peer, found bool) {
 	return best, found
 }
 
-func (n *Node) lastSurvey() survey {
+func (n *Node) lastPoll() poll {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.surveyed
+	return n.polled
 }
 
 // membership returns the best known raft configuration, or nil.
-func (n *Node) membership(view survey) servers {
+func (n *Node) membership(view poll) servers {
 	var own servers
 	if r, _, _ := n.current(); r != nil {
-		if own = r.servers(); r.isCaughtUp() {
+		own = r.servers()
+		if r.isCaughtUp() {
 			return own
 		}
 	}
@@ -112,28 +114,29 @@ func (n *Node) membership(view survey) servers {
 	return own
 }
 
-// survey asks every member that is listed or in the cluster. It makes do with a
-// survey that ended at most maxAge before the call, or since.
-func (n *Node) survey(ctx context.Context, maxAge time.Duration) survey {
+// poll asks every member that is listed or in the cluster. It reuses a poll
+// that ended at most maxAge before the call, or since.
+func (n *Node) poll(ctx context.Context, maxAge time.Duration) poll {
 	oldest := time.Now().Add(-maxAge)
-	view := n.lastSurvey()
+	view := n.lastPoll()
 	if view.ended.Before(oldest) {
 		select {
-		case n.surveying <- struct{}{}:
-			if view = n.lastSurvey(); view.ended.Before(oldest) {
+		case n.polling <- struct{}{}:
+			view = n.lastPoll()
+			if view.ended.Before(oldest) {
 				view = n.askAll(ctx, view)
 			}
-			<-n.surveying
+			<-n.polling
 		case <-ctx.Done():
 		}
 	}
 	peers := map[string]peer{}
 	maps.Copy(peers, view.peers)
-	peers[n.cfg.Name] = peer{reply: reply{card: n.card(), report: n.report()}, address: n.address()}
-	return survey{peers: peers, ended: view.ended}
+	peers[n.cfg.Name] = peer{reply: reply{memberInfo: n.info(), report: n.report()}, address: n.address()}
+	return poll{peers: peers, ended: view.ended}
 }
 
-func (n *Node) askAll(ctx context.Context, last survey) survey {
+func (n *Node) askAll(ctx context.Context, last poll) poll {
 	addresses := map[string]string{}
 	maps.Copy(addresses, n.cfg.Members)
 	for name, server := range n.membership(last).byName() {
@@ -144,9 +147,9 @@ func (n *Node) askAll(ctx context.Context, last survey) survey {
 	delete(addresses, n.cfg.Name)
 	leaderless := n.Leader() == ""
 
-	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
+	asking, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	view := survey{peers: map[string]peer{}}
+	view := poll{peers: map[string]peer{}}
 	var mu sync.Mutex
 	var all sync.WaitGroup
 	for name, hostPort := range addresses {
@@ -168,7 +171,7 @@ func (n *Node) askAll(ctx context.Context, last survey) survey {
 	if ctx.Err() == nil {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.surveyed = view
+		n.polled = view
 	}
 	return view
 }
