@@ -10,7 +10,7 @@
 // hashicorp/raft's, and the log's files are raft-wal's. They lack:
 //
 //   - A data directory that is locked, checked, and replaced from the other members
-//     when damaged: datadir.go, heldfiles.go, open.go, wal.go, recover.go.
+//     when damaged: datadir.go, lostfiles.go, open.go, wal.go, recover.go.
 //   - One port with TLS that refuses another cluster, member or format:
 //     port.go, handshake.go, stream.go, format.go.
 //   - Members that find each other, rejoin, and get a vote when they have caught up,

@@ -25,7 +25,7 @@ var errSuperseded = errors.New("the cluster was recovered from another member")
 func (n *Node) listedNames() []string { return slices.Sorted(maps.Keys(n.cfg.Members)) }
 
 // findCluster returns once this empty member has founded a cluster, or has been
-// called into one, or ctx has ended.
+// called into one, or has failed, or ctx has ended.
 func (r *replica) findCluster(ctx context.Context) error {
 	n := r.node
 	// A founding entry that led nowhere. The votes stay.
@@ -46,6 +46,8 @@ func (r *replica) findCluster(ctx context.Context) error {
 	founders := make(chan servers, 1)
 	go func() { founders <- n.awaitFounders(searching) }()
 	select {
+	case err := <-r.failure:
+		return err
 	case inviter := <-n.invitations:
 		n.cfg.Logger.Info("joining the cluster", "cluster", inviter.Cluster, "called_by", inviter.Name)
 		return n.dir.update(func(id *identity) { id.Cluster, id.Epoch = inviter.Cluster, inviter.Epoch })

@@ -38,8 +38,8 @@ func (r *replica) addNonvoter(ctx context.Context, id raft.ServerID, hostPort st
 	return change(ctx, func() raft.IndexFuture { return r.raft().AddNonvoter(id, address, 0, 0) })
 }
 
-// replaceID makes id the only incarnation of its member. It adds before it removes, so that
-// a failover in between cannot drop the member.
+// replaceID makes id the only incarnation of its member. It adds before it
+// removes, so that a failover in between cannot drop the member.
 func (r *replica) replaceID(ctx context.Context, id raft.ServerID, hostPort string) error {
 	if err := r.addNonvoter(ctx, id, hostPort); err != nil {
 		return err

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/raft-wal/metadb"
 
 	"waldex/internal/certs"
 	"waldex/internal/model"
@@ -129,31 +132,23 @@ func (n *Node) runReplica(ctx context.Context, lead func(context.Context, *Term)
 	if err != nil {
 		return err
 	}
-	files, err := n.dir.holdFiles()
+	// The log is kept open so that no other file can get its inode.
+	log, err := os.Open(n.dir.path(logDir, metadb.FileName))
 	if err != nil {
-		return errors.Join(err, r.close())
+		return errors.Join(fmt.Errorf("open the raft log: %w", err), r.close())
 	}
-	defer files.close()
-	intact, stop := context.WithCancel(ctx)
-	var guard sync.WaitGroup
-	guard.Go(func() {
-		defer stop()
-		if err := files.awaitLoss(intact); err != nil {
-			r.fail(err)
-		}
-	})
+	defer func() { _ = log.Close() }()
+	go r.watchFiles(log)
 
 	if !n.dir.identity().Joined {
-		err = r.findCluster(intact)
+		err = r.findCluster(ctx)
 	}
-	if err == nil && intact.Err() == nil {
+	if err == nil && ctx.Err() == nil {
 		err = r.run(ctx, lead)
 	}
-	stop()
-	guard.Wait()
 	// Any other failure may follow from this. Starting over, or closing the store, would
 	// write into a directory that may be another's by now.
-	if lost := files.check(); lost != nil {
+	if lost := n.dir.checkFiles(log); lost != nil {
 		r.cancel()
 		return lost
 	}

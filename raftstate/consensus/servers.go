@@ -8,8 +8,8 @@ import (
 )
 
 // A raft id is NAME/RANDOM, and a raft address is ID@HOST:PORT. The id in the
-// address lets a connection insist on one incarnation of a member, and lets the old and
-// the new incarnation share a host and port while the leader swaps them.
+// address lets a connection insist on one incarnation of a member, and lets the
+// old and the new incarnation share a host and port while the leader swaps them.
 
 func newID(name string) raft.ServerID { return raft.ServerID(name + "/" + randomID()) }
 

@@ -1,55 +1,32 @@
 package consensus
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/raft-wal/metadb"
-
 	"waldex/internal/model"
 	"waldex/internal/tick"
 )
 
-// heldFiles notices that a data directory was deleted or replaced. Writes to open
+// watchFiles notices that the data directory was deleted or replaced. Writes to open
 // files go on succeeding then, and would be acknowledged although no restart finds them.
-type heldFiles struct {
-	dir *dataDir
-	// log is kept open so that no other file can get its inode.
-	log *os.File
-}
-
-func (d *dataDir) holdFiles() (*heldFiles, error) {
-	log, err := os.Open(d.path(logDir, metadb.FileName))
-	if err != nil {
-		return nil, fmt.Errorf("open the raft log: %w", err)
-	}
-	return &heldFiles{dir: d, log: log}, nil
-}
-
-func (h *heldFiles) close() { _ = h.log.Close() }
-
-// awaitLoss gives nil once ctx has ended.
-func (h *heldFiles) awaitLoss(ctx context.Context) error {
-	for sleep(ctx, tick.Next(time.Second)) {
-		if err := h.check(); err != nil {
-			return err
+func (r *replica) watchFiles(log *os.File) {
+	for sleep(r.ctx, tick.Next(time.Second)) {
+		if err := r.node.dir.checkFiles(log); err != nil {
+			r.fail(err)
 		}
 	}
-	return nil
 }
 
-func (h *heldFiles) check() error {
-	d := h.dir
+func (d *dataDir) checkFiles(log *os.File) error {
 	var lost string
 	switch {
 	case displaced(d.lock):
 		lost = "the data directory " + d.root
-	case displaced(h.log):
+	case displaced(log):
 		lost = "the raft log in " + d.root
 	case !d.has(identityFile):
 		lost = d.path(identityFile)
