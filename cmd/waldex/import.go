@@ -59,7 +59,7 @@ func importer(cmd *cobra.Command, convert func([]draft.File, draft.Database) (*d
 			}
 			files = append(files, file)
 		}
-		db, err := surveyIfNamed(cmd.Context(), url)
+		db, err := readCatalogIfNamed(cmd.Context(), url)
 		if err != nil {
 			return err
 		}
@@ -82,13 +82,13 @@ func importer(cmd *cobra.Command, convert func([]draft.File, draft.Database) (*d
 	return cmd
 }
 
-// surveyIfNamed goes on without a catalog if only the environment names a database, and that does not answer.
-func surveyIfNamed(ctx context.Context, url string) (draft.Database, error) {
+// readCatalogIfNamed goes on without a catalog if only the environment names a database, and that does not answer.
+func readCatalogIfNamed(ctx context.Context, url string) (draft.Database, error) {
 	connection := cmp.Or(url, os.Getenv("DATABASE_URL"))
 	if connection == "" {
 		return nil, nil
 	}
-	db, err := surveyWithPublications(ctx, connection)
+	db, err := readCatalogAndPublications(ctx, connection)
 	if err == nil || url != "" || ctx.Err() != nil {
 		return db, err
 	}
@@ -96,7 +96,7 @@ func surveyIfNamed(ctx context.Context, url string) (draft.Database, error) {
 	return nil, nil
 }
 
-func surveyWithPublications(ctx context.Context, url string) (draft.Database, error) {
+func readCatalogAndPublications(ctx context.Context, url string) (draft.Database, error) {
 	source, err := replication.New(replication.Config{URL: url})
 	if err != nil {
 		return nil, usageError{err}
@@ -113,7 +113,8 @@ func readImport(path string) (draft.File, error) {
 	file, input := draft.File{Name: "stdin"}, os.Stdin
 	var err error
 	if path != "-" {
-		if input, err = os.Open(path); err != nil {
+		input, err = os.Open(path)
+		if err != nil {
 			return file, err
 		}
 		defer input.Close()

@@ -29,7 +29,7 @@ func initCommand() *cobra.Command {
 			if connection == "" {
 				return usageError{errors.New("name the database with --url or $DATABASE_URL")}
 			}
-			db, err := survey(cmd.Context(), connection)
+			db, err := readCatalog(cmd.Context(), connection)
 			if err != nil {
 				return err
 			}
@@ -60,8 +60,8 @@ func urlFlag(cmd *cobra.Command, url *string) {
 	cmd.Flags().StringVar(url, "url", "", "the database's `URL` (default: $DATABASE_URL)")
 }
 
-// survey reads a database's catalog. The result is not nil, even with no tables.
-func survey(ctx context.Context, url string) (draft.Database, error) {
+// readCatalog reads a database's catalog. The result is not nil, even with no tables.
+func readCatalog(ctx context.Context, url string) (draft.Database, error) {
 	source, err := replication.New(replication.Config{URL: url})
 	if err != nil {
 		return nil, usageError{err}

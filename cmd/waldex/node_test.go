@@ -116,7 +116,7 @@ func TestMalformedURLsKeepTheirPasswords(t *testing.T) {
 
 func TestMemberCommandsThroughAFollower(t *testing.T) {
 	cluster := testenv.RunCluster(t, testenv.NodeOptions{Config: shopConfig(t, "products"), Env: serversDown(t)})
-	settle := func() {
+	awaitReady := func() {
 		for _, node := range cluster.Nodes {
 			testenv.Must(t, node.Ready())
 			testenv.Eventually(t, func() error {
@@ -127,7 +127,7 @@ func TestMemberCommandsThroughAFollower(t *testing.T) {
 			})
 		}
 	}
-	settle()
+	awaitReady()
 	followers := cluster.Others(cluster.Leader(t))
 	asked, other := followers[0], followers[1]
 
@@ -136,7 +136,7 @@ func TestMemberCommandsThroughAFollower(t *testing.T) {
 	_, err := other.AwaitStatus(hasProblem("not_a_member"))
 	testenv.Must(t, err)
 	expect(t, asked.CLI("member", "add", other.Name, cluster.Members[other.Name]), 0, "Added")
-	settle()
+	awaitReady()
 	expect(t, asked.CLI("member", "transfer", other.Name), 0, other.Name+" leads")
 	expect(t, other.CLI("member", "list", "--json"), 0, `"leader": "`+other.Name+`"`)
 

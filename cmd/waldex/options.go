@@ -42,7 +42,8 @@ func (o *options) withNode(run func(context.Context, *api.Client, []string) erro
 			} else if err != nil {
 				return err
 			}
-			if dataDir, err = file.DataDir(); err != nil {
+			dataDir, err = file.DataDir()
+			if err != nil {
 				return err
 			}
 		}

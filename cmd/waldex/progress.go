@@ -72,7 +72,8 @@ func (p *progress) follow(ctx context.Context, list func(context.Context) []mode
 				return
 			case <-time.After(pause):
 				jobs := list(ctx)
-				if p.show(jobs, time.Now()); len(jobs) > 0 {
+				p.show(jobs, time.Now())
+				if len(jobs) > 0 {
 					pause = progressPoll
 				} else {
 					pause = tick.Next(time.Second)

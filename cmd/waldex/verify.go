@@ -209,7 +209,7 @@ func notesOn(r verify.Result, repairing bool) (notes []string) {
 	switch left := r.Drift() - r.Repaired; {
 	case r.Drift() == 0 || r.Against != "":
 	case !repairing:
-		notes = append(notes, fmt.Sprintf("`waldex verify %s --repair` mends them, and `waldex explain %[1]s ID` looks into one.", r.Name))
+		notes = append(notes, fmt.Sprintf("`waldex verify %s --repair` fixes them, and `waldex explain %[1]s ID` looks into one.", r.Name))
 	case left == 0:
 		notes = append(notes, fmt.Sprintf("Repaired %s.", plural(r.Repaired, "document")))
 	default:

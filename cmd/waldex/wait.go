@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// restartPatience is how long a wait outlives the local node, so that it
+	// restartTimeout is how long a wait outlives the local node, so that it
 	// carries on if systemd or an upgrade restarts the node.
-	restartPatience = 15 * time.Second
-	// startPatience is how long a wait gives a node that was started just before it.
-	startPatience = 5 * time.Second
-	restartPoll   = 200 * time.Millisecond
+	restartTimeout = 15 * time.Second
+	// startTimeout is how long a wait gives a node that was started just before it.
+	startTimeout = 5 * time.Second
+	restartPoll  = 200 * time.Millisecond
 )
 
 func (o *options) waitCommand() *cobra.Command {
@@ -37,7 +37,8 @@ func (o *options) waitCommand() *cobra.Command {
 	cmd.RunE = o.withNode(func(ctx context.Context, client *api.Client, _ []string) (err error) {
 		var position model.LSN
 		if cmd.Flags().Changed("lsn") {
-			if position, err = model.ParseLSN(lsn); err != nil {
+			position, err = model.ParseLSN(lsn)
+			if err != nil {
 				return usageError{fmt.Errorf("--lsn: %w", err)}
 			}
 		}
@@ -61,7 +62,7 @@ func (o *options) waitCommand() *cobra.Command {
 
 // awaitNode lets `waldex run & waldex wait` work. The next call reports a node that is still absent.
 func awaitNode(ctx context.Context, client *api.Client) {
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
 		if _, err := fetchStatus(ctx, client); api.KindOf(err) != api.Unreachable {
@@ -88,7 +89,7 @@ func awaitReply[Request, Reply any](ctx context.Context, client *api.Client, cal
 		reply, err := call.Do(ctx, client, request)
 		if kind := api.KindOf(err); kind == api.Interrupted {
 			lost = time.Now()
-		} else if kind != api.Unreachable || time.Since(lost) > restartPatience {
+		} else if kind != api.Unreachable || time.Since(lost) > restartTimeout {
 			return reply, err
 		}
 		select {

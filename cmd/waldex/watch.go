@@ -54,10 +54,13 @@ func (o *options) watchStatus(ctx context.Context, client *api.Client) error {
 			screen{w: &frame, colour: wantsColour(), rates: &rates{earlier, time.Since(earlierAt)}}.print(status)
 		}
 		earlier, earlierAt = status, time.Now()
-		if inPlace {
+		switch {
+		case inPlace:
 			redraw(frame.String())
-		} else if fmt.Print(frame.String()); !o.json {
-			fmt.Println()
+		case o.json:
+			fmt.Print(frame.String())
+		default:
+			fmt.Println(frame.String())
 		}
 		select {
 		case <-ctx.Done():

@@ -109,12 +109,12 @@ func neverDone(ctx context.Context, _ model.LSN) error {
 func TestFollowerPassesOnTheRequestAndTheProblem(t *testing.T) {
 	c := newCluster(t, "a")
 	c.add("a", func(_ context.Context, lsn model.LSN) error {
-		return &model.Problem{Code: "halted", Message: "at " + lsn.String(), Fix: "mend it"}
+		return &model.Problem{Code: "halted", Message: "at " + lsn.String(), Fix: "fix it"}
 	})
 	b := c.add("b", nil)
 
 	_, err := Wait.Do(t.Context(), b.client, WaitRequest{LSN: 1<<63 + 1})
-	want := Error{Kind: Failed, Code: "halted", Message: "at 80000000/1", Fix: "mend it"}
+	want := Error{Kind: Failed, Code: "halted", Message: "at 80000000/1", Fix: "fix it"}
 	if got, _ := errors.AsType[*Error](err); got == nil || *got != want {
 		t.Errorf("got %#v", err)
 	}

@@ -47,7 +47,7 @@ func (c *Client) post(ctx context.Context, path string, request, reply any) erro
 	if err != nil {
 		return err
 	}
-	listening, stop := outlast(ctx, c.grace)
+	listening, stop := withGrace(ctx, c.grace)
 	defer stop()
 	post, err := http.NewRequestWithContext(listening, http.MethodPost, "http://waldex"+path, bytes.NewReader(body))
 	if err != nil {
@@ -92,9 +92,9 @@ func (c *Client) unanswered(ctx context.Context, err error) error {
 	}
 }
 
-// outlast gives a context that is cancelled with ctx, but ends only some time
+// withGrace gives a context that is cancelled with ctx, but ends only some time
 // after the deadline of ctx.
-func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+func withGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return context.WithCancel(ctx)

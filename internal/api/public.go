@@ -108,11 +108,13 @@ func parseWait(rawQuery string) (request WaitRequest, timeout time.Duration, err
 		case len(values) > 1:
 			return request, 0, fmt.Errorf("parameter %q is given more than once", name)
 		case name == "lsn":
-			if request.LSN, err = model.ParseLSN(values[0]); err != nil {
+			request.LSN, err = model.ParseLSN(values[0])
+			if err != nil {
 				return request, 0, err
 			}
 		case name == "timeout":
-			if timeout, err = time.ParseDuration(values[0]); err != nil || timeout <= 0 || timeout > maxWaitTimeout {
+			timeout, err = time.ParseDuration(values[0])
+			if err != nil || timeout <= 0 || timeout > maxWaitTimeout {
 				return request, 0, fmt.Errorf("timeout must be a duration such as 10s, above zero and at most %s", maxWaitTimeout)
 			}
 		default:

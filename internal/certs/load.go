@@ -74,7 +74,8 @@ func (c *Credentials) parse(files [][]byte) (*material, error) {
 	}
 	path := certPath(c.dir, c.name)
 	var err error
-	if m.pair, err = tls.X509KeyPair(files[1], files[2]); err != nil {
+	m.pair, err = tls.X509KeyPair(files[1], files[2])
+	if err != nil {
 		return nil, fmt.Errorf("%s and its key: %w", path, err)
 	}
 	if owner := m.pair.Leaf.Subject.CommonName; owner != c.name {

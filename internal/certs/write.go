@@ -63,7 +63,8 @@ func Write(dir string, members map[string]string) (written []string, err error) 
 		if len(lacking) < len(members) {
 			return nil, fmt.Errorf("%s holds members' certificates but no ca.crt, and a new CA would not match them: put ca.crt back, or use an empty directory", dir)
 		}
-		if written, err = issue(dir, authorityName, authorityTemplate(), nil); err != nil {
+		written, err = issue(dir, authorityName, authorityTemplate(), nil)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -123,11 +123,11 @@ func onLeader[Worker, Request, Reply any](n *Node, pick func(*leader.Workers) Wo
 
 // classify marks the errors that a caller acts on.
 func classify(err error) error {
-	_, mistaken := errors.AsType[*plan.Error](err)
+	_, inConfig := errors.AsType[*plan.Error](err)
 	switch {
 	case errors.Is(err, model.ErrNotLeader):
 		return &api.Error{Kind: api.NoLeader, Message: err.Error()}
-	case errors.Is(err, worker.ErrUnknown), errors.Is(err, admin.ErrAmbiguous), mistaken:
+	case errors.Is(err, worker.ErrUnknown), errors.Is(err, admin.ErrAmbiguous), inConfig:
 		return &api.Error{Kind: api.Invalid, Message: err.Error()}
 	}
 	return err

@@ -18,7 +18,7 @@ import (
 const summaryInterval = 5 * time.Second
 
 // notifySystemd says that the node is ready, keeps the watchdog and the status
-// line fed until ctx ends, and then says that the node is stopping. Without a
+// line up to date until ctx ends, and then says that the node is stopping. Without a
 // service manager it returns at once.
 func (n *Node) notifySystemd(ctx context.Context) {
 	if !n.notify(daemon.SdNotifyReady) {
@@ -38,7 +38,7 @@ func (n *Node) notifySystemd(ctx context.Context) {
 	n.notify(daemon.SdNotifyStopping + "\nSTATUS=stopping")
 }
 
-// pingWatchdog heeds only what a restart can fix: not a lost quorum, nor a server that is down.
+// pingWatchdog looks only at what a restart can fix: not a lost quorum, nor a server that is down.
 func (n *Node) pingWatchdog() {
 	if n.raft.Alive() {
 		n.notify(daemon.SdNotifyWatchdog)
