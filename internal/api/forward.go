@@ -14,10 +14,10 @@ import (
 const (
 	// leaderPoll is how often a call looks again at who leads.
 	leaderPoll = 50 * time.Millisecond
-	// leaderPatience is how long a call goes without a leader before it gives up.
+	// maxLeaderless is how long a call goes without a leader before it gives up.
 	// An election takes seconds, so after this an operator is needed.
-	leaderPatience = 30 * time.Second
-	leaderGrace    = 500 * time.Millisecond
+	maxLeaderless = 30 * time.Second
+	leaderGrace   = 500 * time.Millisecond
 	// statusTimeout is how long the leader has before a member gives its own view.
 	statusTimeout = 2 * time.Second
 )
@@ -52,8 +52,9 @@ func (c Call[Request, Reply]) atLeader(ctx context.Context, s *Server, request R
 		if kind := KindOf(err); kind != NoLeader && (kind != Interrupted || !c.repeatable) {
 			return reply, err
 		}
-		// A call that a leader worked on for a while starts its patience anew.
-		if leaderless += leaderPoll; time.Since(began) > leaderPatience {
+		leaderless += leaderPoll
+		// The count starts again after a call that a leader worked on for a while.
+		if time.Since(began) > maxLeaderless {
 			leaderless = 0
 		}
 		select {
@@ -61,7 +62,7 @@ func (c Call[Request, Reply]) atLeader(ctx context.Context, s *Server, request R
 			return reply, noLeader(TimedOut)
 		case <-time.After(leaderPoll):
 		}
-		if leaderless > leaderPatience {
+		if leaderless > maxLeaderless {
 			return reply, noLeader(NoLeader)
 		}
 	}
@@ -90,6 +91,10 @@ func (c Call[Request, Reply]) forward(ctx context.Context, s *Server, leader str
 		}
 	}()
 	reply, err := c.Do(ctx, s.leader, request)
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Fix == sameVersion {
+		// This member could read the call, so its own version is not the cause.
+		failure.Message = fmt.Sprintf("the leader, %s, runs an older waldex: %s", leader, failure.Message)
+	}
 	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), errDeposed) {
 		err = &Error{
 			Kind:    Interrupted,

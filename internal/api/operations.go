@@ -1,13 +1,6 @@
 package api
 
-import (
-	"bytes"
-	"encoding/gob"
-	"encoding/json"
-
-	"waldex/internal/admin"
-	"waldex/internal/plan"
-)
+import "waldex/internal/admin"
 
 // The calls that change a live index. Each names its request, so that the leader
 // knows a repeat, or does no harm when it is done twice.
@@ -28,37 +21,6 @@ var (
 
 // Operation is a call on an index's generations.
 type Operation = Call[admin.Operation, admin.Ticket]
-
-// Definitions travel as gob, since their JSON leaves out the file and line that
-// the leader's errors are to name. So their Go field names must stay.
-type Definitions []*plan.Definition
-
-// sentDefinitions has the JSON as well, because gob drops in silence a field that
-// only a newer command knows.
-type sentDefinitions struct {
-	Gob  []byte             `json:"gob"`
-	JSON []*plan.Definition `json:"json"`
-}
-
-// MarshalJSON gives both forms.
-func (d Definitions) MarshalJSON() ([]byte, error) {
-	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode([]*plan.Definition(d)); err != nil {
-		return nil, err
-	}
-	return json.Marshal(sentDefinitions{encoded.Bytes(), d})
-}
-
-// UnmarshalJSON is the inverse of MarshalJSON.
-func (d *Definitions) UnmarshalJSON(data []byte) error {
-	var sent sentDefinitions
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&sent); err != nil {
-		return err
-	}
-	return gob.NewDecoder(bytes.NewReader(sent.Gob)).Decode((*[]*plan.Definition)(d))
-}
 
 // PlanReply is what `waldex plan --json` prints.
 type PlanReply struct {

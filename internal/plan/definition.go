@@ -52,7 +52,7 @@ type Definition struct {
 	// Settings and Mappings are JSON objects with sorted keys.
 	Settings   json.RawMessage `json:"settings,omitempty"`
 	Mappings   json.RawMessage `json:"mappings,omitempty"`
-	MappingsAt Position        `json:"-"`
+	MappingsAt Position        `json:"-" at:"mappings"`
 
 	Urgent  []Word `json:"urgent,omitempty"`
 	Aliases []Word `json:"aliases,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"waldex/internal/model"
@@ -80,12 +81,30 @@ func TestMembersOfTheLastReleaseRunBesideNewOnes(t *testing.T) {
 		testenv.Eventually(t, func() error { return c.CLI("member", "transfer", node.Name).Err() })
 		await(t, node, func(s model.Status) bool { return s.Leader == node.Name })
 	}
+	// plan runs one release's command on a node of either, as in the table in docs/upgrading.md.
+	plan := func(command string, node *testenv.Node, want string) {
+		t.Helper()
+		defer func(own string) { node.Binary = own }(node.Binary)
+		node.Binary = command
+		if result := node.CLI("plan"); !strings.Contains(result.Stdout+result.Stderr, want) {
+			t.Errorf("plan by %q on member %s should say %q, and gave %+v", command, node.Name, want, result)
+		}
+	}
 	stopWrites := u.write()
 
-	// Old members follow all that a new leader writes: definitions, loads, builds and comparisons.
 	restart(a, "")
+	lead(b)
+	await(t, a, func(s model.Status) bool { return s.Leader == b.Name })
+	plan(old, b, "No changes")
+	plan("", b, "the node cannot read the request")
+	plan("", a, "the leader, b, runs an older waldex")
+	plan(old, a, "the leader, b, runs an older waldex")
+
+	// Old members follow all that a new leader writes: definitions, loads, builds and comparisons.
 	lead(a)
 	u.awaitPending("b, c")
+	plan(old, a, "until every member")
+	plan(old, c, "until every member")
 	u.db.Exec(t, `ALTER TABLE people ADD nickname citext; ALTER TYPE rank ADD VALUE 'owner'; ALTER TABLE orders ADD paid money`)
 	c.Wait(t)
 	succeed(t, c, "reindex", "released_orders")
@@ -104,6 +123,7 @@ func TestMembersOfTheLastReleaseRunBesideNewOnes(t *testing.T) {
 	stopWrites()
 	u.requireFormat1()
 	u.finish(func() { restart(c, "") })
+	plan(old, a, "No changes")
 }
 
 func TestTheLastReleasesClusterIsRecorded(t *testing.T) {
