@@ -1,0 +1,5 @@
+//go:build soak
+
+package simulation
+
+func init() { *seedCount = 2000 }
