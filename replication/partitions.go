@@ -250,9 +250,6 @@ func (t *lockedTable) within(region plan.Region) string {
 // requireKnownPartitions follows a read, whose locks keep the partitions that it saw in the
 // table. One that left again before the catalog is read would leave its rows stored for good.
 func requireKnownPartitions(ctx context.Context, conn *pgconn.PgConn, table *plan.Table) error {
-	if !table.Partitioned {
-		return nil
-	}
 	known := []string{fmt.Sprint(table.ID.OID)}
 	for _, oid := range table.Partitions {
 		known = append(known, fmt.Sprint(oid))

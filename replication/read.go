@@ -31,6 +31,8 @@ type ChunkRequest struct {
 	Columns []model.ColumnNum
 	// Region has the rows to read, or is nil for all.
 	Region plan.Region
+	// OnlyDescribed makes it ErrTableChanged if the table has a partition that Table lacks.
+	OnlyDescribed bool
 	// After is the Last of the chunk before, and nil at first.
 	After []string
 	// The chunk ends at Rows rows, or with the row that takes it to Bytes. Both
@@ -117,10 +119,14 @@ func (r *chunkReader) read(ctx context.Context, conn *pgconn.PgConn) error {
 		}
 		r.done = r.discarded == 0 && r.rows-before < page
 		if r.done || r.rows == r.Rows || r.bytes >= r.Bytes {
-			return requireKnownPartitions(ctx, conn, r.Table)
+			break
 		}
 		page, after = min(r.Rows-r.rows, (r.Bytes-r.bytes)/(r.bytes/r.rows)+1), texts(r.last)
 	}
+	if r.OnlyDescribed && r.Table.Partitioned {
+		return requireKnownPartitions(ctx, conn, r.Table)
+	}
+	return nil
 }
 
 func (r *chunkReader) take(values [][]byte) error {

@@ -153,7 +153,7 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 	}
 	l.estimates.Store(l.id.Table, estimate)
 	request := replication.ChunkRequest{
-		Table: l.table.Schema, Columns: l.table.Columns, Region: l.progress.Region, After: l.progress.After,
+		Table: l.table.Schema, Columns: l.table.Columns, Region: l.progress.Region, OnlyDescribed: true, After: l.progress.After,
 		Rows: chunkRows, Bytes: chunkBytes, Replayed: replayed, Waiting: l.term.Problems.Waiting(l.held),
 	}
 	entering, ctx := errgroup.WithContext(ctx)

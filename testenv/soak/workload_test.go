@@ -58,6 +58,8 @@ func transaction(dice *rand.Rand) string {
 	case choice < 1:
 		// Over 5,000 changes, which take several entries of the log and the bulk lane.
 		return strings.Repeat(fmt.Sprintf(move, amount, "true"), 3)
+	case choice < 4:
+		return fmt.Sprintf("CALL repartition(%d)", dice.IntN(6))
 	case choice < 500:
 		return fmt.Sprintf(move, amount, "product_id = "+strconv.Itoa(product))
 	case choice < 700:

@@ -19,3 +19,37 @@ $$;
 -- The descriptions are stored out of line, so that an update of the title leaves them out of the WAL.
 ALTER TABLE products ALTER description SET STORAGE EXTERNAL;
 UPDATE products SET description = repeat(description, 8) WHERE id % 10 = 0;
+
+-- Prices are partitioned by region. The partition of the region za comes and goes.
+DO $$ DECLARE expected text := pg_get_viewdef('expected_products'); BEGIN
+    ALTER TABLE prices RENAME TO plain_prices;
+    CREATE TABLE prices (
+        LIKE plain_prices INCLUDING ALL, FOREIGN KEY (product_id) REFERENCES products ON UPDATE CASCADE ON DELETE CASCADE
+    ) PARTITION BY LIST (region);
+    CREATE TABLE prices_eu PARTITION OF prices FOR VALUES IN ('eu');
+    CREATE TABLE prices_elsewhere PARTITION OF prices DEFAULT;
+    INSERT INTO prices TABLE plain_prices;
+    EXECUTE 'CREATE OR REPLACE VIEW expected_products AS ' || expected;
+    DROP TABLE plain_prices;
+END $$;
+
+-- A step that does not fit what there is fails, which the writer allows for.
+CREATE PROCEDURE repartition(step int) LANGUAGE plpgsql AS $$ BEGIN
+    CASE step
+    WHEN 0 THEN
+        CREATE TABLE prices_za PARTITION OF prices FOR VALUES IN ('za');
+        INSERT INTO prices SELECT id, 'za', 1 FROM products WHERE id % 20 = 0;
+    WHEN 1 THEN
+        ALTER TABLE prices DETACH PARTITION prices_za;
+    WHEN 2 THEN
+        UPDATE prices_za SET amount = amount + 1;
+        ALTER TABLE prices ATTACH PARTITION prices_za FOR VALUES IN ('za');
+    WHEN 3 THEN
+        TRUNCATE prices_za;
+        INSERT INTO prices_za SELECT id, 'za', 2 FROM products WHERE id % 30 = 0;
+    WHEN 4 THEN
+        DROP TABLE prices_za;
+    ELSE
+        CLUSTER prices_eu USING prices_eu_pkey;
+    END CASE;
+END $$;
