@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"path"
 	"reflect"
 	"strconv"
@@ -21,8 +22,8 @@ type sentDefinitions struct {
 	File string             `json:"file"`
 	// Lines has the line of each value, by its path in JSON, such as "0/embeds/1/table".
 	Lines map[string]int `json:"lines"`
-	// Ignored is a second copy of the definitions, which release 0.1.0 sends.
-	Ignored json.RawMessage `json:"gob,omitempty"`
+	// FirstRelease is set only by release 0.1.0.
+	FirstRelease json.RawMessage `json:"gob,omitempty"`
 }
 
 // MarshalJSON gives the definitions and their positions.
@@ -43,6 +44,10 @@ func (d *Definitions) UnmarshalJSON(data []byte) error {
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&sent); err != nil {
 		return err
+	}
+	// Its command fills in its own defaults, so an apply would bring tombstones back.
+	if sent.FirstRelease != nil {
+		return errors.New("these definitions come from waldex 0.1.0, which has other defaults")
 	}
 	*d = sent.JSON
 	eachPosition("", reflect.ValueOf(*d), func(key string, at *plan.Position) {

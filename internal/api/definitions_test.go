@@ -42,11 +42,10 @@ func TestDefinitionsHaveOneEncoding(t *testing.T) {
 	}
 }
 
-func TestDefinitionsOfTheFirstReleaseAreRead(t *testing.T) {
-	var received Definitions
-	must(t, json.Unmarshal([]byte(`{"gob":"Df+BAgEC","json":[{"name":"products","table":{"name":"products"},"where":"active"}]}`), &received))
-	if len(received) != 1 || received[0].Where != (plan.Word{Text: "active"}) {
-		t.Errorf("received %+v", received)
+func TestDefinitionsOfTheFirstReleaseAreRefused(t *testing.T) {
+	err := json.Unmarshal([]byte(`{"gob":"Df+BAgEC","json":[{"name":"products","table":{"name":"products"}}]}`), new(Definitions))
+	if err == nil || !strings.Contains(err.Error(), "waldex 0.1.0") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -98,13 +98,13 @@ func TestMembersOfTheLastReleaseRunBesideNewOnes(t *testing.T) {
 	plan(old, b, "No changes")
 	plan("", b, "the node cannot read the request")
 	plan("", a, "the leader, b, runs an older waldex")
-	plan(old, a, "the leader, b, runs an older waldex")
+	plan(old, a, "come from waldex 0.1.0")
 
 	// Old members follow all that a new leader writes: definitions, loads, builds and comparisons.
 	lead(a)
 	u.awaitPending("b, c")
-	plan(old, a, "until every member")
-	plan(old, c, "until every member")
+	plan("", a, "until every member")
+	plan(old, c, "come from waldex 0.1.0")
 	u.db.Exec(t, `ALTER TABLE people ADD nickname citext; ALTER TYPE rank ADD VALUE 'owner'; ALTER TABLE orders ADD paid money`)
 	c.Wait(t)
 	succeed(t, c, "reindex", "released_orders")
@@ -123,7 +123,7 @@ func TestMembersOfTheLastReleaseRunBesideNewOnes(t *testing.T) {
 	stopWrites()
 	u.requireFormat1()
 	u.finish(func() { restart(c, "") })
-	plan(old, a, "No changes")
+	plan(old, a, "come from waldex 0.1.0")
 }
 
 func TestTheLastReleasesClusterIsRecorded(t *testing.T) {
