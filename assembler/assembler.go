@@ -15,6 +15,8 @@ const maxDocumentBytes = 16 << 20
 
 // Rows is one consistent view of the tables.
 type Rows interface {
+	// Now is the view's value of now() for documents whose root rows are in a source.
+	Now(source string) model.Moment
 	// Each visits, in the order of their keys in the table, the rows whose key by
 	// `by` equals probe.Key (all rows for a lookup with no columns and no ID) and
 	// whose own key is above after, until visit returns false. key and row are

@@ -15,6 +15,8 @@ type hashed struct {
 	by    map[*plan.Lookup]map[string][]model.Row
 }
 
+func (*hashed) Now(string) model.Moment { return 0 }
+
 func (h *hashed) Each(by *plan.Lookup, probe model.Probe, _ model.Key, visit func(model.Key, model.Row) (bool, error)) error {
 	rows := h.roots
 	if len(by.Columns) > 0 {

@@ -1,5 +1,5 @@
 // Package assembler turns marks into documents. It uses no network and no clock,
-// so equal rows under equal plans give equal bytes.
+// so equal views under equal plans give equal bytes. now() is a part of the view.
 //
 // A Page works on one view of the rows. Add walks a mark up the plan's joins to
 // the root rows that hang from it, and Documents builds each of their ids once by

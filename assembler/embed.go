@@ -17,11 +17,26 @@ type builder struct {
 	probes [][1]model.Probe
 	cache  cache
 	body   []byte
+	// due is the first moment after now that the document in the making has asked about.
+	now, due model.Moment
 }
 
 func (a *Assembler) newBuilder(rows Rows) *builder {
-	return &builder{Assembler: a, rows: rows, scopes: make([]scope, a.shapes), probes: make([][1]model.Probe, len(a.index.Edges))}
+	b := &builder{Assembler: a, rows: rows, scopes: make([]scope, a.shapes), probes: make([][1]model.Probe, len(a.index.Edges))}
+	if a.index.Timed {
+		b.now = rows.Now(a.index.Key.Table.Source)
+	}
+	return b
 }
+
+// ownDue starts on a value that other documents may take from the cache, together with its
+// moments. It gives those of the document so far, for mergeDue.
+func (b *builder) ownDue() (outer model.Moment) {
+	outer, b.due = b.due, 0
+	return outer
+}
+
+func (b *builder) mergeDue(other model.Moment) { b.due = b.due.Earlier(other) }
 
 // join gives the probes that lead from a row of an edge's parent to the rows of the
 // edge. Unless the edge is Recursive, they are valid until the next call for it.
@@ -58,16 +73,18 @@ func (b *builder) appendEmbed(out []byte, s *shape, parent model.Row) ([]byte, e
 		return b.appendJoined(out, s, probes)
 	}
 	if known, has := b.cache.get(s.valueSection(), probes[0].Key); has {
+		b.mergeDue(known.due)
 		if known.flaw != nil {
 			return nil, known.flaw
 		}
 		return append(out, known.text...), nil
 	}
+	defer b.mergeDue(b.ownDue())
 	start := len(out)
 	if out, err = b.appendJoined(out, s, probes); err == nil {
-		b.cache.put(s.valueSection(), probes[0].Key, item{text: slices.Clone(out[start:])})
+		b.cache.put(s.valueSection(), probes[0].Key, item{text: slices.Clone(out[start:]), due: b.due})
 	} else if isFlaw(err) {
-		b.cache.put(s.valueSection(), probes[0].Key, item{flaw: err})
+		b.cache.put(s.valueSection(), probes[0].Key, item{flaw: err, due: b.due})
 	}
 	return out, err
 }
@@ -151,8 +168,10 @@ func (l *list) reach(probes []model.Probe) error {
 // reachShared remembers the item of a probe that finds just one, such as a tag.
 func (l *list) reachShared(probe []model.Probe) error {
 	if known, has := l.cache.get(l.itemSection(), probe[0].Key); has {
+		l.mergeDue(known.due)
 		return l.place(known)
 	}
+	defer l.mergeDue(l.ownDue())
 	var last item
 	found := 0
 	err := l.each(l.Edge, probe, func(_ model.Key, row model.Row) (bool, error) {
@@ -163,6 +182,7 @@ func (l *list) reachShared(probe []model.Probe) error {
 		return !l.full(), err
 	})
 	if err == nil && found == 1 && last.text != nil && !l.full() {
+		last.due = l.builder.due
 		l.cache.put(l.itemSection(), probe[0].Key, last)
 	}
 	return err

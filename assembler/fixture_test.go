@@ -53,6 +53,8 @@ func keysBy(by *plan.Lookup, row model.Row) (keys []string) {
 }
 
 // Each spoils the key and the row after each visit, to show up code that keeps them.
+func (*memory) Now(string) model.Moment { return 0 }
+
 func (m *memory) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit func(model.Key, model.Row) (bool, error)) error {
 	m.lookups[by]++
 	table := m.tables[by.Table.OID]

@@ -51,6 +51,8 @@ type item struct {
 	deferred bool
 	// flaw concerns the document only if the item is within the limit.
 	flaw error
+	// due is set in the cache: the first moment that making the item found to lie ahead.
+	due model.Moment
 }
 
 func (i *item) size() int {

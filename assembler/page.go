@@ -119,11 +119,13 @@ func (b *builder) emitAll(entries []*entry, visit func(model.Document) error) er
 }
 
 func (b *builder) emit(e *entry, visit func(model.Document) error) error {
+	b.due = 0
 	holders, err := b.holdersOf(e)
 	if err != nil {
 		return err
 	}
 	document, err := b.document(e.id, holders)
+	document.Due = b.due
 	incomplete := errors.Is(err, errIncomplete)
 	if err != nil && !incomplete {
 		return err

@@ -149,6 +149,8 @@ type children struct {
 	err            error
 }
 
+func (*children) Now(string) model.Moment { return 0 }
+
 func (c *children) Each(by *plan.Lookup, _ model.Probe, after model.Key, visit func(model.Key, model.Row) (bool, error)) error {
 	if by.Table.OID == products {
 		_, err := visit(keyOf(1), model.Row(nil).Append(1, model.Value("1")))

@@ -74,6 +74,15 @@ func (sc *scope) Input(name string) (any, error) {
 	return known.value, nil
 }
 
+// Reached implements expression.Clock.
+func (sc *scope) Reached(moment model.Moment) bool {
+	b := sc.builder
+	if moment > b.now {
+		b.due = b.due.Earlier(moment)
+	}
+	return moment <= b.now
+}
+
 // value gives a member's JSON, and keeps it for the rest of the row.
 func (sc *scope) value(m *member) (text []byte, err error) {
 	if m.column != 0 {

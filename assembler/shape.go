@@ -208,7 +208,7 @@ func (s *shape) program(source string) (*expression.Program, error) {
 	for name, m := range s.names {
 		env[name] = s.TypeOf(name, m.Type)
 	}
-	program, err := expression.Compile(source, env)
+	program, err := expression.CompileWithClock(source, env)
 	if err != nil {
 		return nil, err
 	}

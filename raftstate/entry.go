@@ -38,6 +38,7 @@ var commands = []reflect.Type{
 	reflect.TypeFor[Raise](),
 	reflect.TypeFor[BeginWriteEpoch](), reflect.TypeFor[Owe](), reflect.TypeFor[Repay](), reflect.TypeFor[TombstonesGone](), reflect.TypeFor[Retry](),
 	reflect.TypeFor[Sighted](), reflect.TypeFor[Counted](),
+	reflect.TypeFor[Lapse](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

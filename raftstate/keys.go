@@ -20,6 +20,7 @@ const (
 	areaNote    area = 'n' // generation, kind, document id: a model.Reject
 	areaPart    area = 'p' // source, number: changes of a transaction that has not committed
 	areaRow     area = 'r' // space, row key: a model.Row
+	areaMoment  area = 't' // generation, and then as moments.go says
 	areaSeen    area = 's' // space, row key: who confirmed it during a load
 )
 

@@ -93,7 +93,7 @@ func (a *application) advance(g *Generation, event lifecycle.Event) {
 	if g.Phase.Retired() && !was.Retired() {
 		g.Job, g.Since, g.Tenants = nil, nil, nil
 		delete(a.Work, g.ID)
-		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)))
+		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)), areaMoment.prefix(uint32(g.ID)))
 	}
 	if g.Phase == lifecycle.Gone {
 		a.Generations = slices.DeleteFunc(a.Generations, func(other *Generation) bool { return other == g })

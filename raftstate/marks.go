@@ -134,6 +134,7 @@ type Drained struct {
 	Deferred []model.Mark `json:"deferred,omitempty"`
 	// Provisional are the addresses of deletes that an older write may yet undo.
 	Provisional []model.Mark `json:"provisional,omitempty" format:"2"`
+	Dues        []Due        `json:"dues,omitempty" format:"2"`
 
 	Noted   [noteKinds][]model.Reject     `json:"noted"`
 	Cleared [noteKinds][]model.DocumentID `json:"cleared"`
@@ -158,6 +159,7 @@ func (c *Drained) apply(a *application) error {
 		a.mark(g, mark, max(1, lane.Sealed.Documents/lane.Sealed.Marks))
 	}
 	a.updateNotes(g, c)
+	a.schedule(g.ID, c.Version, c.Dues)
 	a.owe(g, Repeat, c.Provisional)
 	a.Work[g.ID].Drained += c.Documents
 

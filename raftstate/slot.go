@@ -84,7 +84,9 @@ func (c *SlotMade) apply(a *application) error {
 		return ErrStale
 	}
 	source.Slot, source.Revision = Made, a.index
-	source.Commit, source.Position = model.Commit{End: c.At, Time: a.now}, c.At
+	a.setCommit(source, model.Commit{End: c.At, Time: a.now})
+	a.resetClock(c.Source, source)
+	source.Position = c.At
 	return nil
 }
 

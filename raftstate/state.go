@@ -62,6 +62,8 @@ type Source struct {
 	Commit model.Commit `json:"commit"`
 	// Position is at or after Commit, with nothing for us in between.
 	Position model.LSN `json:"position"`
+	// Clock is the greatest time of an earlier commit, where that is above Commit's.
+	Clock model.Moment `json:"clock,omitempty" format:"2"`
 	// Parts counts the staged parts of the next transaction.
 	Parts int `json:"parts,omitempty"`
 	// Revision changes when the stream must be opened again, since the slot or
@@ -91,6 +93,8 @@ type Work struct {
 	Drained int64 `json:"drained"`
 	// Refreshed is when every document was last marked, under a plan that has a Refresh.
 	Refreshed time.Time `json:"refreshed,omitzero" format:"2"`
+	// Due is at or before the first moment at which a document is to be written again.
+	Due model.Moment `json:"due,omitempty" format:"2"`
 	// Retried counts the rejects that are tried again unasked.
 	Retried int64 `json:"retried,omitempty" format:"2"`
 	// Debts counts the addresses that have each.

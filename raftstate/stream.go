@@ -98,7 +98,8 @@ func (c *Transactions) apply(a *application) error {
 	if source.Parts > 0 {
 		a.erased = append(a.erased, partPrefix(c.Source))
 	}
-	source.Commit, source.Position, source.Parts = c.Last, max(source.Position, c.Last.End), 0
+	a.setCommit(source, c.Last)
+	source.Position, source.Parts = max(source.Position, c.Last.End), 0
 	return nil
 }
 

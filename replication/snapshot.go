@@ -19,6 +19,8 @@ import (
 type Snapshot struct {
 	source *Source
 	conn   *pgconn.PgConn
+	// Now is when it began, by the server's clock.
+	Now model.Moment
 }
 
 // Snapshot begins a read-only transaction.
@@ -31,12 +33,18 @@ func (s *Source) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 	// Any join column may be of an extension's type, whose operators must be found.
 	const sql = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-		SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), true) FROM pg_extension`
-	if err := conn.Exec(ctx, sql).Close(); err != nil {
+		SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), true) FROM pg_extension;
+		SELECT (extract(epoch FROM pg_catalog.now()) * 1000000)::int8`
+	var now int64
+	results, err := conn.Exec(ctx, sql).ReadAll()
+	if err == nil {
+		now, err = strconv.ParseInt(string(results[len(results)-1].Rows[0][0]), 10, 64)
+	}
+	if err != nil {
 		hangUp(conn)
 		return nil, s.explain("taking a snapshot", err)
 	}
-	return &Snapshot{source: s, conn: conn}, nil
+	return &Snapshot{source: s, conn: conn, Now: model.Moment(now)}, nil
 }
 
 // Close ends the transaction.

@@ -64,6 +64,9 @@ func printExplanation(w io.Writer, e verify.Explanation) {
 	} else if e.Reason != "" {
 		say("Reason", "%s", e.Reason)
 	}
+	if !e.Due.IsZero() {
+		say("Due", "now() has it written again at %s", e.Due.Format(time.RFC3339))
+	}
 	if e.Absence != "" {
 		say("Postgres", "no document: %s", e.Absence)
 	}

@@ -49,9 +49,15 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 	}
 	f, known := functions[name]
 	switch {
-	case slices.Contains([]string{"now", "date", "duration", "timezone"}, name):
-		fail(at, "%s() is not available: a document must not depend on a clock or a machine's time zones. "+
-			`Compare a time with a literal, as in created_at >= "2024-01-01", or filter when searching`, name)
+	case name == "now" && !c.clock:
+		fail(at, noClockHere)
+	case name == "now":
+		fail(at, onlyCompare)
+	case name == "duration":
+		fail(at, onlyBesideNow)
+	case name == "date" || name == "timezone":
+		fail(at, "%s() is not available: a document must not depend on a machine's clock or time zones. "+
+			`Compare a time with a literal, as in created_at >= "2024-01-01", or with now()`, name)
 	case !known:
 		valid := maps.Clone(functions)
 		for name := range loops {

@@ -45,6 +45,8 @@ type compiler struct {
 	delicate   int
 	objection  *Error
 	conditions []condition
+	// clock is set if now() may be used, and usesClock once it is.
+	clock, usesClock bool
 }
 
 func (c *compiler) compile(node ast.Node) term {

@@ -8,6 +8,6 @@
 // package cannot do that, the expression is refused.
 //
 // An expression's outcome, running out of budget included, depends on its source, its
-// types and its inputs alone. A value is nil, bool, int, decimal, float32, float64,
+// types, its inputs and its Clock alone. A value is nil, bool, int, decimal, float32, float64,
 // string, *typed, []any or map[string]any, and is never changed once made.
 package expression

@@ -203,7 +203,7 @@ func TestCheckErrors(t *testing.T) {
 		`min(prices)`:                "min() needs elements of",
 		`sum(tags)`:                  "sum() needs int or float, not string",
 		`title == null`:              "NULL is written nil",
-		`now() > title`:              "clock",
+		`now() > title`:              "cannot be used here",
 		`date(title)`:                "clock",
 		`lowr(title)`:                `did you mean "lower"?`,
 		`lower()`:                    "too few",

@@ -24,6 +24,7 @@ var habits = []struct {
 	{regexp.MustCompile(`(?i)\s(not\s+)?(i?like|similar\s+to)\s+["']`), "for LIKE write contains, startsWith, endsWith or matches"},
 	{regexp.MustCompile(`(?i)\s(not\s+)?in\s*\(\s*["'\d-]`), "for IN (a, b) write in [a, b]"},
 	{regexp.MustCompile(`(?i)=\s*any\s*\(\s*\w+\s*\)`), "for x = ANY(list) write x in list"},
+	{regexp.MustCompile(`(?i)\binterval\s+"`), `for INTERVAL '30 days' write duration("720h")`},
 	{regexp.MustCompile(`(?i)\bcase\s+when\b`), "for CASE WHEN c THEN a ELSE b END write c ? a : b"},
 	{regexp.MustCompile(`\bAND\b`), "for AND write &&"},
 	{regexp.MustCompile(`\bOR\b`), "for OR write ||"},
@@ -42,7 +43,7 @@ var sqlWords = map[string]string{
 	"current_date": noClock, "current_timestamp": noClock,
 }
 
-const noClock = "a document must not depend on a clock; filter by the time when searching"
+const noClock = "write now(), as in published_at <= now()"
 
 var (
 	quoted      = regexp.MustCompile(`(?s)"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|` + "`[^`]*`")

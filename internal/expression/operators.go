@@ -45,6 +45,9 @@ func (m *machine) negate(number any) any {
 }
 
 func (c *compiler) binary(n *ast.BinaryNode) term {
+	if t, is := c.timed(n); is {
+		return t
+	}
 	at, op, left := n.Location(), n.Operator, c.compile(n.Left)
 	if list, listed := n.Right.(*ast.ArrayNode); listed && op == "in" {
 		return c.oneOf(at, left, list.Nodes)

@@ -38,6 +38,8 @@ type Info struct {
 	// Delicate is unset if the outcome hangs only on bools, ints, plain text and what is
 	// nil. It is then the same under the Plain types of the names.
 	Delicate bool
+	// Timed is set if it compares a time with now(). Its Inputs must then be a Clock.
+	Timed bool
 	// Objection is a mistake that does not keep it from running, as in id in [1, "2"].
 	Objection *Error
 }
@@ -84,16 +86,25 @@ func Check(source string, env map[string]Type) (Info, error) {
 }
 
 // Compile is Check that also makes the expression ready to run.
-func Compile(source string, env map[string]Type) (_ *Program, err error) {
+func Compile(source string, env map[string]Type) (*Program, error) {
+	return compile(source, env, false)
+}
+
+// CompileWithClock is Compile for a place where now() may stand.
+func CompileWithClock(source string, env map[string]Type) (*Program, error) {
+	return compile(source, env, true)
+}
+
+func compile(source string, env map[string]Type, clock bool) (_ *Program, err error) {
 	tree, err := parse(source)
 	if err != nil {
 		return nil, err
 	}
 	defer catch(source, &err)
-	c := compiler{source: []rune(source), env: env, conditions: conditionsOf(tree)}
+	c := compiler{source: []rune(source), env: env, clock: clock, conditions: conditionsOf(tree)}
 	root := c.compile(tree)
 	slices.Sort(c.names)
-	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0, Objection: c.objection}
+	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0, Timed: c.usesClock, Objection: c.objection}
 	return &Program{Info: info, source: source, root: root, variables: c.variables, conditions: c.conditions}, nil
 }
 

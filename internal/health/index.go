@@ -152,6 +152,10 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 		report(model.Degraded, "alias_taken", "Choose other names under aliases: or tenant:, or remove what has them. `waldex swap --replace` takes those of tenants.",
 			"%d of its further aliases are left out, since something else has their names", taken)
 	}
+	if lead := r.state.Sources[g.Plan.Key.Table.Source].ClockLead(); g.Plan.Timed && lead > raftstate.ClockSlack {
+		report(model.Degraded, "clock_set_back", "Correct the database server's clock. Then wait for it to catch up, or run `waldex resync`, which sets now() back.",
+			"its now() stands still, %v ahead of the database's clock, since it never goes back by itself", lead.Round(time.Second))
+	}
 	if status.Rejected > 0 {
 		report(model.Degraded, "documents_rejected", "Run `waldex rejects list` for the reasons. Correct the rows, or the cause and then run `waldex rejects retry`.",
 			"%d of its documents could not be built or written", status.Rejected)

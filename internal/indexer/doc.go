@@ -3,7 +3,7 @@
 // Each generation that can be written to has a drain for each lane (drain.go), which sends
 // one page at a time (page.go). Beside them run the loops for what deletes need besides
 // being sent (deletes.go), for rejects that may pass later (pipeline.go), and for documents
-// that are due without a change (rewrite.go).
+// that are due without a change (rewrite.go, moments.go).
 //
 // Its invariant: a mark is cleared only after each of its documents was acknowledged or
 // rejected, from a view whose version is above the mark's floor.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -91,7 +92,10 @@ func (d *drain) run(ctx context.Context) (err error) {
 // raiseVersion makes a commit in any one of a generation's sources. Without it,
 // on an idle database, the target would take the write for one that it has.
 func (x *Indexer) raiseVersion(ctx context.Context, g *raftstate.Generation) error {
-	for _, name := range g.Sources {
+	// The root's comes first, since a commit there also brings now() up to date.
+	root := g.Plan.Key.Table.Source
+	others := slices.DeleteFunc(slices.Clone(g.Sources), func(name string) bool { return name == root })
+	for _, name := range append([]string{root}, others...) {
 		limited, cancel := context.WithTimeout(ctx, fenceTimeout)
 		err := x.sources.Fence(limited, name)
 		cancel()

@@ -85,6 +85,10 @@ func (x *Indexer) feed(ctx context.Context, revision worker.Revision) {
 		r.lane, r.failed = model.Live, worker.SearchTask("retrying the rejects of "+worker.Subject(g), model.Degraded).Of(g)
 		loops.Go(func() { x.term.Retry(ctx, r.failed, r.run) })
 	}
+	// The moments of an earlier plan are seen to until they are gone.
+	if g.Plan.Timed || state.Work[g.ID].Due != 0 {
+		loops.Go(func() { x.keepTime(ctx, revision, g) })
+	}
 	if g.Plan.Refresh > 0 {
 		loops.Go(func() { x.refresh(ctx, revision) })
 	}

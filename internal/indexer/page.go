@@ -60,6 +60,9 @@ func (p *page) add(doc model.Document) error {
 		if err := p.note(raftstate.Shared, doc.Shared, note); err != nil {
 			return err
 		}
+		if err := p.noteDue(doc); err != nil {
+			return err
+		}
 		if err := p.recall(doc.ID); err != nil {
 			return err
 		}

@@ -53,6 +53,8 @@ type Document struct {
 	Reject string
 	// Shared is set when more than one row holds the id.
 	Shared bool
+	// Due is the next moment at which a comparison with now() could make it another.
+	Due Moment
 }
 
 // Reject is a document that could not be built or written. Reason may quote row

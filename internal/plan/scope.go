@@ -100,10 +100,12 @@ func (sc *scope) checkAll(selection *Selection) ([]member, error) {
 }
 
 func (sc *scope) check(what string, source Word) (expression.Type, error) {
-	info, err := expression.Check(source.Text, sc.types)
+	program, err := expression.CompileWithClock(source.Text, sc.types)
 	if err != nil {
-		return info.Type, sc.errorf(source.At, "%s: %v", what, err)
+		return expression.Any, sc.errorf(source.At, "%s: %v", what, err)
 	}
+	info := program.Info
+	sc.index.Timed = sc.index.Timed || info.Timed
 	if info.Objection != nil {
 		if err := sc.refuse(sc.errorf(source.At, "%s: %v", what, info.Objection)); err != nil {
 			return info.Type, err

@@ -52,6 +52,8 @@ func (r *rows) close() {
 	}
 }
 
+func (r *rows) Now(source string) model.Moment { return r.snapshots[source].Now }
+
 // Each sorts here, since the store's order is by bytes whatever the collation.
 func (r *rows) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit func(model.Key, model.Row) (bool, error)) error {
 	type keyed struct {

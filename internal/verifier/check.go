@@ -160,7 +160,7 @@ func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {
 	s = verify.Subject{
 		Pipeline: c, Index: c.targets.Generation(state, c.g), Tables: map[model.TableID]*plan.Table{}, Turns: c.turns,
 		Rows: state.Contents[state.Table(c.g.Plan.Key.Table).Space].Rows, Began: c.positions(state), Waiting: c.waiting,
-		Unrefreshed: c.healingSample(),
+		Unrefreshed: c.healingSample(), Now: c.now,
 	}
 	if c.healing != nil {
 		s.Spent = c.healing.spent

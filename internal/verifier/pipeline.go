@@ -30,6 +30,8 @@ func (c *check) Version() (version model.Version) {
 	return version
 }
 
+func (c *check) now() model.Moment { return c.term.State().Now(c.g.Plan.Key.Table.Source) }
+
 func (c *check) Position(ctx context.Context) (model.Version, verify.Positions, error) {
 	defer c.term.Problems.Clear(c.held())
 	state := c.term.State()
@@ -110,6 +112,8 @@ type generationView struct {
 func (v generationView) Reject(id model.DocumentID) (*model.Reject, error) {
 	return v.Note(v.id, raftstate.Rejected, id)
 }
+
+func (v generationView) Due(id model.DocumentID) (model.Moment, error) { return v.View.Due(v.id, id) }
 
 func (v generationView) Lanes(marks []model.Mark) (lanes []model.Lane, err error) {
 	for lane := range model.Lane(model.Lanes) {

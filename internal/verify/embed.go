@@ -92,6 +92,7 @@ type snapshot struct {
 	readings map[string]*replication.Reading
 	// room is how many more bytes of JSON may be made.
 	room int
+	now  model.Moment
 }
 
 func (s *snapshot) pages(rows *statement, from seeds, visit func([][][]byte) error) error {
@@ -119,7 +120,7 @@ func (s *snapshot) complete(o *object, page [][][]byte) ([]row, error) {
 	rows, width := make([]row, len(page)), len(o.embeds)
 	embedded := make([]value, len(page)*width)
 	for i, cells := range page {
-		rows[i] = row{object: o, cells: cells, embedded: embedded[i*width:][:width]}
+		rows[i] = row{object: o, now: s.now, cells: cells, embedded: embedded[i*width:][:width]}
 	}
 	for at, e := range o.embeds {
 		// Rows that join by the same values share one owner. Owner 0 joins nothing.

@@ -36,7 +36,9 @@ type Explanation struct {
 	// Pending names the lanes in which a write of it waits.
 	Pending []string      `json:"pending"`
 	Reject  *model.Reject `json:"reject,omitempty"`
-	Tables  []TableRows   `json:"tables"`
+	// Due is when a comparison with now() has it written again.
+	Due    time.Time   `json:"due,omitzero"`
+	Tables []TableRows `json:"tables"`
 }
 
 // Filter is the where that leaves a row out, and the values that it read.

@@ -48,6 +48,7 @@ type join struct {
 	waiting func(what string)
 	turns   Turns
 	spent   func(context.Context, time.Duration)
+	now     func() model.Moment
 
 	root *object
 	// whole reads the rows of root. The others read only where a row's document lies.
@@ -80,7 +81,10 @@ var (
 )
 
 func newJoin(s Subject) (j *join, err error) {
-	j = &join{index: s.Index.Plan, tables: s.Tables, sources: s.Sources, waiting: s.Waiting, turns: s.Turns, spent: s.Spent}
+	j = &join{index: s.Index.Plan, tables: s.Tables, sources: s.Sources, waiting: s.Waiting, turns: s.Turns, spent: s.Spent, now: s.Now}
+	if j.now == nil {
+		j.now = func() model.Moment { return model.MomentOf(time.Now()) }
+	}
 	table := j.tables[j.index.Key.Table]
 	var idColumns []model.ColumnNum
 	for _, column := range j.index.ByID.ID.Columns {
@@ -101,7 +105,7 @@ func newJoin(s Subject) (j *join, err error) {
 // read runs work with a transaction in each of the sources that the edges are in.
 func (j *join) read(ctx context.Context, edges []plan.Edge, at Positions, work func(*snapshot) error) error {
 	used := &plan.Index{Edges: edges}
-	s := &snapshot{readings: map[string]*replication.Reading{}, room: math.MaxInt}
+	s := &snapshot{readings: map[string]*replication.Reading{}, room: math.MaxInt, now: j.now()}
 	var worked time.Duration
 	defer func() { j.spend(ctx, worked) }()
 	var open func(names []string) error

@@ -58,6 +58,7 @@ type row struct {
 	cells    [][]byte
 	embedded []value
 	inputs   map[string]any
+	now      model.Moment
 }
 
 // cellJSON drops the spaces that jsonb prints.
@@ -157,7 +158,7 @@ func (o *object) compile(source string) (*expression.Program, error) {
 	for name, m := range o.visible {
 		o.types[name] = o.TypeOf(name, m.Type)
 	}
-	return expression.Compile(source, o.types)
+	return expression.CompileWithClock(source, o.types)
 }
 
 func (o *object) valueType() expression.Type {
@@ -191,6 +192,9 @@ func (r *row) Input(name string) (any, error) {
 	r.inputs[name] = decoded
 	return decoded, err
 }
+
+// Reached implements expression.Clock.
+func (r *row) Reached(moment model.Moment) bool { return moment <= r.now }
 
 func (r *row) matches() (bool, error) {
 	if r.where == nil {

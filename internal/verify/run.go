@@ -50,6 +50,8 @@ type Subject struct {
 	// Rows is about how many the root table has, and Began where the sources stood at the start.
 	Rows  int64
 	Began Positions
+	// Now gives the store's present value of now(). Without a store, it is nil for this machine's time.
+	Now func() model.Moment
 	// Waiting is told what a read is waiting for, and Progress of documents that were looked at.
 	Waiting  func(what string)
 	Progress func(pass Pass, documents int)
@@ -92,6 +94,8 @@ type Store interface {
 	Each(by *plan.Lookup, probe model.Probe, after model.Key, visit func(model.Key, model.Row) (more bool, err error)) error
 	// Reject gives nil for a document that is none.
 	Reject(model.DocumentID) (*model.Reject, error)
+	// Due gives the moment at which a document is to be written again, if there is one.
+	Due(model.DocumentID) (model.Moment, error)
 	// Lanes lists those in which any of the marks waits.
 	Lanes([]model.Mark) ([]model.Lane, error)
 }

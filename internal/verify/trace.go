@@ -95,6 +95,15 @@ func (r *run) trace(ctx context.Context, e *Explanation, holders []root) error {
 		for _, lane := range lanes {
 			e.Pending = append(e.Pending, lane.String())
 		}
+		due, err := store.Due(e.ID)
+		if err != nil {
+			return err
+		} else if due != 0 {
+			e.Due = due.Time()
+		}
+		if due.Reached(r.join.now()) && !slices.Contains(lanes, model.Live) {
+			e.Pending = append(e.Pending, model.Live.String())
+		}
 		e.Reject, err = store.Reject(e.ID)
 		return err
 	})

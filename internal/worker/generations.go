@@ -80,10 +80,11 @@ func (t *Term) AwaitGeneration(ctx context.Context, id model.GenerationID, accep
 const extraRounds = 2
 
 // AwaitWritten returns once a generation's tables are loaded and all that is marked
-// has been written. A change can move a row out from under an older mark and
+// has been written, as has all whose moment now() had reached at the call. A change can move a row out from under an older mark and
 // leave the work to a newer one, so it takes a round for each level of joins.
 func (t *Term) AwaitWritten(ctx context.Context, id model.GenerationID) error {
 	var horizons [model.Lanes]raftstate.Epoch
+	called := t.State()
 	for round := 0; ; round++ {
 		state, err := t.AwaitGeneration(ctx, id, func(s *raftstate.State, g *raftstate.Generation) bool {
 			if g.Halt != nil || g.Paused {
@@ -98,7 +99,7 @@ func (t *Term) AwaitWritten(ctx context.Context, id model.GenerationID) error {
 					return false
 				}
 			}
-			return true
+			return !s.Work[id].Due.Reached(called.Now(g.Plan.Key.Table.Source))
 		})
 		if err != nil {
 			return err

@@ -51,6 +51,7 @@ func (d *drawing) selection(t *table, depth int, rename bool) *selection {
 	s.conditions = []formula{
 		own("n > 0", "@n > 0"), own("n != 3", "@n IS DISTINCT FROM 3"), own("flag", "@flag"), own("!flag || n == nil", "NOT @flag OR @n IS NULL"),
 		own(`slug in ["a", "b", "c", "x|y"]`, "@slug IN ('a', 'b', 'c', 'x|y')"), own("len(body) > 5", "length(@body) > 5"),
+		own("at <= now()", "@at <= now()"), own("at == nil || now() < at", "@at IS NULL OR now() < @at"),
 	}
 	s.values = []formula{
 		own("n * 2 + part", "@n * 2 + @part"), own("n ?? -7", "coalesce(@n, -7)"), own("len(body)", "length(@body)"),
@@ -60,6 +61,8 @@ func (d *drawing) selection(t *table, depth int, rename bool) *selection {
 		own(`replaceAll(slug, "([a-c])", "<$1>")`, `regexp_replace(@slug, '([a-c])', '<\1>', 'g')`),
 		own(`len(matchAll(slug, "[a-x]"))`, "length(regexp_replace(@slug, '[^a-x]', '', 'g'))"),
 		own(`stripHTML("<p>a</p><b>&amp;" + slug + "</b>")`, `E'a\n&' || @slug`),
+		own(`at > now() - duration("200ms")`, "coalesce(@at > now() - interval '200ms', false)"),
+		own(`at + duration("100ms") < now() ? n : part`, "CASE WHEN @at + interval '100ms' < now() THEN @n ELSE @part END"),
 	}
 	d.listColumns(s, rename)
 	embeds := object{}

@@ -24,7 +24,7 @@ var (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 // TestRandom draws the same schema, definitions and steps from the same seed.
-// Only where in its work a step finds the node differs between runs.
+// Only where in its work a step finds the node, and the times near now(), differ between runs.
 func TestRandom(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -119,6 +119,7 @@ func (r *trial) run() {
 			pick(r.dice, steps...)()
 		}
 		r.write()
+		time.Sleep(time.Until(r.settled))
 		r.note("-- waldex wait")
 		r.node.Wait(r)
 		for _, alias := range r.aliases {

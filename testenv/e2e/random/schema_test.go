@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -64,6 +65,8 @@ type drawing struct {
 	// redefines is set if the definitions are to change on the way.
 	redefines bool
 	names     int
+	// settled is when the last comparison with now() flips.
+	settled time.Time
 }
 
 func (d *drawing) name(prefix string) string {
@@ -86,7 +89,7 @@ func (d *drawing) table(keys *kind) *table {
 		n: d.column("n", numberKind), flag: d.column("flag", flagKind), slug: d.column("slug", slugKind), body: d.column("body", bodyKind),
 	}
 	t.id.notNull, t.part.notNull, t.refs.array, t.refs.typ = true, true, true, t.refs.typ+"[]"
-	t.columns = []*column{t.id, t.part, t.up, t.refs, t.n, t.flag, t.slug, t.body}
+	t.columns = []*column{t.id, t.part, t.up, t.refs, t.n, t.flag, t.slug, t.body, d.column("at", momentKind)}
 	for range 1 + d.IntN(4) {
 		t.columns = append(t.columns, d.valueColumn())
 	}
@@ -121,11 +124,22 @@ func (d *drawing) value(c *column) string {
 	switch {
 	case !c.notNull && d.oneIn(7):
 		return "NULL::" + c.typ
+	case c.kind == momentKind && d.oneIn(2):
+		return d.soon()
 	case c.array:
 		element := &column{typ: strings.TrimSuffix(c.typ, "[]"), kind: c.kind}
 		return fmt.Sprintf("ARRAY[%s]::%s", commas(make([]int, d.IntN(4)), func(int) string { return d.value(element) }), c.typ)
 	}
 	return fmt.Sprintf("(%s)::%s", pick(d.dice, c.values...), c.typ)
+}
+
+// soon is a literal, so that every source gets the same. Expressions shift it by up to 200 ms.
+func (d *drawing) soon() string {
+	at := time.Now().Add(time.Duration(d.IntN(500)) * time.Millisecond)
+	if last := at.Add(201 * time.Millisecond); last.After(d.settled) {
+		d.settled = last
+	}
+	return literal(at.Format(time.RFC3339Nano)) + "::timestamptz"
 }
 
 func (d *drawing) insert(t *table, rows int) string {

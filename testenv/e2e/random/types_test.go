@@ -69,6 +69,8 @@ var (
 	partKind   = &kind{types: []string{"integer"}, values: []string{"1", "2", "3"}}
 	numberKind = &kind{types: []string{"smallint", "integer", "bigint"}, values: []string{"-1", "0", "1", "2", "3", "4", "5"}}
 	flagKind   = &kind{types: []string{"boolean"}, values: []string{"true", "true", "false"}}
+	// momentKind also has values that are about to pass; see drawing.soon.
+	momentKind = &kind{types: []string{"timestamptz"}, values: literals("2001-01-01", "2999-01-01", "infinity")}
 	slugKind   = &kind{types: []string{"text", "varchar(20)"}, values: literals("a", "b", "c", "d", "e", "", "x|y", `x\`, "ü 1", `"q"`)}
 	bodyKind   = &kind{types: []string{"text"}, values: []string{toasted("a"), toasted("b"), toasted("c"), "''", `E'line\n\t"two" \\ 😀'`}}
 )

@@ -1,0 +1,106 @@
+package indexer
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"waldex/internal/model"
+	"waldex/internal/worker"
+	"waldex/raftstate"
+)
+
+const (
+	// momentsEvery gathers moments that lie close together into one fence and one entry.
+	momentsEvery = 250 * time.Millisecond
+	// rereadClockAfter bounds how far the source's clock can drift from this member's unseen.
+	rereadClockAfter = 10 * time.Minute
+)
+
+// timer has a generation's documents marked when their moments come. Only a commit moves
+// now() on, so it sleeps until the source's clock should be at the first, and writes a fence.
+type timer struct {
+	*Indexer
+	revision worker.Revision
+	source   string
+	pace     *rate.Limiter
+	// The source's clock showed shown, no sooner than this member's showed asked.
+	shown, asked time.Time
+}
+
+func (x *Indexer) keepTime(ctx context.Context, revision worker.Revision, g *raftstate.Generation) {
+	t := &timer{Indexer: x, revision: revision, source: g.Plan.Key.Table.Source, pace: rate.NewLimiter(rate.Every(momentsEvery), 1)}
+	failed := worker.Task{
+		Subject: "the moments of " + worker.Subject(g), Code: "write_failed", Health: model.Stalled, Fix: "waldex keeps trying.",
+	}.Of(g)
+	x.term.Retry(ctx, failed, func(ctx context.Context) error {
+		for {
+			if err := t.step(ctx); err != nil {
+				return err
+			}
+			x.term.Problems.Clear(failed)
+		}
+	})
+}
+
+// due is zero also once the revision has passed.
+func (t *timer) due(state *raftstate.State) model.Moment {
+	if t.revision.In(state) == nil {
+		return 0
+	}
+	return state.Work[t.revision.ID].Due
+}
+
+func (t *timer) step(ctx context.Context) error {
+	state, err := t.term.Await(ctx, t.revision.Topic(), func(s *raftstate.State) bool { return t.due(s) != 0 })
+	if err != nil {
+		return err
+	}
+	due, now := t.due(state), state.Now(t.source)
+	if due.Reached(now) {
+		if err := t.term.Propose(&raftstate.Lapse{Generation: t.revision.ID}); err != nil || t.due(t.term.State()).Reached(now) {
+			return err
+		}
+		worker.Sleep(ctx, momentsEvery)
+		return ctx.Err()
+	}
+	if left := min(due.Time().Sub(t.shown), rereadClockAfter) - time.Since(t.asked); !t.asked.IsZero() && left > 0 {
+		asleep, wake := context.WithTimeout(ctx, left)
+		defer wake()
+		// However that ends, the next step looks again.
+		_, _ = t.term.Await(asleep, t.revision.Topic(), func(s *raftstate.State) bool { return t.due(s) != due })
+		return ctx.Err()
+	}
+	return t.readClock(ctx)
+}
+
+// readClock counts from before the fence, so that a slow stream makes the next one early and not late.
+func (t *timer) readClock(ctx context.Context) error {
+	if err := t.pace.Wait(ctx); err != nil {
+		return err
+	}
+	asked := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
+	defer cancel()
+	err := t.sources.Fence(ctx, t.source)
+	source := t.term.State().Sources[t.source]
+	if err != nil || source == nil {
+		return raftstate.ErrStale // The source reports what is wrong with it.
+	}
+	t.shown, t.asked = source.Commit.Time, asked
+	return nil
+}
+
+// noteDue records a document's next moment, or that it no longer has one. An unchanged one is
+// recorded too, since a page from an older view may be about to replace it.
+func (p *page) noteDue(doc model.Document) (err error) {
+	kept := doc.Due
+	if kept == 0 && p.view.Work[p.revision.ID].Due != 0 {
+		kept, err = p.view.Due(p.revision.ID, doc.ID)
+	}
+	if kept != 0 {
+		p.record.Dues = append(p.record.Dues, raftstate.Due{ID: doc.ID, Routing: doc.Routing, At: doc.Due})
+	}
+	return err
+}
