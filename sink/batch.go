@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -39,11 +40,15 @@ type Batch struct {
 	mostItems int
 	encoder   Encoder
 	// added counts the documents to write.
-	added   int
+	added int
+	// unbuilt are the caller's own rejects, whose old copies are withdrawn.
+	unbuilt []model.Reject
 	sending sync.WaitGroup
 
 	mu      sync.Mutex
 	rejects []model.Reject
+	// undeleted are the withdrawals that the target refused.
+	undeleted []model.Reject
 	// refused counts the rejects among the documents to write.
 	refused     int
 	provisional []Address
@@ -82,6 +87,9 @@ func (b *Batch) Add(doc model.Document) error {
 	case model.Skip:
 		return nil
 	case model.Withdraw:
+		if doc.Reject != "" {
+			b.unbuilt = append(b.unbuilt, model.Reject{ID: doc.ID, Routing: doc.Routing, Version: b.version, Reason: doc.Reject})
+		}
 		if b.gen.Fence == nil {
 			return nil // a late write could undo it
 		}
@@ -182,7 +190,21 @@ func (b *Batch) Flush() ([]model.Reject, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
+	b.noteUndeleted()
 	return b.rejects, nil
+}
+
+// noteUndeleted says in a reject's reason that its old copy could not be deleted.
+func (b *Batch) noteUndeleted() {
+	for _, refusal := range b.undeleted {
+		same := func(r model.Reject) bool { return r.ID == refusal.ID && r.Routing == refusal.Routing }
+		if i := slices.IndexFunc(b.unbuilt, same); i >= 0 {
+			b.rejects = append(b.rejects, b.unbuilt[i])
+		}
+		if i := slices.IndexFunc(b.rejects, same); i >= 0 {
+			b.rejects[i].Reason = fmt.Sprintf("an old copy may still be found, since its delete was refused (%.150s); %s", refusal.Reason, b.rejects[i].Reason)
+		}
+	}
 }
 
 func (b *Batch) drain() {
@@ -231,9 +253,6 @@ func (b *Batch) fail(err error) error {
 }
 
 func (b *Batch) reject(it Item, reason string, forNow bool) {
-	if it.Action == model.Withdraw {
-		return // it has its reject
-	}
 	reject := model.Reject{ID: it.ID, Routing: it.Routing, Version: b.version, Reason: reason}
 	if forNow {
 		// What a tombstone was to replace is not worth keeping.
@@ -241,6 +260,10 @@ func (b *Batch) reject(it Item, reason string, forNow bool) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if it.Action == model.Withdraw {
+		b.undeleted = append(b.undeleted, reject)
+		return
+	}
 	b.rejects = append(b.rejects, reject)
 	if it.Action == model.Write {
 		b.refused++

@@ -11,8 +11,8 @@ import (
 	"waldex/sink"
 )
 
-// mostUnmended is how many addresses a sweep remembers for reload. With more, it reads all tables.
-const mostUnmended = 10_000
+// mostUnrepaired is how many addresses a sweep remembers for reload. With more, it reads all tables.
+const mostUnrepaired = 10_000
 
 // unmended are the documents that came out wrong when they were written again,
 // so that the fault is in the store.
@@ -46,11 +46,11 @@ func (r *run) mendIndex(ctx context.Context, wrong []observation) error {
 	} else if evicted != nil {
 		return evicted
 	}
-	return r.countMended(ctx, addresses)
+	return r.countRepaired(ctx, addresses)
 }
 
-// countMended counts the addresses that are right now, and keeps the others as unmended.
-func (r *run) countMended(ctx context.Context, addresses []sink.Address) error {
+// countRepaired counts the addresses that are right now, and keeps the others as unrepaired.
+func (r *run) countRepaired(ctx context.Context, addresses []sink.Address) error {
 	var suspects []*suspect
 	for _, address := range addresses {
 		suspects = append(suspects, &suspect{Address: address})
@@ -65,7 +65,7 @@ func (r *run) countMended(ctx context.Context, addresses []sink.Address) error {
 			return
 		case !o.Kind.drift(): // It is a reject now, or cannot be checked. Reading tables helps neither.
 			return
-		case len(u.addresses) < max(mostUnmended, 2*r.Sample):
+		case len(u.addresses) < max(mostUnrepaired, 2*r.Sample):
 			u.addresses = append(u.addresses, sink.Address{ID: o.ID, Routing: o.Routing})
 		default:
 			u.overflow = true
@@ -104,8 +104,20 @@ func blame(index *plan.Index, differences []Difference) (edges []model.Edge) {
 // mendStore reloads tables if writing documents again was not enough. A reload can
 // change any document, also one that was right, so all are then compared once more.
 func (r *run) mendStore(ctx context.Context) error {
-	if err := r.reload(ctx); err != nil || r.result.Reloaded == nil {
+	if err := r.reload(ctx); err != nil {
 		return err
+	}
+	// A search that follows the report must find what it calls repaired.
+	if r.result.Repaired > 0 {
+		if err := r.Target.Refresh(ctx, r.Index); err != nil {
+			return err
+		}
+		if err := r.Target.AwaitSegments(ctx, r.Index); err != nil && !sink.Forbidden(err) {
+			return err
+		}
+	}
+	if r.result.Reloaded == nil {
+		return nil
 	}
 	after, err := Run(ctx, r.Subject, Options{})
 	if err == nil {
@@ -114,7 +126,7 @@ func (r *run) mendStore(ctx context.Context) error {
 	return err
 }
 
-// reload reads again the tables that the unmended documents point to, and then,
+// reload reads again the tables that the unrepaired documents point to, and then,
 // if that was not enough, the generation's others. A wrong row is seldom the only one.
 func (r *run) reload(ctx context.Context) error {
 	all := slices.Collect(maps.Keys(plan.Uses(r.Index.Plan)))
@@ -139,7 +151,7 @@ func (r *run) reload(ctx context.Context) error {
 		}
 		r.unmended = unmended{}
 		for some := range slices.Chunk(addresses, min(largestBatch, int(batchBytes/r.width.Load())+1)) {
-			if err := r.countMended(ctx, some); err != nil {
+			if err := r.countRepaired(ctx, some); err != nil {
 				return err
 			}
 		}

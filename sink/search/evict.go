@@ -99,8 +99,8 @@ func (c *Cluster) rememberDeletes(ctx context.Context, gen sink.Generation, inde
 	return c.change(ctx, http.MethodPut, pathOf(gen.Name())+"/_settings", object{gcDeletes: usual})
 }
 
-// standing is the version of what lies at an address, which is 0 for nothing.
-type standing struct {
+// copyVersion is the version of what lies at an address, which is 0 for nothing.
+type copyVersion struct {
 	Version model.Version `json:"_version"`
 	SeqNo   int64         `json:"_seq_no"`
 	Term    int64         `json:"_primary_term"`
@@ -110,12 +110,13 @@ type standing struct {
 // lower deletes each copy that is above the present version, or else tries to replace the
 // memory of one. It gives the addresses that are not known to be free.
 func (c *Cluster) lower(ctx context.Context, gen sink.Generation, addresses []sink.Address, present func() model.Version) (blocked []sink.Address, err error) {
-	found, err := c.standings(ctx, gen, addresses)
+	found, err := c.versionsAt(ctx, gen, addresses)
 	if err != nil {
 		return nil, err
 	}
 	var body []byte
 	var sent []int
+	unguarded := false
 	version := present()
 	for i, at := range addresses {
 		switch s := found[i]; {
@@ -125,6 +126,7 @@ func (c *Cluster) lower(ctx context.Context, gen sink.Generation, addresses []si
 			continue
 		case s.Version == model.MaxVersion: // which no delete by sequence number can exceed
 			body = appendAction(body, "delete", "", at, s.Version, "external_gte")
+			unguarded = true
 		default:
 			// At the copy's version, a late repeat of this would delete its successor.
 			body = fmt.Appendf(appendAddress(body, "delete", "", at), `,"if_seq_no":%d,"if_primary_term":%d}}`+"\n", s.SeqNo, s.Term)
@@ -134,11 +136,7 @@ func (c *Cluster) lower(ctx context.Context, gen sink.Generation, addresses []si
 	if sent == nil {
 		return nil, nil
 	}
-	reply, err := c.send(ctx, bulkCall(lastingAlias(gen), body))
-	if err != nil {
-		return nil, err
-	}
-	results, err := parseResults(reply, len(sent))
+	results, err := c.sendDeletes(ctx, gen, body, len(sent), unguarded)
 	for n, result := range results {
 		if failure := result.failure(gen); failure != nil {
 			return nil, failure
@@ -149,7 +147,30 @@ func (c *Cluster) lower(ctx context.Context, gen sink.Generation, addresses []si
 	return blocked, err
 }
 
-func (c *Cluster) standings(ctx context.Context, gen sink.Generation, addresses []sink.Address) ([]standing, error) {
+// sendDeletes gives the answer to each of n deletes. If they are unguarded, a late repeat
+// could delete a successor, so they go through a write alias that is gone by then.
+func (c *Cluster) sendDeletes(ctx context.Context, gen sink.Generation, body []byte, n int, unguarded bool) ([]result, error) {
+	var reply []byte
+	var err error
+	items := n
+	if unguarded && gen.Fence != nil {
+		// Deletes alone would make an index under the alias's name. With a write, the request demands the alias.
+		body, items = append(body, probe...), n+1
+		err = c.Once(ctx, gen, func(epoch uint64) (err error) {
+			reply, err = c.send(ctx, bulkCall(epochAlias(gen, epoch), body))
+			return err
+		})
+	} else {
+		reply, err = c.send(ctx, bulkCall(lastingAlias(gen), body))
+	}
+	if err != nil {
+		return nil, err
+	}
+	results, err := parseResults(reply, items)
+	return results[:min(n, len(results))], err
+}
+
+func (c *Cluster) versionsAt(ctx context.Context, gen sink.Generation, addresses []sink.Address) ([]copyVersion, error) {
 	var docs []json.RawMessage
 	for _, at := range addresses {
 		doc := sink.AppendString([]byte(`{"_id":`), string(at.ID))
@@ -158,13 +179,13 @@ func (c *Cluster) standings(ctx context.Context, gen sink.Generation, addresses 
 		}
 		docs = append(docs, append(doc, '}'))
 	}
-	var reply struct{ Docs []standing }
+	var reply struct{ Docs []copyVersion }
 	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_mget?_source=false&preference=_primary", object{"docs": docs}, &reply); err != nil {
 		return nil, err
 	} else if len(reply.Docs) != len(docs) {
 		return nil, errGarbled
 	}
-	if i := slices.IndexFunc(reply.Docs, func(s standing) bool { return s.Error != nil }); i >= 0 {
+	if i := slices.IndexFunc(reply.Docs, func(s copyVersion) bool { return s.Error != nil }); i >= 0 {
 		return nil, &refusal{status: http.StatusServiceUnavailable, exception: *reply.Docs[i].Error}
 	}
 	return reply.Docs, nil

@@ -276,7 +276,7 @@ func TestAnEvictionThatIsCutShortIsPutRight(t *testing.T) {
 		if strings.HasSuffix(r.URL.Path, "/_bulk") {
 			first.Do(func() {
 				body, path := string(sinktest.BodyOf(r)), r.URL.RequestURI()
-				repeat = func() { f.search.Do(t, http.MethodPost, path, strings.SplitAfter(body, "\n")[0]) }
+				repeat = func() { f.search.Do(t, http.MethodPost, path, body) }
 			})
 		} else if strings.HasSuffix(r.URL.Path, "/_settings") {
 			f.gateway.Follow(testenv.HangUp)
@@ -296,6 +296,7 @@ func TestAnEvictionThatIsCutShortIsPutRight(t *testing.T) {
 	f.send(30, sinktest.Write("high", 3), sinktest.Write("highest", 3))
 	repeat()
 	f.want("right=1", "high=3", "highest=3")
+	f.wantIndexes(f.gen.Name())
 }
 
 func TestAWriteThatIsRepeatedWithoutGzipMayLandTwice(t *testing.T) {
@@ -314,4 +315,21 @@ func TestAWriteThatIsRepeatedWithoutGzipMayLandTwice(t *testing.T) {
 		t.Errorf("after a 500, the deletes to repeat are %v", doubted)
 	}
 	f.wantPrivateAliases(deleteAlias(f.gen), epochAlias(f.gen, 2))
+}
+
+func TestARejectSaysThatItsOldCopyCouldNotBeDeleted(t *testing.T) {
+	f, _ := newFencedIndex(t)
+	f.send(10, sinktest.Write("misfit", 1), sinktest.Write("unbuilt", 1))
+	f.gateway.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if bytes.Contains(sinktest.BodyOf(r), []byte(`{"delete"`)) {
+			sinktest.Answer(http.StatusBadRequest, "<html>Blocked</html>")(w, r, server)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	rejects, err := f.try(20, model.Document{Action: model.Write, ID: "misfit", Body: []byte(`{"n":"seven"}`)},
+		model.Document{Action: model.Withdraw, ID: "unbuilt", Reject: "division by zero"})
+	testenv.Must(t, err)
+	const refused = "its delete was refused (OpenSearch answered 400 Bad Request); "
+	sinktest.WantRejects(t, rejects, map[model.DocumentID]string{"misfit": refused + "mapper_parsing", "unbuilt": refused + "division by zero"})
 }

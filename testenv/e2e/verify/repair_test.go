@@ -34,3 +34,13 @@ func TestARepairLooksAtAllAfterAReload(t *testing.T) {
 	contains(t, result.Stdout, "Wrong after the repair: stale 8", "1 still wrong")
 	equal(t, hasProblem(s.status(t), "drift"), "true")
 }
+
+func TestASearchSeesARepairAtOnce(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, notesSchema)
+	s := newSite(t, db, connections+"indexes:\n  ~: {table: notes, columns: [body], settings: {refresh_interval: 1h}}\n").start(t)
+	s.tamper(t, "PUT", "/~_v1/_doc/8?refresh", `{"body": "broken"}`)
+	s.verify(t, "~ --repair", counts{Checked: 10, Stale: 1, Repaired: 1})
+	equal(t, s.search.Do(t, "GET", s.named("/~/_count?q=body:broken"), nil)["count"], "0")
+}
