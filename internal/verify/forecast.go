@@ -72,7 +72,7 @@ func filterOf(index *plan.Index) *plan.Index {
 	if index.Root != nil {
 		root = *index.Root
 	}
-	root.Fields, root.Embeds, root.Computed, root.Exclude = nil, nil, nil, nil
+	root.Fields, root.Embeds, root.Computed, root.Exclude, root.Spread = nil, nil, nil, nil, nil
 	narrow.Root, narrow.Query, narrow.Edges = &root, nil, index.Edges[:1]
 	return &narrow
 }
