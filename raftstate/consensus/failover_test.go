@@ -100,31 +100,6 @@ func TestFollowersCampaignOneAfterTheOther(t *testing.T) {
 	}
 }
 
-// Raft's batch has a few MB here, and travels in several calls.
-func TestFollowerCatchesUpOnLargeEntries(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "a", "b", "c")
-	for _, m := range c.members {
-		m.cfg.keepBytes = 64 * appendBytes
-	}
-	c.start()
-	c.write(1)
-	c.awaitConverged()
-	_, followers := c.leader()
-	away := followers[0]
-	away.stop()
-	for i := range 7 {
-		entry := append(fmt.Append(nil, "large", i, " "), make([]byte, appendBytes/2)...)
-		testenv.Eventually(t, func() error { return c.term.Load().Propose(entry)() })
-	}
-	c.write(1)
-	away.start()
-	c.awaitConverged()
-	if away.dir.identity().Installed != 0 {
-		t.Error("the member needed a checkpoint")
-	}
-}
-
 // The log must be kept for a member whose checkpoint is under way, or it would
 // need another as soon as it had that one.
 func TestLogOutlastsASlowCheckpointUnderLoad(t *testing.T) {

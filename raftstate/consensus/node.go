@@ -38,7 +38,6 @@ type Node struct {
 	listener    net.Listener
 	commands    *connQueue
 	invitations chan memberInfo
-	closing     sync.Once
 
 	// polling makes callers that come together share one poll.
 	polling chan struct{}
@@ -96,15 +95,13 @@ func newNode(cfg Config) (n *Node, err error) {
 }
 
 // Close gives up the port and the data directory. Run does so when it returns,
-// so Close is needed only for a Node that is never run.
+// so Close is needed only for a Node that is never run. It may be called twice.
 func (n *Node) Close() {
-	n.closing.Do(func() {
-		if n.listener != nil {
-			_ = n.listener.Close()
-		}
-		_ = n.commands.Close()
-		n.dir.close()
-	})
+	if n.listener != nil {
+		_ = n.listener.Close()
+	}
+	_ = n.commands.Close()
+	n.dir.close()
 }
 
 // Run takes part in the cluster until ctx ends, when it hands leadership over,
