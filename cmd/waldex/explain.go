@@ -34,7 +34,8 @@ func (o *options) explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err = o.report(e, func() { printExplanation(os.Stdout, e) }); err == nil && e.Verdict != verify.Equal {
+			err = o.report(e, func() { printExplanation(os.Stdout, e) })
+			if err == nil && e.Verdict != verify.Equal {
 				return errReported
 			}
 			return err
@@ -87,7 +88,8 @@ func printExplanation(w io.Writer, e verify.Explanation) {
 		if found.Tombstone {
 			what = "a tombstone"
 		}
-		if what = fmt.Sprintf("%s at version %d", withRouting(what, found.Routing), found.Version); !found.IndexedAt.IsZero() {
+		what = fmt.Sprintf("%s at version %d", withRouting(what, found.Routing), found.Version)
+		if !found.IndexedAt.IsZero() {
 			what += ", written " + found.IndexedAt.Format(time.RFC3339)
 		}
 		say("Index", "%s", what)
@@ -104,7 +106,7 @@ func printExplanation(w io.Writer, e verify.Explanation) {
 	}
 	printRows(w, e.Tables)
 	if e.Verdict == verify.Missing || e.Verdict == verify.Stale || e.Verdict == verify.Extra {
-		fmt.Fprintf(w, "\n`waldex verify %s --repair` mends it.\n", e.Name)
+		fmt.Fprintf(w, "\n`waldex verify %s --repair` fixes it.\n", e.Name)
 	}
 }
 
@@ -124,11 +126,13 @@ func printRows(w io.Writer, tables []verify.TableRows) {
 		if table.Source != model.DefaultSource {
 			name = table.Source + ": " + name
 		}
-		if fmt.Fprintf(w, "  %s\n", printable(name)); len(table.Rows) == 0 {
+		fmt.Fprintf(w, "  %s\n", printable(name))
+		if len(table.Rows) == 0 {
 			fmt.Fprintln(w, "    none")
 		}
 		for _, row := range table.Rows {
-			if fmt.Fprintf(w, "    %s\n", printable(string(row.Values))); row.Store != verify.SameInStore {
+			fmt.Fprintf(w, "    %s\n", printable(string(row.Values)))
+			if row.Store != verify.SameInStore {
 				fmt.Fprintf(w, "      %s\n", storeMeanings[row.Store])
 				printDifferences(w, "      ", row.Differences, "Postgres", "waldex")
 			}

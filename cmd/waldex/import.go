@@ -15,7 +15,6 @@ import (
 	"waldex/internal/importer/debezium"
 	"waldex/internal/importer/draft"
 	"waldex/internal/importer/pgsync"
-	"waldex/replication"
 )
 
 const maxImportBytes = 1 << 20
@@ -88,25 +87,12 @@ func readCatalogIfNamed(ctx context.Context, url string) (draft.Database, error)
 	if connection == "" {
 		return nil, nil
 	}
-	db, err := readCatalogAndPublications(ctx, connection)
+	db, err := readCatalog(ctx, connection, true)
 	if err == nil || url != "" || ctx.Err() != nil {
 		return db, err
 	}
 	printNotes("Going on without the catalog at $DATABASE_URL", draft.Notes{err.Error()})
 	return nil, nil
-}
-
-func readCatalogAndPublications(ctx context.Context, url string) (draft.Database, error) {
-	source, err := replication.New(replication.Config{URL: url})
-	if err != nil {
-		return nil, usageError{err}
-	}
-	defer source.Close()
-	tables, err := source.Survey(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return append(draft.Database{}, tables...), source.SurveyPublications(ctx, tables)
 }
 
 func readImport(path string) (draft.File, error) {

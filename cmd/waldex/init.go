@@ -29,7 +29,7 @@ func initCommand() *cobra.Command {
 			if connection == "" {
 				return usageError{errors.New("name the database with --url or $DATABASE_URL")}
 			}
-			db, err := readCatalog(cmd.Context(), connection)
+			db, err := readCatalog(cmd.Context(), connection, false)
 			if err != nil {
 				return err
 			}
@@ -60,8 +60,8 @@ func urlFlag(cmd *cobra.Command, url *string) {
 	cmd.Flags().StringVar(url, "url", "", "the database's `URL` (default: $DATABASE_URL)")
 }
 
-// readCatalog reads a database's catalog. The result is not nil, even with no tables.
-func readCatalog(ctx context.Context, url string) (draft.Database, error) {
+// readCatalog gives a result that is not nil, even for a database with no tables.
+func readCatalog(ctx context.Context, url string, withPublications bool) (draft.Database, error) {
 	source, err := replication.New(replication.Config{URL: url})
 	if err != nil {
 		return nil, usageError{err}
@@ -71,5 +71,8 @@ func readCatalog(ctx context.Context, url string) (draft.Database, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(draft.Database{}, tables...), nil
+	if withPublications {
+		err = source.SurveyPublications(ctx, tables)
+	}
+	return append(draft.Database{}, tables...), err
 }

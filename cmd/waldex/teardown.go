@@ -38,7 +38,7 @@ func (o *options) teardownCommand() *cobra.Command {
 			_, err := api.Teardown.Do(ctx, client, api.TeardownRequest{SlotOnly: slotOnly})
 			switch api.KindOf(err) {
 			case api.Unreachable:
-				return o.dismantle(ctx, slotOnly)
+				return o.teardownOffline(ctx, slotOnly)
 			case api.NoLeader:
 				err = fmt.Errorf("%w\n    To drop the slot without a leader, stop this node and run the command again", err)
 			}
@@ -53,8 +53,8 @@ func (o *options) teardownCommand() *cobra.Command {
 	return cmd
 }
 
-// dismantle does a teardown from the file alone.
-func (o *options) dismantle(ctx context.Context, slotOnly bool) error {
+// teardownOffline does a teardown from the file alone.
+func (o *options) teardownOffline(ctx context.Context, slotOnly bool) error {
 	file, err := o.loadConfig()
 	if err != nil {
 		return fmt.Errorf("no node runs here, so teardown needs the config: %w", err)
@@ -92,13 +92,13 @@ func (o *options) dismantle(ctx context.Context, slotOnly bool) error {
 
 // removeTombstones knows no cluster's id, so it goes by the databases and slots that fed an index.
 func removeTombstones(ctx context.Context, file *config.Config, sources map[string]*replication.Source) error {
-	feeders := map[sink.Source]bool{}
+	ownSources := map[sink.Source]bool{}
 	for _, db := range sources {
 		server, err := db.Inspect(ctx)
 		if err != nil {
 			return err
 		}
-		feeders[sink.Source{SystemID: server.Origin.SystemID, Database: server.Origin.Database, Slot: db.Slot()}] = true
+		ownSources[sink.Source{SystemID: server.Origin.SystemID, Database: server.Origin.Database, Slot: db.Slot()}] = true
 	}
 	definitions, err := file.Definitions()
 	if err != nil {
@@ -118,7 +118,7 @@ func removeTombstones(ctx context.Context, file *config.Config, sources map[stri
 		}
 	}
 	err = admin.RemoveTombstones(ctx, aliases, func(stamp sink.Stamp) bool {
-		return len(stamp.Sources) > 0 && !slices.ContainsFunc(stamp.Sources, func(s sink.Source) bool { return !feeders[s] })
+		return len(stamp.Sources) > 0 && !slices.ContainsFunc(stamp.Sources, func(s sink.Source) bool { return !ownSources[s] })
 	})
 	if err == nil {
 		fmt.Print(wrapped("", "Any publication made for a slot named above is gone, and so are the tombstones of the indexes that it fed."))

@@ -95,18 +95,21 @@ func (n *Node) open(file *config.Config, flags config.Node) error {
 	n.leader = leader.New(leading)
 
 	// The lock comes before the socket, which would displace a running node's.
-	if n.raft, err = consensus.Open(member); err != nil {
+	n.raft, err = consensus.Open(member)
+	if err != nil {
 		if problem, ok := errors.AsType[*model.Problem](err); ok && problem.Code == "not_listed" {
-			return mistake(file, err)
+			return configError(file, err)
 		}
 		return err
 	}
 	n.closers = append(n.closers, n.raft.Close)
-	if n.port, err = api.ListenHTTP(self.HTTP); err != nil {
+	n.port, err = api.ListenHTTP(self.HTTP)
+	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, func() { _ = n.port.Close() })
-	if n.socket, err = api.Listen(self.DataDir); err != nil {
+	n.socket, err = api.Listen(self.DataDir)
+	if err != nil {
 		return err
 	}
 	n.logger.Info("started", "version", Version, "node", self.Name, "data_dir", self.DataDir, "http", n.port.Addr().String())

@@ -27,7 +27,7 @@ func NewSources(file *config.Config) (Sources, error) {
 		})
 		if err != nil {
 			sources.Close()
-			return nil, mistake(file, err)
+			return nil, configError(file, err)
 		}
 		sources[c.Name] = source
 	}
@@ -55,7 +55,7 @@ func NewTargets(file *config.Config) (Targets, error) {
 		target, err := newTarget(c)
 		if err != nil {
 			targets.Close()
-			return nil, mistake(file, err)
+			return nil, configError(file, err)
 		}
 		targets[c.Name] = target
 	}
@@ -93,11 +93,11 @@ func NewNotifier(file *config.Config) (*webhook.Notifier, error) {
 	}
 	notifier, err := webhook.NewNotifier(hook.URL, hook.Secret)
 	if err != nil {
-		return nil, mistake(file, fmt.Errorf("notify: %w", err))
+		return nil, configError(file, fmt.Errorf("notify: %w", err))
 	}
 	return notifier, nil
 }
 
-func mistake(file *config.Config, err error) error {
+func configError(file *config.Config, err error) error {
 	return &plan.Error{At: plan.Position{File: file.File}, Message: err.Error()}
 }
