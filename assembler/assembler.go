@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"waldex/internal/aggregate"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
@@ -26,6 +27,15 @@ type Rows interface {
 	// has Values while a document is built, but not while a mark is walked, and is
 	// valid until Each returns.
 	Each(by *plan.Lookup, probe model.Probe, after model.Key, visit func(key model.Key, row model.Row) (more bool, err error)) error
+}
+
+// Shortcuts is a Rows that can answer for an embed without reading all of its rows. Where
+// it has not served, they are read. An Assembler always passes the same pointer for the same index.
+type Shortcuts interface {
+	// Tally gives that of the rows that Each would find for a key.
+	Tally(index *plan.JoinIndex, key model.Key) (_ aggregate.Tally, served bool, _ error)
+	// InOrder is Each in the index's order. It visits no row unless it serves.
+	InOrder(index *plan.JoinIndex, key model.Key, visit func(key model.Key, row model.Row) (more bool, err error)) (served bool, _ error)
 }
 
 // Assembler makes the documents of one plan. It is safe for concurrent use.

@@ -11,6 +11,8 @@ import (
 type builder struct {
 	*Assembler
 	rows Rows
+	// shortcuts is rows, or nil.
+	shortcuts Shortcuts
 	// scopes are by shape and probes by edge. Rows of one shape never nest, so each
 	// can have its buffers to itself.
 	scopes []scope
@@ -23,6 +25,7 @@ type builder struct {
 
 func (a *Assembler) newBuilder(rows Rows) *builder {
 	b := &builder{Assembler: a, rows: rows, scopes: make([]scope, a.shapes), probes: make([][1]model.Probe, len(a.index.Edges))}
+	b.shortcuts, _ = rows.(Shortcuts)
 	if a.index.Timed {
 		b.now = rows.Now(a.index.Key.Table.Source)
 	}
@@ -90,6 +93,9 @@ func (b *builder) appendEmbed(out []byte, s *shape, parent model.Row) ([]byte, e
 }
 
 func (b *builder) appendJoined(out []byte, s *shape, probes []model.Probe) ([]byte, error) {
+	if s.Aggregate != nil {
+		return b.appendAggregate(out, s, probes)
+	}
 	l := &list{builder: b, shape: s, out: out, start: len(out)}
 	if s.List {
 		l.out = append(l.out, '[')
@@ -151,18 +157,40 @@ func (l *list) link(_ model.Key, row model.Row) (bool, error) {
 
 // reach takes the rows of the embedded table.
 func (l *list) reach(probes []model.Probe) error {
-	switch {
-	case l.Recurse != 0:
+	if l.Recurse != 0 {
 		return l.each(l.Edge, probes, l.climb)
-	case !l.sharedItems:
-		return l.each(l.Edge, probes, l.take)
 	}
 	for i := 0; i < len(probes) && !l.full(); i++ {
-		if err := l.reachShared(probes[i : i+1]); err != nil {
+		served, err := l.reachFirst(probes[i].Key)
+		switch {
+		case served || err != nil:
+		case l.sharedItems:
+			err = l.reachShared(probes[i : i+1])
+		default:
+			err = l.each(l.Edge, probes[i:i+1], l.take)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// reachFirst takes a probe's rows in order until it has the limit, if the store has them so.
+func (l *list) reachFirst(key model.Key) (served bool, err error) {
+	if l.shortcut == nil || l.shortcuts == nil {
+		return false, nil
+	}
+	found := 0
+	return l.shortcuts.InOrder(l.shortcut, key, func(_ model.Key, row model.Row) (bool, error) {
+		i, matches, err := l.item(row, false)
+		if matches {
+			found++
+			err = l.place(i)
+		}
+		// The scope has the row's rank, and those to come are worse.
+		return found < l.limit && l.wants(l.scopes[l.number].rank), err
+	})
 }
 
 // reachShared remembers the item of a probe that finds just one, such as a tag.

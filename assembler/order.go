@@ -10,31 +10,12 @@ import (
 
 // appendRank adds bytes that compare as the row does under the order.
 func appendRank(rank model.Key, order []plan.SortKey, row model.Row) (model.Key, error) {
-	const nullsFirst, notNull, nullsLast = 0, 1, 2
 	for i := range order {
-		term := &order[i]
-		value := row.Get(term.Column)
+		value := row.Get(order[i].Column)
 		if err := usable(value, "a column of order_by"); err != nil {
 			return rank, err
 		}
-		if value.IsNull() {
-			if rank = append(rank, nullsLast); term.NullsFirst {
-				rank[len(rank)-1] = nullsFirst
-			}
-			continue
-		}
-		rank = append(rank, notNull)
-		start := len(rank)
-		if term.Labels != nil {
-			// A label that is newer than the plan goes last, where ADD VALUE puts it by default.
-			place := uint16(slices.Index(term.Labels, value.Text()))
-			rank = append(rank, byte(place>>8), byte(place))
-		}
-		if rank = rank.AppendFolded(term.Kind, term.Folding, value); term.Descending {
-			for j := start; j < len(rank); j++ {
-				rank[j] = ^rank[j]
-			}
-		}
+		rank = order[i].AppendRank(rank, value)
 	}
 	return rank, nil
 }

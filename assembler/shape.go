@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"waldex/internal/aggregate"
 	"waldex/internal/expression"
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -41,6 +42,9 @@ type shape struct {
 	sharedValue, sharedItems bool
 	// defers is set when shaping a row costs more than keeping it.
 	defers bool
+	// shortcut is nil unless the store may have one for it.
+	shortcut   *plan.JoinIndex
+	aggregator *aggregate.Aggregator
 }
 
 // member is a column, an embed, a field of a flattened embed, or a computed field.
@@ -80,6 +84,12 @@ func (a *Assembler) compile(node *plan.Node, parent *shape) (*shape, error) {
 	a.shapes++
 	if parent != nil {
 		a.describeEmbed(s, parent)
+	}
+	if node.Aggregate != nil {
+		var err error
+		if s.aggregator, err = aggregate.New(node.Aggregate); err != nil {
+			return nil, fmt.Errorf("aggregate of %s: %w", s.title, err)
+		}
 	}
 	var all []*member
 	for _, field := range node.Fields {
@@ -124,6 +134,7 @@ func (a *Assembler) describeEmbed(s, parent *shape) {
 	from := &a.index.Edges[s.firstEdge()].From
 	s.sharedValue = parent.number != 0 || !a.index.Key.PrefixOf(from)
 	s.sharedItems = s.Through != 0 || from.Multiple()
+	s.shortcut = a.index.Shortcut(s.Node)
 	s.defers = s.limit > 0 && s.limit <= maxDeferredRows && len(s.Embeds)+len(s.Computed) > 0
 }
 
@@ -219,6 +230,9 @@ func (s *shape) program(source string) (*expression.Program, error) {
 }
 
 func (s *shape) valueType() expression.Type {
+	if s.Aggregate != nil {
+		return s.Aggregate.Type
+	}
 	fields := map[string]expression.Type{}
 	for _, m := range s.fields() {
 		fields[m.name] = m.Type

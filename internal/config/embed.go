@@ -49,8 +49,12 @@ func (r *indexReader) fields(f field, s *plan.Selection, depth int) {
 	for _, child := range f.get("embed").named("embed") {
 		embed := r.joined(child, depth+1)
 		embed.Join = child.get("join").pairs()
-		r.fields(child, &embed.Selection, depth+1)
-		readShape(child, embed)
+		if child.get("aggregate").given() {
+			readAggregate(child, embed)
+		} else {
+			r.fields(child, &embed.Selection, depth+1)
+			readShape(child, embed)
+		}
 		s.Embeds = append(s.Embeds, embed)
 	}
 }

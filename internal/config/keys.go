@@ -32,7 +32,7 @@ func fixedKeys(plain string, nested map[string]*keys) *keys {
 func fileKeys() *keys {
 	through := fixedKeys("table source join", nil)
 	embeds, watches := &keys{noun: "embed"}, &keys{noun: "watch"}
-	embeds.each = fixedKeys("table source columns join recurse where computed exclude spread order_by limit as pluck flatten",
+	embeds.each = fixedKeys("table source columns join recurse where computed exclude spread order_by limit as pluck flatten aggregate",
 		map[string]*keys{"through": through, "embed": embeds})
 	watches.each = fixedKeys("table source columns join recurse", map[string]*keys{"through": through, "watch": watches})
 	searches := fixedKeys("query min_hits", nil)

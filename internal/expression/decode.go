@@ -16,6 +16,9 @@ func Decode(text []byte, t Type) (any, error) {
 	if r.broken || r.rest != "" {
 		return nil, errors.New("it is not compact JSON")
 	}
+	if r.overflow {
+		return nil, errors.New("it does not fit a 64-bit integer")
+	}
 	return value, nil
 }
 
@@ -25,6 +28,8 @@ func Decode(text []byte, t Type) (any, error) {
 type reader struct {
 	rest   string
 	broken bool
+	// overflow is set by an int that is too large, as a sum of bigints can be.
+	overflow bool
 	// weigh, if set, is told of each decimal, since a short text can stand for a long one.
 	weigh func(decimal)
 }
@@ -122,6 +127,7 @@ func (r *reader) number(t Type) any {
 		if n, err := strconv.Atoi(text); err == nil {
 			return n
 		}
+		r.overflow = r.overflow || t.Kind == IntKind
 	}
 	if t.Kind != FloatKind {
 		if number, valid := parseDecimal(text); valid {

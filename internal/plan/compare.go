@@ -59,13 +59,8 @@ func (t *Table) keyedInOrder() bool {
 func (s *site) order(terms []Term) ([]SortKey, error) {
 	var order []SortKey
 	add := func(column *Column, term Term) error {
-		key := SortKey{
-			Column: column.Num, Kind: column.Type.KeyKind(), Folding: column.Type.Folding,
-			Descending: term.Descending, NullsFirst: term.NullsFirst,
-		}
-		for _, label := range column.Type.Labels {
-			key.Labels = append(key.Labels, label.Text)
-		}
+		key := column.sortKey()
+		key.Descending, key.NullsFirst = term.Descending, term.NullsFirst
 		if !slices.ContainsFunc(order, func(k SortKey) bool { return k.Column == column.Num }) {
 			order = append(order, key)
 		}

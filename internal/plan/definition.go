@@ -130,6 +130,8 @@ type Embed struct {
 	As      Word `json:"as,omitzero"`
 	Pluck   Word `json:"pluck,omitzero"`
 	Flatten bool `json:"flatten,omitempty"`
+	// Aggregate goes only with a table, its joins and Where.
+	Aggregate *Call `json:"aggregate,omitempty" format:"2"`
 }
 
 // The values of Embed.As.

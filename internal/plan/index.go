@@ -120,6 +120,8 @@ type Node struct {
 	// Pluck names the field, embed or computed field that stands for each object.
 	Pluck   string `json:"pluck,omitempty"`
 	Flatten bool   `json:"flatten,omitempty"`
+	// Aggregate makes the embed one value. It then has only a name and edges besides.
+	Aggregate *Aggregate `json:"aggregate,omitempty" format:"2"`
 }
 
 // Field is a column under a name.

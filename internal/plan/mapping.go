@@ -17,6 +17,8 @@ type mapping struct {
 	// column's type before a schema change.
 	origin string
 	was    *mapping
+	// mayOverflow is set on a sum of integers, which SQL lets grow past a long.
+	mayOverflow bool
 }
 
 const (
@@ -165,6 +167,9 @@ func (m *mapping) json() object {
 		return object{"type": "keyword", "ignore_above": maxKeyword}
 	case "double", "date":
 		// Postgres has NaN, infinities and years that OpenSearch lacks.
+		return object{"type": m.kind, "ignore_malformed": true}
+	}
+	if m.mayOverflow {
 		return object{"type": m.kind, "ignore_malformed": true}
 	}
 	return object{"type": m.kind}

@@ -198,6 +198,10 @@ func (s *site) embed(parent *Node, embed *Embed) (whole member, parts []member, 
 	if err != nil {
 		return whole, nil, err
 	}
+	if embed.Aggregate != nil {
+		whole, err = own.aggregate(node, embed)
+		return whole, nil, err
+	}
 	if err := own.shape(node, embed); err != nil {
 		return whole, nil, err
 	}

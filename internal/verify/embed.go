@@ -18,6 +18,8 @@ type embed struct {
 	// and linkAt has the places of the values that lead on from it.
 	links  *statement
 	linkAt []int
+	// totals is set for an aggregate.
+	totals *totals
 }
 
 func (j *join) hop(number model.Edge) hop {
@@ -49,6 +51,11 @@ func (j *join) newEmbed(node *plan.Node, enclosing *statement) (_ *embed, err er
 	}
 	if node.Where == "" {
 		rows.limit = node.Limit
+	}
+	if node.Aggregate != nil {
+		if e.totals, err = newTotals(node.Aggregate, rows); err != nil {
+			return nil, err
+		}
 	}
 	e.joinAt = enclosing.starts(first)
 	e.object, err = j.newObject(node, rows)
@@ -152,6 +159,9 @@ func (s *snapshot) values(e *embed, from seeds, owners int) ([]value, error) {
 	from, err := s.follow(e, from)
 	if err != nil {
 		return nil, err
+	}
+	if e.totals != nil {
+		return s.aggregates(e, from, owners)
 	}
 	lists := make([]items, owners)
 	err = s.pages(e.rows, from, func(page [][][]byte) error {

@@ -162,6 +162,9 @@ func (o *object) compile(source string) (*expression.Program, error) {
 }
 
 func (o *object) valueType() expression.Type {
+	if o.Aggregate != nil {
+		return o.Aggregate.Type
+	}
 	fields := map[string]expression.Type{}
 	for _, m := range o.written {
 		fields[m.name] = m.Type

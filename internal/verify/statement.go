@@ -22,11 +22,13 @@ type statement struct {
 	climb *hop
 	// order is empty for that of the table's identity, or for upwards in a climb.
 	order []plan.SortKey
-	// anyOrder is set where an owner has one row at most.
+	// anyOrder is set where an owner has one row at most, or its rows are tallied.
 	anyOrder bool
 	// limit is the most rows for each owner, or 0.
 	limit    int
 	selected []string
+	// total, if set, is an aggregate to select for each owner in place of its rows.
+	total string
 	// decoded has the columns, by their places, whose text is to be turned into JSON here.
 	decoded map[int]plan.Column
 }
@@ -141,6 +143,9 @@ func (s *statement) sql(r *replication.Reading) string {
 	from += s.hops[len(s.hops)-1].join(r, values, "t")
 	if s.climb != nil {
 		from = s.ancestors(r, from)
+	}
+	if s.total != "" {
+		return fmt.Sprintf("SELECT seed.owner, %s FROM %s GROUP BY seed.owner", s.total, from)
 	}
 	if s.limit == 0 {
 		return fmt.Sprintf("SELECT %s FROM %s ORDER BY seed.owner, %s", list([]string{"seed.owner"}, s.selected), from, s.terms(r))
