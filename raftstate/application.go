@@ -17,6 +17,17 @@ var spillBytes = 1 << 20
 // methods do nothing, so that commands need not check each step.
 type application struct {
 	*State
+	before *State
+	// These hide the state's maps of the same names, which must not be written.
+	Work        pointerDraft[model.GenerationID, Work]
+	Contents    pointerDraft[space, Contents]
+	Verified    pointerDraft[string, Verifications]
+	Shards      draft[model.GenerationID, ShardRecord]
+	LastNumbers draft[string, int]
+	generations pointerDraft[model.GenerationID, Generation]
+	tables      pointerDraft[model.TableID, Table]
+	aliases     draft[string, []model.GenerationID]
+
 	db    *pebble.DB
 	batch *pebble.Batch
 	index uint64
@@ -32,8 +43,8 @@ type application struct {
 	readsBack bool
 	// ahead has stored rows that were read early, until they are written.
 	ahead map[string]model.Row
-	// unedited is set once the entry has a layout of its own.
-	unedited *Layout
+	// editing is set once the entry may change the layout.
+	editing bool
 	// erased prefixes are deleted in the entry's last batch, so that a scan that
 	// spilled before a crash finds the same rows again.
 	erased [][]byte
@@ -47,6 +58,28 @@ type application struct {
 		before, after  model.Key
 		old, merged    model.Row
 	}
+}
+
+func (s *Store) begin(index uint64, written model.Format, now time.Time) *application {
+	before := s.State()
+	next := before.successor()
+	a := &application{
+		State: next, before: before, db: s.db, beforeBatch: s.beforeBatch,
+		index: index, written: written, now: now, cause: cause{lane: model.Bulk, at: now},
+
+		Work: pointerDraftOf(&next.Work), Contents: pointerDraftOf(&next.Contents), Verified: pointerDraftOf(&next.Verified),
+		Shards: draftOf(&next.Shards), LastNumbers: draftOf(&next.LastNumbers),
+		generations: pointerDraftOf(&next.generations), tables: pointerDraftOf(&next.tables), aliases: draftOf(&next.aliases),
+	}
+	if !a.Started() {
+		a.format = written // with no definitions there is nothing to migrate
+	}
+	if a.Step > 0 { // Any lane may have been marked before the crash, and is yet to be sealed.
+		for id := range before.Work {
+			a.Work.edit(id)
+		}
+	}
+	return a
 }
 
 func (a *application) check(err error) bool {
@@ -112,7 +145,8 @@ func scan(reader pebble.Reader, prefix, from []byte, visit func(suffix, value []
 	}
 	for more := iter.First(); more; more = more && err == nil && iter.Next() {
 		var value []byte
-		if value, err = iter.ValueAndErr(); err == nil {
+		value, err = iter.ValueAndErr()
+		if err == nil {
 			more, err = visit(iter.Key()[len(prefix):], value)
 		}
 	}
@@ -137,37 +171,23 @@ func (a *application) commit() {
 	if a.batch == nil {
 		return
 	}
-	if a.beforeBatch(); a.failure == nil {
+	a.beforeBatch()
+	if a.failure == nil {
 		a.check(a.batch.Commit(pebble.NoSync))
 	}
 	a.check(a.batch.Close())
 	a.batch = nil
 }
 
-// save commits the batch with the state, as a point to go on from after a crash.
-func (a *application) save() {
-	a.set(stateKey, mustJSON(a.State))
-	a.commit()
-}
-
-// edit gives the entry a layout of its own, to change. It outdates the
-// generations and tables that were found before it.
-func (a *application) edit() {
-	if a.unedited != nil {
-		return
-	}
-	if layout, err := parseLayout(encodeFormat1(a.Layout)); a.check(err) {
-		a.Layout, a.unedited = layout, a.Layout
-	}
-}
-
 func (a *application) finish() {
-	if a.unedited != nil {
+	if a.editing || a.reformatting() {
+		a.edit()
 		a.reconcile()
-		if !model.SameJSON(a.Generations, a.unedited.Generations) {
+		a.keepUnchanged()
+		if len(a.generations.touched) > 0 {
 			a.Operations++
 		}
-		a.set(layoutKey, encodeFormat1(a.Layout))
+		a.writeLayout()
 	}
 	for _, prefix := range a.erased {
 		a.deletePrefix(prefix)

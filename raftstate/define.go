@@ -93,8 +93,8 @@ func (a *application) describe(schema *plan.Table) {
 	t := a.Table(schema.ID)
 	if t == nil {
 		t = &Table{Schema: schema, Space: a.newSpace()}
-		a.Tables, a.tables[schema.ID] = append(a.Tables, t), t
-		a.Contents[t.Space] = &Contents{Load: Load{Fresh: true}}
+		a.putTable(t)
+		a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}})
 		a.wantLoad(t, "")
 		return
 	}
@@ -108,7 +108,7 @@ func (a *application) describe(schema *plan.Table) {
 			}
 		}
 		a.erased = append(a.erased, t.prefixes()...)
-		*a.Contents[t.Space] = Contents{Load: Load{Fresh: true}}
+		a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}})
 		a.wantLoad(t, "its key changed")
 	} else if schema.Rewritten(t.Schema, t.shownColumns()) {
 		a.wantLoad(t, "its rows may have changed with nothing in the WAL to say so")
@@ -143,38 +143,48 @@ func (a *application) newSpace() space {
 	return a.LastSpace
 }
 
-// reconcile makes the stored tables, columns and indexes those that the
-// generations need.
+// reconcile makes the stored tables, columns and indexes those that the generations need,
+// and starts the generations whose rows are there. It looks only at what the entry has touched.
 func (a *application) reconcile() {
+	for space := range a.Contents.touched {
+		if t := a.tableAt(space); t != nil && a.Load(t).Phase == Loaded {
+			for _, g := range t.users {
+				if a.loaded(g) {
+					a.Generation(g.ID)
+				}
+			}
+		}
+	}
 	a.fitTables()
 	if a.amendLoaded() {
 		a.fitTables()
 	}
 	a.startLoaded()
-	a.derive()
 }
 
 func (a *application) fitTables() {
-	var plans []*plan.Index
-	for _, g := range a.Current() {
-		plans = append(plans, g.Plan)
-	}
-	uses := plan.Uses(plans...)
-	a.Released = slices.DeleteFunc(a.Released, func(id model.TableID) bool { return uses[id] != nil })
-	a.Tables = slices.DeleteFunc(a.Tables, func(t *Table) bool {
+	a.link()
+	samePlan := func(a, b *Generation) bool { return a.Plan == b.Plan }
+	for _, t := range a.editedTables() {
 		id := t.Schema.ID
-		if uses[id] == nil {
+		if len(t.users) == 0 {
 			a.erased = append(a.erased, t.prefixes()...)
 			a.Released, a.Sources[id.Source].Revision = append(a.Released, id), a.index
-			delete(a.Contents, t.Space)
+			a.Contents.delete(t.Space)
+			a.removeTable(t)
+			continue
 		}
-		return uses[id] == nil
-	})
-	for _, t := range a.Tables {
-		a.storeColumns(t, uses[t.Schema.ID])
+		if was := a.before.Table(id); was != nil && was.Schema == t.Schema && slices.EqualFunc(was.users, t.users, samePlan) {
+			continue
+		}
+		var plans []*plan.Index
+		for _, g := range t.users {
+			plans = append(plans, g.Plan)
+		}
+		a.Released = slices.DeleteFunc(a.Released, func(released model.TableID) bool { return released == id })
+		a.storeColumns(t, plan.Uses(plans...)[id])
 		a.indexLookups(t, plans)
 	}
-	a.derive()
 }
 
 func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
@@ -193,12 +203,12 @@ func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
 	dropped := slices.ContainsFunc(t.Columns, func(num model.ColumnNum) bool { return !slices.Contains(columns, num) })
 	t.Columns, a.Sources[t.Schema.ID.Source].Revision = columns, a.index
 	if dropped {
-		a.Contents[t.Space].Untrimmed = model.Key{0}
+		a.Contents.edit(t.Space).Untrimmed = model.Key{0}
 	}
 }
 
 func (a *application) indexLookups(t *Table, plans []*plan.Index) {
-	key, earlier := t.Schema.Key(), t.Indexes
+	key, earlier := t.Schema.Key(), slices.Clone(t.Indexes)
 	t.Indexes = nil
 	var lookups []*plan.Lookup
 	for _, p := range plans {
@@ -218,7 +228,7 @@ func (a *application) indexLookups(t *Table, plans []*plan.Index) {
 		}
 		index := joinIndex{Space: a.newSpace(), By: *lookup}
 		t.Indexes = append(t.Indexes, index)
-		if a.Contents[t.Space].Rows > 0 {
+		if a.Contents.get(t.Space).Rows > 0 {
 			a.scanRows(t, func(key model.Key, row model.Row) { a.reindex(&index, key, nil, row) })
 		}
 	}

@@ -13,7 +13,7 @@ type BeginWriteEpoch struct {
 }
 
 func (c *BeginWriteEpoch) apply(a *application) error {
-	work := a.Work[c.Generation]
+	work := a.Work.edit(c.Generation)
 	if work == nil || c.Epoch <= work.WriteEpoch {
 		return ErrStale
 	}
@@ -42,7 +42,7 @@ func (a *application) owe(g *Generation, debt Debt, marks []model.Mark) {
 	for _, mark := range marks {
 		if key := debtKey(g.ID, debt, mark.Value); a.get([]byte{}, key) == nil {
 			a.set(key, nil)
-			a.Work[g.ID].Debts[debt]++
+			a.Work.edit(g.ID).Debts[debt]++
 		}
 	}
 }
@@ -81,7 +81,7 @@ func (c *Repay) apply(a *application) error {
 	for _, mark := range c.Marks {
 		if key := debtKey(g.ID, c.Debt, mark.Value); a.get([]byte{}, key) != nil {
 			a.delete(key)
-			a.Work[g.ID].Debts[c.Debt]--
+			a.Work.edit(g.ID).Debts[c.Debt]--
 			a.mark(g, mark, 1)
 		}
 	}

@@ -2,7 +2,6 @@ package raftstate
 
 import (
 	"slices"
-	"strconv"
 
 	"waldex/internal/model"
 )
@@ -30,11 +29,6 @@ func (s *State) Format() model.Format {
 	return s.format
 }
 
-func (a *application) setFormat(format model.Format) {
-	a.format = format
-	a.set(formatKey, []byte(strconv.Itoa(int(format))))
-}
-
 // Raise takes the cluster to the next format. Every member must be able to read that.
 type Raise struct {
 	To model.Format `json:"to"`
@@ -49,7 +43,7 @@ func (c *Raise) apply(a *application) error {
 	}
 	a.edit()
 	migrations[c.To](c, a)
-	a.setFormat(c.To)
+	a.format = c.To
 	return nil
 }
 
@@ -58,6 +52,7 @@ func (c *Raise) apply(a *application) error {
 func (c *Raise) toFormat2(a *application) {
 	a.reloadRefusedJSON()
 	for _, g := range a.Current() {
+		g.Definition, g.Plan = new(*g.Definition), new(*g.Plan)
 		if g.Definition.PurgeAfter == 0 && !slices.Contains(c.Tombstones, g.Alias()) {
 			g.Definition.HardDeletes, g.Plan.HardDeletes, g.Plan.PurgeAfter = true, true, 0
 		}

@@ -1,14 +1,18 @@
 package raftstate
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"waldex/internal/lifecycle"
+	"waldex/internal/model"
 )
 
-// This file has the layout as format 1 stores it. A member of that release may be sent
-// this store as a snapshot, so it is written in that way until the format is raised.
+// This file has the state as format 1 stores it: whole, under stateKey and layoutKey. A member of that
+// release may be sent this store as a snapshot, so it is written in that way until the format is raised.
 
 // phaseFlags is how format 1 spells a phase.
 type phaseFlags struct {
@@ -68,13 +72,31 @@ type format1Generation struct {
 	Replaces bool `json:"replaces,omitempty"`
 }
 
+type format1State struct {
+	*State
+	Contents map[space]*Contents          `json:"contents"`
+	Work     map[model.GenerationID]*Work `json:"work"`
+}
+
 type format1Layout struct {
-	Generations []format1Generation `json:"generations"`
+	Generations []format1Generation       `json:"generations"`
+	Tables      []*Table                  `json:"tables"`
+	Outbox      []model.Event             `json:"outbox,omitempty"`
+	Verified    map[string]*Verifications `json:"verified,omitempty"`
+	LastNumbers map[string]int            `json:"last_numbers,omitempty"`
 	*Layout
 }
 
-func encodeFormat1(l *Layout) []byte {
-	stored := format1Layout{Layout: l}
+// encodeFormat1State writes no null for a map, which that release would take for nil and write to.
+func encodeFormat1State(s *State) []byte {
+	stored := format1State{s, map[space]*Contents{}, map[model.GenerationID]*Work{}}
+	maps.Copy(stored.Contents, s.Contents)
+	maps.Copy(stored.Work, s.Work)
+	return mustJSON(stored)
+}
+
+func encodeFormat1Layout(l *Layout) []byte {
+	stored := format1Layout{Layout: l, Tables: l.Tables, Outbox: l.Outbox, Verified: l.Verified, LastNumbers: l.LastNumbers}
 	for _, g := range l.Generations {
 		old := format1Generation{*g, format1Phases[g.Phase], g.Takeover.Allows(FromWaldex), g.Takeover.Allows(FromAnything)}
 		old.Phase, old.Takeover = lifecycle.Gone, 0 // which JSON leaves out
@@ -83,14 +105,18 @@ func encodeFormat1(l *Layout) []byte {
 	return mustJSON(stored)
 }
 
-func decodeFormat1(data []byte, l *Layout) (err error) {
-	stored := format1Layout{Layout: l}
-	if err := json.Unmarshal(data, &stored); err != nil {
+func readFormat1(db *pebble.DB, s *State) error {
+	progress, stored := format1State{State: s}, format1Layout{Layout: s.Layout}
+	err := errors.Join(readJSON(db, stateKey, &progress), readJSON(db, layoutKey, &stored))
+	if err != nil {
 		return err
 	}
+	s.Contents, s.Work = progress.Contents, progress.Work
+	s.Tables, s.Outbox, s.Verified, s.LastNumbers = stored.Tables, stored.Outbox, stored.Verified, stored.LastNumbers
 	for _, old := range stored.Generations {
 		g := &old.Generation
-		if g.Phase, err = old.phase(); err != nil {
+		g.Phase, err = old.phase()
+		if err != nil {
 			return err
 		}
 		if old.Adopts {
@@ -99,7 +125,7 @@ func decodeFormat1(data []byte, l *Layout) (err error) {
 		if old.Replaces {
 			g.Takeover |= FromAnything
 		}
-		l.Generations = append(l.Generations, g)
+		s.Generations = append(s.Generations, g)
 	}
 	return nil
 }

@@ -114,7 +114,21 @@ func (g *Generation) Writable() bool {
 }
 
 func (g *Generation) uses(table model.TableID) bool {
-	return !g.Phase.Retired() && slices.ContainsFunc(g.Plan.Edges, func(e plan.Edge) bool { return e.Table == table })
+	return slices.Contains(g.tableIDs(), table)
+}
+
+// tableIDs lists the tables that it uses, each once. g may be nil.
+func (g *Generation) tableIDs() []model.TableID {
+	if g == nil || g.Phase.Retired() {
+		return nil
+	}
+	var ids []model.TableID
+	for _, edge := range g.Plan.Edges {
+		if !slices.Contains(ids, edge.Table) {
+			ids = append(ids, edge.Table)
+		}
+	}
+	return ids
 }
 
 // Follows reports whether g is being built in place of other, which still serves.

@@ -11,22 +11,23 @@ import (
 
 // Layout is the generations, and the tables and indexes that the store keeps for them.
 type Layout struct {
-	// Generations are in the order in which they were made.
-	Generations []*Generation `json:"generations"`
-	Tables      []*Table      `json:"tables"`
+	// Generations and Tables are in the order in which they were made. A generation keeps its
+	// pointer until it changes, and a table until it or a generation that uses it does.
+	Generations []*Generation `json:"-"`
+	Tables      []*Table      `json:"-"`
 	// Released tables are out of use, and may still be in a publication.
 	Released []model.TableID `json:"released,omitempty"`
 	// TornDown stops all work until a Resync.
 	TornDown bool `json:"torn_down,omitempty"`
 	// Outbox has the events that have yet to be delivered, oldest first.
-	Outbox    []model.Event `json:"outbox,omitempty"`
+	Outbox    []model.Event `json:"-"`
 	LastEvent uint64        `json:"last_event,omitempty"`
 	// Announced is the health that the last event about it told of.
 	Announced model.Health `json:"announced,omitempty"`
 	// Verified is by alias.
-	Verified map[string]*Verifications `json:"verified,omitempty"`
+	Verified map[string]*Verifications `json:"-"`
 	// Shards has what was last seen of each generation's.
-	Shards map[model.GenerationID]ShardRecord `json:"shards,omitempty" format:"2"`
+	Shards map[model.GenerationID]ShardRecord `json:"-"`
 	// Operations changes with the generations, so that an operator's command that
 	// was judged against others is refused.
 	Operations  uint64 `json:"operations"`
@@ -35,9 +36,11 @@ type Layout struct {
 	LastGeneration model.GenerationID `json:"last_generation"`
 	LastSpace      space              `json:"last_space"`
 	// LastNumbers has the highest number that each target and alias has had.
-	LastNumbers map[string]int `json:"last_numbers,omitempty"`
+	LastNumbers map[string]int `json:"-"`
 
-	tables map[model.TableID]*Table
+	generations map[model.GenerationID]*Generation
+	aliases     map[string][]model.GenerationID
+	tables      map[model.TableID]*Table
 }
 
 // Table is a table whose rows the store keeps.
@@ -52,7 +55,9 @@ type Table struct {
 	Space   space       `json:"space"`
 	Indexes []joinIndex `json:"indexes,omitempty"`
 
-	key      plan.Lookup
+	key plan.Lookup
+	// users are the generations that use it and are not retired, by ID.
+	users    []*Generation
 	watchers []watcher
 }
 
@@ -76,11 +81,19 @@ type watcher struct {
 func (l *Layout) Started() bool { return l.LastGeneration > 0 }
 
 // Generation finds a generation, or gives nil.
-func (l *Layout) Generation(id model.GenerationID) *Generation {
-	if i := slices.IndexFunc(l.Generations, func(g *Generation) bool { return g.ID == id }); i >= 0 {
-		return l.Generations[i]
+func (l *Layout) Generation(id model.GenerationID) *Generation { return l.generations[id] }
+
+// GenerationsOf lists those of an alias on all targets, also the retired ones, by ID.
+func (l *Layout) GenerationsOf(alias string) []*Generation {
+	return findEach(l.aliases[alias], l.Generation)
+}
+
+func findEach(ids []model.GenerationID, find func(model.GenerationID) *Generation) []*Generation {
+	found := make([]*Generation, len(ids))
+	for i, id := range ids {
+		found[i] = find(id)
 	}
-	return nil
+	return found
 }
 
 // Current lists the generations that are not retired.
@@ -89,9 +102,11 @@ func (l *Layout) Current() []*Generation {
 }
 
 // Line gives the generations that feed an alias on one target.
-func (l *Layout) Line(alias, target string) (line Line) {
-	for _, g := range l.Generations {
-		if g.Phase.Retired() || g.Alias() != alias || g.Target != target {
+func (l *Layout) Line(alias, target string) Line { return lineOf(l.GenerationsOf(alias), target) }
+
+func lineOf(generations []*Generation, target string) (line Line) {
+	for _, g := range generations {
+		if g.Target != target {
 			continue
 		}
 		switch g.Phase.Role() {
@@ -110,9 +125,13 @@ func (l *Layout) Line(alias, target string) (line Line) {
 
 // Lines lists the lines of an alias, or of all for "", by alias and target.
 func (l *Layout) Lines(alias string) []Line {
+	generations := l.Generations
+	if alias != "" {
+		generations = l.GenerationsOf(alias)
+	}
 	var lines []Line
-	for _, g := range l.Current() {
-		if g.Phase.Role() == lifecycle.Main && (alias == "" || g.Alias() == alias) {
+	for _, g := range generations {
+		if g.Phase.Role() == lifecycle.Main {
 			lines = append(lines, l.Line(g.Alias(), g.Target))
 		}
 	}
@@ -130,40 +149,53 @@ func (l *Layout) Needs(source string) bool {
 // Table finds a table, or gives nil.
 func (l *Layout) Table(id model.TableID) *Table { return l.tables[id] }
 
+// tableAt finds the table whose rows are in a space, or gives nil.
+func (l *Layout) tableAt(s space) *Table {
+	if i, found := slices.BinarySearchFunc(l.Tables, &Table{Space: s}, compareSpaces); found {
+		return l.Tables[i]
+	}
+	return nil
+}
+
 // TablesOf lists a source's tables.
 func (l *Layout) TablesOf(source string) []*Table {
 	return slices.DeleteFunc(slices.Clone(l.Tables), func(t *Table) bool { return t.Schema.ID.Source != source })
 }
 
-func parseLayout(data []byte) (*Layout, error) {
-	layout := &Layout{}
-	if err := decodeFormat1(data, layout); err != nil {
-		return nil, err
-	}
-	layout.derive()
-	return layout, nil
-}
-
 // derive fills in what is not stored.
 func (l *Layout) derive() {
-	l.tables = make(map[model.TableID]*Table, len(l.Tables))
-	for _, t := range l.Tables {
-		t.key, t.watchers = t.Schema.Key(), nil
-		l.tables[t.Schema.ID] = t
+	l.generations, l.aliases, l.tables = map[model.GenerationID]*Generation{}, map[string][]model.GenerationID{}, map[model.TableID]*Table{}
+	users := map[model.TableID][]*Generation{}
+	for _, g := range l.Generations {
+		l.generations[g.ID], l.aliases[g.Alias()] = g, append(l.aliases[g.Alias()], g.ID)
+		for _, id := range g.tableIDs() {
+			users[id] = append(users[id], g)
+		}
 	}
-	for _, g := range l.Current() {
+	for _, t := range l.Tables {
+		l.tables[t.Schema.ID] = t
+		t.setUsers(users[t.Schema.ID])
+	}
+}
+
+// setUsers fills in what is not stored of a table.
+func (t *Table) setUsers(users []*Generation) {
+	slices.SortFunc(users, compareIDs)
+	t.key, t.users, t.watchers = t.Schema.Key(), users, nil
+	for _, g := range users {
 		if !g.Phase.Tracked() {
 			continue
 		}
 		for i := range g.Plan.Edges {
 			edge := &g.Plan.Edges[i]
+			if edge.Table != t.Schema.ID {
+				continue
+			}
 			w := watcher{generation: g, number: model.Edge(i), edge: edge, markedAs: model.Edge(i)}
 			if edge.Parent == model.RootEdge && !edge.Recursive && edge.From.Equal(&g.Plan.Key) {
 				w.markedAs = model.RootEdge
 			}
-			if t := l.tables[edge.Table]; t != nil {
-				t.watchers = append(t.watchers, w)
-			}
+			t.watchers = append(t.watchers, w)
 		}
 	}
 }

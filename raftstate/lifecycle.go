@@ -70,7 +70,8 @@ func (c *Conclude) apply(a *application) error {
 	a.edit()
 	g := a.Generation(c.Generation)
 	job := g.Job
-	if g.Job, g.Invalid, g.Concluded = nil, c.Invalid, a.index; c.Invalid != nil {
+	g.Job, g.Invalid, g.Concluded = nil, c.Invalid, a.index
+	if c.Invalid != nil {
 		a.announce(g, model.Event{Type: model.BuildFailed, Tenant: job.Tenant, Message: c.Invalid.Message})
 		return nil //nolint:nilerr // The build has failed, and the command that says so has not.
 	}
@@ -80,7 +81,7 @@ func (c *Conclude) apply(a *application) error {
 	case job.Tenant == "":
 		a.promote(g)
 	case !slices.Contains(g.Tenants, job.Tenant):
-		g.Tenants = append(g.Tenants, job.Tenant)
+		g.Tenants = append(slices.Clip(g.Tenants), job.Tenant)
 		a.announce(g, model.Event{Type: model.AliasMoved, Tenant: job.Tenant})
 	}
 	return nil
@@ -92,11 +93,12 @@ func (a *application) advance(g *Generation, event lifecycle.Event) {
 	g.Phase, _ = was.Next(event)
 	if g.Phase.Retired() && !was.Retired() {
 		g.Job, g.Since, g.Tenants = nil, nil, nil
-		delete(a.Work, g.ID)
+		a.Work.delete(g.ID)
+		a.Shards.delete(g.ID)
 		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)), areaMoment.prefix(uint32(g.ID)))
 	}
 	if g.Phase == lifecycle.Gone {
-		a.Generations = slices.DeleteFunc(a.Generations, func(other *Generation) bool { return other == g })
+		a.removeGeneration(g)
 	}
 }
 
@@ -112,8 +114,8 @@ func (a *application) promote(g *Generation) {
 			a.advance(line.Main, lifecycle.Retire)
 		}
 	}
-	for _, other := range a.Generations {
-		if other != g && other.Alias() == g.Alias() && other.Target == g.Target {
+	for _, other := range a.GenerationsOf(g.Alias()) {
+		if other != g && other.Target == g.Target {
 			a.advance(other, lifecycle.Demote)
 		}
 	}
@@ -124,12 +126,9 @@ func (a *application) promote(g *Generation) {
 
 // nextNumber gives none twice, also after a generation is forgotten.
 func (a *application) nextNumber(alias, target string) int {
-	if a.LastNumbers == nil {
-		a.LastNumbers = map[string]int{}
-	}
 	key := target + "/" + alias
-	a.LastNumbers[key]++
-	return a.LastNumbers[key]
+	a.LastNumbers.set(key, a.LastNumbers.get(key)+1)
+	return a.LastNumbers.get(key)
 }
 
 func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, target string, phase lifecycle.Phase) *Generation {
@@ -145,8 +144,8 @@ func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, 
 		g.Paused = main.Paused
 	}
 	a.setPlan(g, p)
-	a.Generations = append(a.Generations, g)
-	a.Work[g.ID] = &Work{}
+	a.putGeneration(g)
+	a.Work.set(g.ID, &Work{})
 	return g
 }
 
@@ -190,8 +189,8 @@ func (a *application) replaceGeneration(g *Generation) {
 // restart makes a generation's drains begin their epochs again.
 func (a *application) restart(g *Generation) {
 	g.Revision = a.index
-	for i := range a.Work[g.ID].Lanes {
-		lane := &a.Work[g.ID].Lanes[i]
+	for i := range a.Work.edit(g.ID).Lanes {
+		lane := &a.Work.edit(g.ID).Lanes[i]
 		lane.Resume, lane.Written = Bookmark{}, 0
 	}
 }
@@ -216,7 +215,7 @@ func (a *application) loaded(g *Generation) bool {
 
 // amendLoaded gives main generations the definitions whose rows are now there.
 func (a *application) amendLoaded() (amended bool) {
-	for _, next := range a.Current() {
+	for _, next := range a.editedGenerations() {
 		if next.Phase.Role() != lifecycle.Amendment || next.Identity == "" || !a.loaded(next) {
 			continue
 		}
@@ -233,7 +232,8 @@ func (a *application) amendLoaded() (amended bool) {
 		g.Definition, g.Plan, g.Tables, g.Halt = next.Definition, next.Plan, next.Tables, nil
 		g.NoTombstones = g.NoTombstones && g.Plan.HardDeletes
 		g.Sources = slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.Sources, next.Sources))))
-		if g.Revision = a.index; rewrites {
+		g.Revision = a.index
+		if rewrites {
 			a.suspend(g)
 		}
 		a.advance(next, lifecycle.Loaded)
@@ -244,7 +244,7 @@ func (a *application) amendLoaded() (amended bool) {
 
 // dropJoinMarks keeps the marks that mean the same under any joins.
 func (a *application) dropJoinMarks(g *Generation) {
-	for number, lane := range a.Work[g.ID].Lanes {
+	for number, lane := range a.Work.edit(g.ID).Lanes {
 		for _, epoch := range []Epoch{lane.Epoch - 1, lane.Epoch} {
 			at := func(edge model.Edge) []byte {
 				return appendMark(appendEpochPrefix(nil, g.ID, model.Lane(number), epoch), model.Mark{Edge: edge})
@@ -260,7 +260,7 @@ func sameJoin(a, b plan.Edge) bool {
 
 // startLoaded marks the documents of each generation whose wait is over.
 func (a *application) startLoaded() {
-	for _, g := range a.Current() {
+	for _, g := range a.editedGenerations() {
 		if g.Phase.Role() == lifecycle.Amendment || !a.loaded(g) {
 			continue
 		}

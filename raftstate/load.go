@@ -68,7 +68,7 @@ func castsDoubt(reason string) bool {
 
 // OutdatedBy says why a table that searches see may lack changes that the stream did not bring, if it may.
 func (s *State) OutdatedBy(t *Table) string {
-	searched := slices.ContainsFunc(s.Generations, func(g *Generation) bool { return g.Phase.HasAliases() && g.uses(t.Schema.ID) })
+	searched := slices.ContainsFunc(t.users, func(g *Generation) bool { return g.Phase.HasAliases() })
 	switch load := s.Load(t); {
 	case searched && castsDoubt(load.Reason):
 		return load.Reason
@@ -81,7 +81,7 @@ func (s *State) OutdatedBy(t *Table) string {
 func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping }
 
 func (a *application) wantLoad(t *Table, reason string) {
-	load := &a.Contents[t.Space].Load
+	load := &a.Contents.edit(t.Space).Load
 	// The doubt lasts until a load has ended.
 	if a.Format() >= 2 && castsDoubt(load.Reason) && !castsDoubt(reason) {
 		reason = load.Reason
@@ -100,7 +100,7 @@ func (id LoadID) find(a *application, phases ...LoadPhase) (*Table, *Load) {
 	if t == nil || t.Lost {
 		return nil, nil
 	}
-	if load := &a.Contents[t.Space].Load; load.ID == id.Load && slices.Contains(phases, load.Phase) {
+	if load := &a.Contents.edit(t.Space).Load; load.ID == id.Load && slices.Contains(phases, load.Phase) {
 		return t, load
 	}
 	return nil, nil
@@ -126,7 +126,7 @@ func (c *StartLoad) apply(a *application) error {
 	load.Phase, load.Began = Reading, a.Sources[c.Table.Source].Commit.End
 	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
 	if load.Fresh {
-		a.erased, a.Contents[t.Space].Rows = t.prefixes(), 0
+		a.erased, a.Contents.edit(t.Space).Rows = t.prefixes(), 0
 	} else {
 		a.erased = t.loadPrefixes()
 	}
@@ -157,7 +157,7 @@ func (a *application) lack(t *Table, key model.Key) (l lack) {
 
 // touch records a change of the stream during a load. old is the stored row, if there is one.
 func (a *application) touch(t *Table, oldKey, key model.Key, old model.Row, leftOut []model.ColumnNum, commit model.LSN) {
-	load := &a.Contents[t.Space].Load
+	load := &a.Contents.edit(t.Space).Load
 	load.Touched = true
 	earlier := a.lack(t, oldKey)
 	if earlier.Columns != nil {

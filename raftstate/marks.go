@@ -44,7 +44,7 @@ func (a *application) markChange(w watcher, key model.Key, old, row model.Row) {
 	}
 	fanOut := int64(1)
 	if w.markedAs != model.RootEdge {
-		fanOut = max(1, a.RootRows(g)/max(1, a.Contents[a.Table(w.edge.Table).Space].Rows))
+		fanOut = max(1, a.RootRows(g)/max(1, a.Contents.get(a.Table(w.edge.Table).Space).Rows))
 	}
 	before, after := a.keysBy(&w.edge.To, old, row)
 	if before != nil {
@@ -75,19 +75,19 @@ func (a *application) markVacated(g *Generation, old, row model.Row) {
 func (a *application) markAll(g *Generation, edge model.Edge) {
 	a.markMany(g, model.Mark{Edge: edge}, a.RootRows(g))
 	if g.Plan.Refresh > 0 {
-		a.Work[g.ID].Refreshed = a.now
+		a.Work.edit(g.ID).Refreshed = a.now
 	}
 }
 
 // markMany makes a mark that is long enough in the draining to be shown as a job.
 func (a *application) markMany(g *Generation, mark model.Mark, documents int64) {
 	a.mark(g, mark, documents)
-	a.Work[g.ID].Lanes[a.cause.lane].Open.Whole = true
+	a.Work.edit(g.ID).Lanes[a.cause.lane].Open.Whole = true
 }
 
 // mark is a blind write: finding out whether the mark is there would cost more.
 func (a *application) mark(g *Generation, mark model.Mark, documents int64) {
-	lane := &a.Work[g.ID].Lanes[a.cause.lane]
+	lane := &a.Work.edit(g.ID).Lanes[a.cause.lane]
 	a.scratch.key = appendMark(appendEpochPrefix(a.scratch.key[:0], g.ID, a.cause.lane, lane.Epoch), mark)
 	a.set(a.scratch.key, nil)
 
@@ -110,7 +110,11 @@ func (a *application) mark(g *Generation, mark model.Mark, documents int64) {
 // seal gives each idle lane its open epoch to drain. Doing that here, and not by
 // a command, saves a change one round through the log on its way to the index.
 func (a *application) seal() {
-	for _, work := range a.Work {
+	for id := range a.Work.touched {
+		work := a.Work.get(id)
+		if work == nil {
+			continue
+		}
 		for i := range work.Lanes {
 			if lane := &work.Lanes[i]; lane.Sealed.Marks == 0 && lane.Open.Marks > 0 {
 				*lane = Lane{Epoch: lane.Epoch + 1, Sealed: lane.Open}
@@ -149,7 +153,7 @@ func (c *Drained) apply(a *application) error {
 	if g == nil || g.Phase.Retired() || g.Revision != c.Revision {
 		return ErrStale
 	}
-	lane := &a.Work[g.ID].Lanes[c.Lane]
+	lane := &a.Work.edit(g.ID).Lanes[c.Lane]
 	if lane.Sealed.Marks == 0 || lane.Epoch != c.Epoch+1 || !model.SameJSON(lane.Resume, c.From) {
 		return ErrStale
 	}
@@ -161,7 +165,7 @@ func (c *Drained) apply(a *application) error {
 	a.updateNotes(g, c)
 	a.schedule(g.ID, c.Version, c.Dues)
 	a.owe(g, Repeat, c.Provisional)
-	a.Work[g.ID].Drained += c.Documents
+	a.Work.edit(g.ID).Drained += c.Documents
 
 	if c.Resume != nil {
 		lane.Resume, lane.Written = *c.Resume, lane.Written+c.Documents

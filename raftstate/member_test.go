@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -35,11 +36,13 @@ func (s *simulation) openMember(disk *vfs.MemFS, dir string) member {
 func (s *simulation) propose(command Command) bool {
 	index := uint64(len(s.log) + 1)
 	data := Encode(command, time.Unix(int64(index), 0))
+	check := s.watchEntry()
 	refusal, failure := s.twin.Apply(index, data)
 	s.tracef("entry %d: %T %.240s: %v", index, command, mustJSON(command), refusal)
 	if s.must(failure); refusal != nil && !errors.Is(refusal, ErrStale) {
 		s.Fatal(refusal)
 	}
+	check()
 	s.log = append(s.log, logEntry{data, refusal != nil})
 	s.replay()
 	return refusal == nil
@@ -60,18 +63,49 @@ func (s *simulation) replay() {
 				s.tracef("crash before batch %d of entry %d", batches, next)
 			}
 		}
+		view, _ := m.View()
 		refusal, failure := m.Apply(next, s.log[next-1].data)
+		var earlier []string
+		if view != nil && disk != nil {
+			earlier = s.rowsOf(view)
+		}
+		if view != nil {
+			view.Close()
+		}
 		if s.must(failure); (refusal != nil) != s.log[next-1].refused {
 			s.Fatalf("the member and its twin disagree whether entry %d is refused", next)
 		}
 		if disk != nil {
 			s.reopen(disk, m.dir)
+			s.requireWholeOrNoView(earlier)
 			s.saw["a crash inside an entry"]++
 			crashed = true
 		}
 	}
 	if crashed {
 		s.requireSameBytes()
+	}
+}
+
+func (s *simulation) rowsOf(view *View) (rows []string) {
+	s.must(scan(view.snapshot, []byte{byte(areaRow)}, nil, func(key, row []byte) (bool, error) {
+		rows = append(rows, string(key)+string(row))
+		return true, nil
+	}))
+	return rows
+}
+
+// requireWholeOrNoView is for a member that has crashed inside an entry, and has not been sent it again.
+func (s *simulation) requireWholeOrNoView(earlier []string) {
+	view, err := s.member.View()
+	if errors.Is(err, errPartial) {
+		s.saw["a crash inside a transaction"]++
+		return
+	}
+	s.must(err)
+	defer view.Close()
+	if !slices.Equal(s.rowsOf(view), earlier) {
+		s.Fatal("after a crash, a view shows part of an entry")
 	}
 }
 

@@ -92,7 +92,7 @@ type Due struct {
 // schedule replaces the moments of a page's documents. Lanes overtake each other, so it keeps
 // those that a later view found. An older one that is set in place of none costs only a write.
 func (a *application) schedule(generation model.GenerationID, version model.Version, dues []Due) {
-	work := a.Work[generation]
+	work := a.Work.edit(generation)
 	for _, due := range dues {
 		key := momentKey(generation, due.ID)
 		if stored := a.get(nil, key); stored != nil {
@@ -125,7 +125,7 @@ func (c *Lapse) apply(a *application) error {
 	}
 	// now() has moved since these were built, and so a commit has raised the version.
 	a.cause = cause{lane: model.Live, at: a.now, committed: true}
-	work, now, prefix := a.Work[g.ID], a.Now(g.Plan.Key.Table.Source), momentPrefix(g.ID, byTime)
+	work, now, prefix := a.Work.edit(g.ID), a.Now(g.Plan.Key.Table.Source), momentPrefix(g.ID, byTime)
 	from, room := binary.BigEndian.AppendUint64(nil, uint64(work.Due)), momentsPerEntry
 	work.Due = 0
 	a.scan(prefix, from, func(suffix, routing []byte) bool {

@@ -24,7 +24,7 @@ func (a *application) note(key []byte) (note model.Reject, found bool) {
 }
 
 func (a *application) updateNotes(g *Generation, c *Drained) {
-	work := a.Work[g.ID]
+	work := a.Work.edit(g.ID)
 	counts := &work.Notes
 	for kind := range noteKinds {
 		for _, id := range c.Cleared[kind] {

@@ -113,8 +113,8 @@ func (a *application) changeLine(c LineChange, job *Job) {
 	case Swap:
 		a.startJob(a.Generation(c.Generation), job)
 	case Prune, Abandon:
-		for _, g := range slices.Clone(a.Generations) {
-			if g.Alias() != c.Alias || g.Target != c.Target {
+		for _, g := range a.GenerationsOf(c.Alias) {
+			if g.Target != c.Target {
 				continue
 			}
 			a.advance(g, lifecycle.Retire)
@@ -213,8 +213,8 @@ func (a *application) operate(operation Operation, g *Generation, line Line, job
 	case TakeAlias:
 		g.Takeover |= FromAnything
 	case Pause, Resume:
-		for _, other := range a.Current() {
-			if other.Alias() == g.Alias() && other.Target == g.Target {
+		for _, other := range a.GenerationsOf(g.Alias()) {
+			if !other.Phase.Retired() && other.Target == g.Target {
 				other.Paused = operation == Pause
 			}
 		}
@@ -226,7 +226,7 @@ func (a *application) rollBack(line Line, tenant string) {
 		a.promote(line.Previous)
 		return
 	}
-	line.Candidate.Tenants = slices.DeleteFunc(line.Candidate.Tenants, func(moved string) bool { return tenant == "" || moved == tenant })
+	line.Candidate.Tenants = slices.DeleteFunc(slices.Clone(line.Candidate.Tenants), func(moved string) bool { return tenant == "" || moved == tenant })
 	if len(line.Candidate.Tenants) == 0 {
 		line.Candidate.Tenants = nil
 	}

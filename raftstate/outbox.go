@@ -20,7 +20,7 @@ func (a *application) announce(g *Generation, event model.Event) {
 func (a *application) queue(event model.Event) {
 	a.LastEvent++
 	event.Number, event.Time = a.LastEvent, a.now
-	a.Outbox = append(a.Outbox[max(0, len(a.Outbox)+1-mostEvents):], event)
+	a.Outbox = append(slices.Clip(a.Outbox[max(0, len(a.Outbox)+1-mostEvents):]), event)
 }
 
 // Announce queues an event that the leader has seen.
@@ -30,7 +30,8 @@ type Announce struct {
 
 func (c *Announce) apply(a *application) error {
 	a.edit()
-	if a.queue(c.Event); c.Event.Type == model.HealthChanged {
+	a.queue(c.Event)
+	if c.Event.Type == model.HealthChanged {
 		a.Announced = c.Event.Health
 	}
 	return nil
@@ -43,6 +44,6 @@ type Delivered struct {
 
 func (c *Delivered) apply(a *application) error {
 	a.edit()
-	a.Outbox = slices.DeleteFunc(a.Outbox, func(event model.Event) bool { return event.Number <= c.UpTo })
+	a.Outbox = slices.DeleteFunc(slices.Clone(a.Outbox), func(event model.Event) bool { return event.Number <= c.UpTo })
 	return nil
 }

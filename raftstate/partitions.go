@@ -19,7 +19,7 @@ func (l Load) reads(row model.Row) bool { return l.whole() || l.Region.Contains(
 // wantRegion has some rows of a table loaded again. A load that is under way ends
 // first, so that daily partitions cannot keep a long one from ending.
 func (a *application) wantRegion(t *Table, region plan.Region) {
-	load := &a.Contents[t.Space].Load
+	load := &a.Contents.edit(t.Space).Load
 	switch {
 	case region == nil:
 	case load.tracking():
@@ -65,7 +65,7 @@ func (a *application) repartition(t *Table, schema *plan.Table) {
 		return
 	}
 	a.wantRegion(t, change.Region)
-	if load := &a.Contents[t.Space].Load; load.Phase != Loaded {
+	if load := &a.Contents.edit(t.Space).Load; load.Phase != Loaded {
 		load.Unread = unread
 	}
 }

@@ -38,7 +38,7 @@ func (a *application) mayFitNow(old, row model.Row, leftOut []model.ColumnNum) [
 // reread has some columns of one row read again, as of a commit or later. During a
 // load that reads the row, the stream must have touched it.
 func (a *application) reread(t *Table, key model.Key, row model.Row, columns []model.ColumnNum, commit model.LSN) {
-	load := &a.Contents[t.Space].Load
+	load := &a.Contents.edit(t.Space).Load
 	switch {
 	case columns == nil:
 		return

@@ -31,9 +31,9 @@ func (a *application) replace(t *Table, key model.Key, old, row model.Row) {
 	switch {
 	case row == nil:
 		a.delete(a.scratch.key)
-		a.Contents[t.Space].Rows--
+		a.Contents.edit(t.Space).Rows--
 	case old == nil:
-		a.Contents[t.Space].Rows++
+		a.Contents.edit(t.Space).Rows++
 		fallthrough
 	default:
 		a.set(a.scratch.key, row)
@@ -113,14 +113,15 @@ type Trim struct {
 
 func (c *Trim) apply(a *application) error {
 	t := a.Table(c.Table)
-	if t == nil || a.Contents[t.Space].Untrimmed == nil {
+	if t == nil || a.Contents.edit(t.Space).Untrimmed == nil {
 		return ErrStale
 	}
-	contents, looked := a.Contents[t.Space], 0
+	contents, looked := a.Contents.edit(t.Space), 0
 	from := contents.Untrimmed
 	contents.Untrimmed = nil
 	a.scan(areaRow.prefix(uint32(t.Space)), from, func(key, old []byte) bool {
-		if looked++; looked > sweepRows || a.full() {
+		looked++
+		if looked > sweepRows || a.full() {
 			contents.Untrimmed = bytes.Clone(key)
 			return false
 		}

@@ -1,7 +1,6 @@
 package raftstate
 
 import (
-	"maps"
 	"slices"
 
 	"waldex/internal/model"
@@ -53,11 +52,11 @@ type GenerationSighting struct {
 
 func (c *Sighted) apply(a *application) error {
 	a.edit()
-	if a.Shards == nil {
-		a.Shards = map[model.GenerationID]ShardRecord{}
-	}
 	for _, seen := range c.Sightings {
-		record := a.Shards[seen.Generation]
+		if a.Work.get(seen.Generation) == nil {
+			continue
+		}
+		record := a.Shards.get(seen.Generation)
 		record.Sighting = seen.Sighting
 		switch seen.Finding {
 		case Doubtful:
@@ -65,9 +64,8 @@ func (c *Sighted) apply(a *application) error {
 		case Damaged:
 			a.refill(seen.Generation)
 		}
-		a.Shards[seen.Generation] = record
+		a.Shards.set(seen.Generation, record)
 	}
-	maps.DeleteFunc(a.Shards, func(id model.GenerationID, _ ShardRecord) bool { return a.Work[id] == nil })
 	return nil
 }
 
@@ -82,12 +80,12 @@ type Counted struct {
 
 func (c *Counted) apply(a *application) error {
 	a.edit()
-	if record, has := a.Shards[c.Generation]; has {
+	if record, has := a.Layout.Shards[c.Generation]; has {
 		if record.Doubt == c.Doubt {
 			record.Doubt = 0
 		}
 		record.Lacking = c.Lacking || record.Lacking && !c.Short
-		a.Shards[c.Generation] = record
+		a.Shards.set(c.Generation, record)
 	}
 	if c.Short {
 		a.refill(c.Generation)

@@ -25,7 +25,8 @@ var (
 //   - a document built at a version is the naive join as of that version,
 //   - a view shows whole transactions, and only the columns in use,
 //   - an index whose marks are all cleared equals the join, whatever arrives late,
-//   - a member that crashes holds the same bytes as one that does not.
+//   - a member that crashes holds the same bytes as one that does not,
+//   - no entry changes an earlier state, and each state reads back from the store as it is.
 func TestSimulation(t *testing.T) {
 	saw := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
@@ -35,7 +36,7 @@ func TestSimulation(t *testing.T) {
 	}
 	t.Log(saw)
 	for _, event := range []string{
-		"a document", "an equal index", "a crash inside an entry", "a transaction that is sent again", "a row that is read again by key",
+		"a document", "an equal index", "a crash inside an entry", "a crash inside a transaction", "a transaction that is sent again", "a row that is read again by key",
 		"a change of routing", "a page that ends inside a mark", "a mark that moves to the bulk lane", "an apply",
 	} {
 		if saw[event] == 0 && *seedCount >= 50 {
@@ -58,6 +59,7 @@ type simulation struct {
 	definitions map[string]*simIndex
 
 	log          []logEntry
+	checked      int
 	member, twin member
 
 	loads   map[*simTable]pending
@@ -219,7 +221,7 @@ func (s *simulation) settle() {
 	}
 	for round := 0; !s.settled(); round++ {
 		if round == 1000 {
-			s.Fatalf("the work never ends: %s", mustJSON(s.member.State()))
+			s.Fatalf("the work never ends: %s", describeState(s.member.State()))
 		}
 		for _, source := range s.sources {
 			s.stream(source)

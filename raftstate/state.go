@@ -9,7 +9,7 @@ import (
 )
 
 // State is all that the store holds besides rows, marks and notes. One that the
-// store has handed out never changes.
+// store has handed out never changes. Fields that JSON leaves out are stored as records.
 type State struct {
 	// Applied is the last entry that is in the store whole, and Step counts the
 	// changes of the next that are.
@@ -17,29 +17,24 @@ type State struct {
 	Step    int64  `json:"step,omitempty"`
 
 	Sources  map[string]*Source           `json:"sources"`
-	Contents map[space]*Contents          `json:"contents"`
-	Work     map[model.GenerationID]*Work `json:"work"`
+	Contents map[space]*Contents          `json:"-"`
+	Work     map[model.GenerationID]*Work `json:"-"`
 
-	// Layout is large and seldom changes, so it has a key of its own.
+	// Layout seldom changes, so it has a key of its own.
 	*Layout `json:"-"`
 
 	// format has a key of its own too, which every release can read.
 	format model.Format
 }
 
+// successor shares all records with s, but the sources, which are few.
 func (s *State) successor() *State {
-	return &State{
-		Applied: s.Applied, Step: s.Step, Layout: s.Layout, format: s.format,
-		Sources: cloneEach(s.Sources), Contents: cloneEach(s.Contents), Work: cloneEach(s.Work),
+	next := *s
+	next.Layout, next.Sources = new(*s.Layout), make(map[string]*Source, len(s.Sources))
+	for name, source := range s.Sources {
+		next.Sources[name] = new(*source)
 	}
-}
-
-func cloneEach[K comparable, V any](m map[K]*V) map[K]*V {
-	clone := make(map[K]*V, len(m))
-	for key, value := range m {
-		clone[key] = new(*value)
-	}
-	return clone
+	return &next
 }
 
 // SlotPhase is how far the log has come in making a source's slot.
@@ -171,8 +166,8 @@ func (s *State) Loading(g *Generation) bool {
 func (s *State) Unloaded() []*Table {
 	var tables []*Table
 	for _, t := range s.Tables {
-		wanted := func(g *Generation) bool { return g.Halt == nil && g.uses(t.Schema.ID) }
-		if s.Load(t).Phase != Loaded && slices.ContainsFunc(s.Generations, wanted) {
+		wanted := func(g *Generation) bool { return g.Halt == nil }
+		if s.Load(t).Phase != Loaded && slices.ContainsFunc(t.users, wanted) {
 			tables = append(tables, t)
 		}
 	}

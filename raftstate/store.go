@@ -1,11 +1,8 @@
 package raftstate
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +17,8 @@ import (
 
 // errClosed says that the store is not open, as while a snapshot replaces it.
 var errClosed = errors.New("the store is not open")
+
+var errPartial = errors.New("this member stopped in the middle of a transaction, and has not applied the rest yet; try again once the cluster has a leader")
 
 const stuckAfter = time.Minute
 
@@ -38,8 +37,10 @@ type Store struct {
 	broken <-chan struct{}
 	// stuck ends the process unless a broken database is closed in time.
 	stuck atomic.Pointer[time.Timer]
-	// applying is held while db may show part of an entry.
+	// applying is held while an entry is applied.
 	applying sync.Mutex
+	// partial is set while db has part of an entry, which outlasts applying after a crash or a failure.
+	partial bool
 	// beforeBatch is where tests cut the power in the middle of an entry.
 	beforeBatch func()
 }
@@ -58,8 +59,6 @@ func emptyState() *State { return (&State{Layout: &Layout{}, format: model.First
 
 // State is the latest state. It never waits for an entry to be applied.
 func (s *Store) State() *State { return s.state.Load() }
-
-func (s *Store) publish(state *State) { s.topics.announce(changedTopics(s.state.Swap(state), state)) }
 
 // Applied is the index of the last entry that the store holds whole.
 func (s *Store) Applied() uint64 { return s.State().Applied }
@@ -100,33 +99,10 @@ func (s *Store) Open(dir string) error {
 	if err != nil {
 		return errors.Join(classify(err), db.Close())
 	}
-	s.db, s.broken = db, broken
-	s.publish(state)
+	s.db, s.broken, s.partial = db, broken, state.Step > 0
+	s.state.Store(state)
+	s.topics.notifyAll()
 	return nil
-}
-
-func readState(db *pebble.DB) (*State, error) {
-	format, errFormat := get(db, nil, formatKey)
-	layout, errLayout := get(db, nil, layoutKey)
-	progress, errState := get(db, nil, stateKey)
-	state, err := emptyState(), errors.Join(errFormat, errLayout, errState)
-	switch number, _ := strconv.Atoi(string(format)); {
-	case err != nil:
-		return nil, err
-	case format == nil:
-		return state, db.Set(formatKey, []byte(strconv.Itoa(int(state.format))), pebble.NoSync)
-	case number < int(model.FirstFormat) || number > Format:
-		return nil, fmt.Errorf("the store has format %s and this waldex reads up to format %d; run the version that wrote it, or a later one", format, Format)
-	default:
-		state.format = model.Format(number)
-	}
-	if layout != nil {
-		state.Layout, err = parseLayout(layout)
-	}
-	if progress != nil && err == nil {
-		err = json.Unmarshal(progress, state)
-	}
-	return state, err
 }
 
 // Apply applies one entry of the log, unless the store already holds it.
@@ -139,16 +115,14 @@ func (s *Store) Apply(index uint64, entry []byte) (refusal, failure error) {
 		if index <= s.Applied() {
 			return nil
 		}
-		a := &application{
-			State: s.State().successor(), db: s.db, beforeBatch: s.beforeBatch,
-			index: index, written: model.Format(entry[0]), now: now, cause: cause{lane: model.Bulk, at: now},
-		}
-		if !a.Started() && a.written != a.format {
-			a.setFormat(a.written) // with no definitions there is nothing to migrate
-		}
+		s.partial = true
+		a := s.begin(index, model.Format(entry[0]), now)
 		refusal = command.apply(a)
-		if a.finish(); a.failure == nil {
-			s.publish(a.State)
+		a.finish()
+		if a.failure == nil {
+			s.partial = false
+			s.state.Store(a.State)
+			s.topics.notify(a.changedTopics())
 		}
 		return a.failure
 	})
@@ -176,6 +150,10 @@ func (s *Store) View() (*View, error) {
 	}
 	s.applying.Lock()
 	defer s.applying.Unlock()
+	if s.partial {
+		s.open.RUnlock()
+		return nil, errPartial
+	}
 	return &View{State: s.State(), snapshot: s.db.NewSnapshot(), paths: map[*plan.Lookup]*path{}, release: s.open.RUnlock}, nil
 }
 

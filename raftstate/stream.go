@@ -192,7 +192,7 @@ func (a *application) truncate(t *Table) {
 	for _, prefix := range t.prefixes() {
 		a.deletePrefix(prefix)
 	}
-	contents := a.Contents[t.Space]
+	contents := a.Contents.edit(t.Space)
 	contents.Rows, contents.Load.Emptied = 0, contents.Load.tracking()
 }
 

@@ -1,8 +1,10 @@
 package raftstate
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 
 	"waldex/internal/model"
@@ -19,6 +21,8 @@ type topicKind int
 const (
 	anything topicKind = iota
 	structure
+	tables
+	outbox
 	generations
 	index
 )
@@ -26,9 +30,14 @@ const (
 var (
 	// Anything changes with every entry.
 	Anything = Topic{kind: anything}
-	// Structure is the format, the layout, the phase and id of each load, and the slot and
-	// revision of each source: all but the progress of work.
+	// Structure is Tables, all generations, and what their shard records ask for.
 	Structure = Topic{kind: structure}
+	// Tables is what is read from Postgres: the tables, the id and phase of their loads, the slot and
+	// revision of each source, and which generations there are, with their plans and halts. It also
+	// has the format and TornDown.
+	Tables = Topic{kind: tables}
+	// Outbox is the events that have yet to be delivered.
+	Outbox = Topic{kind: outbox}
 )
 
 // Generations is the records of an alias's generations, on all targets.
@@ -53,34 +62,64 @@ func (s *Store) Changed(topic Topic) <-chan struct{} {
 	return s.topics.channels[topic]
 }
 
-func (s *subscriptions) announce(changed func(Topic) bool) {
+func (s *subscriptions) notify(topics []Topic) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	maps.DeleteFunc(s.channels, func(topic Topic, channel chan struct{}) bool {
-		if !changed(topic) {
-			return false
+	for _, topic := range topics {
+		if channel := s.channels[topic]; channel != nil {
+			close(channel)
+			delete(s.channels, topic)
 		}
-		close(channel)
-		return true
-	})
+	}
 }
 
-// changedTopics gives a test for the topics in which two states differ.
-func changedTopics(was, is *State) func(Topic) bool {
-	sameLoad := func(a, b *Contents) bool { return a.Load.ID == b.Load.ID && a.Load.Phase == b.Load.Phase }
+func (s *subscriptions) notifyAll() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, channel := range s.channels {
+		close(channel)
+	}
+	clear(s.channels)
+}
+
+// changedTopics looks only at the records that the entry has touched. It may list a topic twice.
+func (a *application) changedTopics() []Topic {
+	was, is, topics := a.before, a.State, []Topic{Anything}
+	changed := func(differs bool, these ...Topic) {
+		if differs {
+			topics = append(topics, these...)
+		}
+	}
+	aliasOf := func(id model.GenerationID) string { return cmp.Or(is.Generation(id), was.Generation(id)).Alias() }
+
 	sameSource := func(a, b *Source) bool { return a.Slot == b.Slot && a.Revision == b.Revision }
-	restructured := was.Layout != is.Layout || !maps.EqualFunc(was.Contents, is.Contents, sameLoad) || !maps.EqualFunc(was.Sources, is.Sources, sameSource)
-	changed := map[Topic]bool{Anything: true, Structure: restructured}
-	for _, g := range is.Generations {
-		changed[Index(g.Alias())] = changed[Index(g.Alias())] || !reflect.DeepEqual(was.Work[g.ID], is.Work[g.ID])
-		if was.Layout != is.Layout && !model.SameJSON(was.Generation(g.ID), g) {
-			changed[Generations(g.Alias())] = true
+	changed(len(a.tables.touched) > 0 || a.reformatting() || was.TornDown != is.TornDown ||
+		!slices.Equal(was.Released, is.Released) || !maps.EqualFunc(was.Sources, is.Sources, sameSource), Structure, Tables)
+	changed(was.LastEvent != is.LastEvent || len(was.Outbox) != len(is.Outbox), Outbox)
+	for id := range a.generations.touched {
+		changed(true, Structure, Generations(aliasOf(id)), Index(aliasOf(id)))
+		old, g := was.Generation(id), is.Generation(id)
+		changed(old == nil || g == nil || old.Plan != g.Plan || old.Halt != g.Halt || old.Phase.Retired() != g.Phase.Retired(), Tables)
+	}
+	for id := range a.Work.touched {
+		if !reflect.DeepEqual(was.Work[id], is.Work[id]) {
+			changed(true, Index(aliasOf(id)))
 		}
 	}
-	for _, g := range was.Generations {
-		if is.Generation(g.ID) == nil {
-			changed[Generations(g.Alias())] = true
+	for id := range a.Shards.touched {
+		old, record := was.Shards[id], is.Shards[id]
+		changed(!reflect.DeepEqual(old, record), Index(aliasOf(id)))
+		changed(old.Doubt != record.Doubt || old.Lacking != record.Lacking, Structure)
+	}
+	for space := range a.Contents.touched {
+		old, contents := was.Contents[space], is.Contents[space]
+		if old == nil || contents == nil || old.Load.ID == contents.Load.ID && old.Load.Phase == contents.Load.Phase {
+			continue
+		}
+		changed(true, Structure, Tables)
+		for _, g := range is.tableAt(space).users {
+			changed(old.Load.Phase != contents.Load.Phase, Index(g.Alias()))
 		}
 	}
-	return func(topic Topic) bool { return changed[topic] || topic.kind == index && restructured }
+	return topics
 }

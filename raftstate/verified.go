@@ -54,17 +54,16 @@ type GenerationCounts struct {
 
 func (c *Verified) apply(a *application) error {
 	a.edit()
-	if a.Verified == nil {
-		a.Verified = map[string]*Verifications{}
+	if a.Verified.get(c.Alias) == nil {
+		a.Verified.set(c.Alias, &Verifications{})
 	}
-	if a.Verified[c.Alias] == nil {
-		a.Verified[c.Alias] = &Verifications{}
-	}
-	record := a.Verified[c.Alias]
+	record := a.Verified.edit(c.Alias)
 	record.Totals.Add(c.Run.VerifyCounts)
-	if record.Last = c.Run; c.Run.Sweep {
+	record.Last = c.Run
+	if c.Run.Sweep {
 		record.LastSweep, record.Unswept = c.Run.Time, nil
 	}
+	record.Wrong = maps.Clone(record.Wrong)
 	if record.Wrong == nil {
 		record.Wrong = map[model.GenerationID]int64{}
 	}
@@ -74,18 +73,20 @@ func (c *Verified) apply(a *application) error {
 			left = max(left, record.Wrong[found.Generation])
 		}
 		record.Wrong[found.Generation] = left
-		if shards := a.Shards[found.Generation]; shards.Lacking && c.Run.Sweep {
+		if shards := a.Shards.get(found.Generation); shards.Lacking && c.Run.Sweep {
 			shards.Lacking = false
-			a.Shards[found.Generation] = shards
+			a.Shards.set(found.Generation, shards)
 		}
 		if g := a.Generation(found.Generation); g != nil && found.Drift() > 0 {
 			a.announce(g, model.Event{Type: model.DriftFound, Drift: &found.VerifyCounts})
 			if c.Heals && !slices.Contains(record.Unswept, g.ID) {
-				record.Unswept = append(record.Unswept, g.ID)
+				record.Unswept = append(slices.Clip(record.Unswept), g.ID)
 			}
 		}
 	}
 	maps.DeleteFunc(record.Wrong, func(id model.GenerationID, left int64) bool { return left == 0 || a.Generation(id) == nil })
-	maps.DeleteFunc(a.Verified, func(alias string, _ *Verifications) bool { return a.Lines(alias) == nil })
+	if a.Lines(c.Alias) == nil {
+		a.Verified.delete(c.Alias)
+	}
 	return nil
 }

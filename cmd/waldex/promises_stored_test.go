@@ -19,14 +19,16 @@ var releasedCommands = map[int]int{1: 26}
 // that was renamed would be read as zero, and the recorded data directories do not use them all.
 func (c code) storedFields() (names []string) {
 	p := c.parse("raftstate")
-	var state, layout types.Type
+	var state, layout, shards types.Type
 	var commands []types.Type
 	for _, file := range p.files {
 		for node := range ast.Preorder(file) {
-			if spec, is := node.(*ast.TypeSpec); is && spec.Name.Name == "State" {
+			if spec, is := node.(*ast.TypeSpec); is && spec.Name.Name == "format1State" {
 				state = p.info.Defs[spec.Name].Type()
 			} else if is && spec.Name.Name == "format1Layout" {
 				layout = p.info.Defs[spec.Name].Type()
+			} else if is && spec.Name.Name == "ShardRecord" {
+				shards = p.info.Defs[spec.Name].Type()
 			} else if spec, is := node.(*ast.ValueSpec); is && spec.Names[0].Name == "commands" {
 				for _, element := range spec.Values[0].(*ast.CompositeLit).Elts {
 					commands = append(commands, p.info.TypeOf(element.(*ast.CallExpr).Fun.(*ast.IndexExpr).Index))
@@ -40,6 +42,10 @@ func (c code) storedFields() (names []string) {
 		w := &storedWalk{format: format, paths: paths, seen: map[types.Type]bool{}}
 		w.visit("state", state)
 		w.visit("layout", layout)
+		if format > 1 { // Format 1's layout leads to every other kind of record.
+			w.fields = append(w.fields, "layout.shards")
+			w.visit("layout.shards", shards)
+		}
 		for number, command := range commands[:cmp.Or(releasedCommands[format], len(commands))] {
 			w.fields = append(w.fields, fmt.Sprint("command ", number))
 			w.visit(fmt.Sprint("command ", number), command)

@@ -31,7 +31,7 @@ func (m *Monitor) Notify(ctx context.Context, notifier Notifier, status func(con
 		Fix: "Check the receiver at notify.url. The events wait in the log, and the indexes are not held up.",
 	}
 	for {
-		state, err := m.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool { return len(s.Outbox) > 0 })
+		state, err := m.term.Await(ctx, raftstate.Outbox, func(s *raftstate.State) bool { return len(s.Outbox) > 0 })
 		if err != nil {
 			return
 		}
