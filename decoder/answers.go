@@ -25,6 +25,9 @@ func Answers(query *plan.Query, keys []string, answer func(place int, object []b
 			return nil
 		}
 		object, unusable := tuples.Object(values)
+		if unusable == "" {
+			object = query.WithRanges(object)
+		}
 		return answer(place, object, unusable)
 	}
 }

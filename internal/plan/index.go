@@ -62,6 +62,8 @@ type Query struct {
 	KeyColumn model.ColumnNum `json:"key_column"`
 	// Digest is Reads.Digest, so that a new body of a view or a function makes a new plan.
 	Digest string `json:"digest,omitempty" format:"2"`
+	// Ranges names the columns that are written as AppendRanges gives them.
+	Ranges []string `json:"ranges,omitempty" format:"2"`
 }
 
 // Edge is one use of a table. An embed with through has two: the join table,

@@ -82,7 +82,7 @@ func (s *site) object(node *Node, selection *Selection, pluck Word) ([]member, e
 			node.Fields = append(node.Fields, m.column.field(m.name))
 		}
 	}
-	s.ranges(node, members)
+	node.Ranges = s.ranges(members)
 	return s.spread(node, selection, members)
 }
 

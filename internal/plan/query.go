@@ -45,7 +45,7 @@ func (s *site) query() ([]member, error) {
 		if err := s.requireWGS84(sql.At, column); err != nil {
 			return nil, err
 		}
-		m := member{name: column.Name, at: sql.At, mapping: typeMapping(column.Type)}
+		m := member{name: column.Name, at: sql.At, typ: column.valueType(), mapping: typeMapping(column.Type)}
 		m.mapping.origin = "column " + column.described() + " of the query"
 		members = append(members, m)
 	}
@@ -59,6 +59,8 @@ func (s *site) query() ([]member, error) {
 		}
 	}
 	s.index.Query = &Query{SQL: sql.Text, Key: key.asText(), Columns: result.Columns, KeyColumn: returned.Num, Digest: result.Reads.Digest}
+	s.given = s.givenRoot()
+	s.index.Query.Ranges = s.ranges(members)
 	s.index.Refresh = max(0, s.def.Refresh)
 	s.index.Edges[s.edge].AnyChange = true
 	drafts := map[model.Edge]*watchDraft{s.edge: {}}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"waldex/internal/expression"
 	"waldex/internal/model"
 )
@@ -42,13 +44,31 @@ func (s *site) givenTo(embed *Embed) object {
 	return s.givenFor(embed.Name)
 }
 
-// ranges has those members written as objects that the definition maps as ranges.
-func (s *site) ranges(node *Node, members []member) {
+// ranges names the members that are written as objects, since the definition maps them as ranges.
+func (s *site) ranges(members []member) (names []string) {
 	for i, m := range members {
 		if kind, _ := s.givenFor(m.name)["type"].(string); strings.HasSuffix(kind, "_range") && m.typ.Opaque() {
-			node.Ranges, members[i].typ = append(node.Ranges, m.name), expression.Any
+			names, members[i].typ = append(names, m.name), expression.Any
 		}
 	}
+	return names
+}
+
+// WithRanges gives the JSON of one of the query's rows as the document has it.
+func (q *Query) WithRanges(row []byte) []byte {
+	if q.Ranges == nil {
+		return row
+	}
+	var out []byte
+	for name, value := range gjson.ParseBytes(row).ForEach {
+		if out = append(append(append(out, ','), name.Raw...), ':'); slices.Contains(q.Ranges, name.Str) {
+			out = AppendRanges(out, model.Value(value.Raw))
+		} else {
+			out = append(out, value.Raw...)
+		}
+	}
+	out[0] = '{'
+	return append(out, '}')
 }
 
 const rangeBound = `("(?:[^"\\]|\\.|"")*"|[^",()\[\]]*)`

@@ -1,10 +1,10 @@
 package verify
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"waldex/internal/expression"
 	"waldex/internal/plan"
@@ -30,26 +30,36 @@ func (o *object) reshape() {
 	}
 }
 
-// withSpread gives a row's object with the keys that are spread into it.
+// withSpread adds the keys that are spread to the JSON of a row's fields.
 func (r *row) withSpread(object []byte) value {
-	keys, fields := map[string]json.RawMessage{}, map[string]json.RawMessage{}
-	for _, m := range r.spread {
+	var fields []string
+	added := map[string]bool{}
+	for _, m := range r.written {
+		fields = append(fields, m.name)
+	}
+	object = object[:len(object)-len("}")]
+	for _, m := range slices.Backward(r.spread) {
 		v := m.of(r)
-		var own map[string]json.RawMessage
 		if v.flaw != nil {
 			return v
-		} else if json.Unmarshal(v.json, &own) != nil {
+		}
+		keys := gjson.ParseBytes(v.json)
+		if keys.Type == gjson.Null {
+			continue
+		} else if !keys.IsObject() {
 			return value{flaw: fmt.Errorf("%s is no object, and so cannot be spread", m.name)}
 		}
-		maps.Copy(keys, own)
+		for key, field := range keys.ForEach {
+			if added[key.Str] || r.Withholds(key.Str, fields) {
+				continue
+			}
+			if len(object) > len("{") {
+				object = append(object, ',')
+			}
+			object, added[key.Str] = fmt.Appendf(object, "%s:%s", key.Raw, field.Raw), true
+		}
 	}
-	if err := json.Unmarshal(object, &fields); err != nil {
-		return value{flaw: err}
-	}
-	names := slices.Collect(maps.Keys(fields))
-	maps.DeleteFunc(keys, func(key string, _ json.RawMessage) bool { return r.Withholds(key, names) })
-	maps.Copy(keys, fields)
-	if object = encode(keys); len(object) > largestValue {
+	if object = append(object, '}'); len(object) > largestValue {
 		return value{flaw: errTooLarge}
 	}
 	return value{json: object}
