@@ -83,8 +83,8 @@ func (f *fixture) send(version model.Version, docs ...model.Document) {
 	}
 }
 
-// sendThrough starts a send, wants it held up with a code, mends the cause, and wants it to end with no reject.
-func (f *fixture) sendThrough(code string, mend func(), version model.Version, docs ...model.Document) {
+// sendThrough starts a send, wants it held up with a code, removes the cause, and wants it to end with no reject.
+func (f *fixture) sendThrough(code string, fix func(), version model.Version, docs ...model.Document) {
 	f.Helper()
 	done := make(chan error, 1)
 	go func() {
@@ -96,11 +96,11 @@ func (f *fixture) sendThrough(code string, mend func(), version model.Version, d
 	}()
 	testenv.Eventually(f, func() error {
 		if len(done) > 0 {
-			f.Fatalf("the batch ended before the cause was mended: %v", <-done)
+			f.Fatalf("the batch ended before the cause was fixed: %v", <-done)
 		}
 		return sinktest.HasCode(f.cluster.Problem(f.gen), code)
 	})
-	mend()
+	fix()
 	testenv.Must(f, <-done)
 	if problem := f.cluster.Problem(f.gen); problem != nil {
 		f.Errorf("still reported afterwards: %v", problem)
