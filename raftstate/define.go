@@ -160,6 +160,9 @@ func (a *application) reconcile() {
 		a.fitTables()
 	}
 	a.startLoaded()
+	for _, g := range a.editedGenerations() {
+		a.fitListing(g)
+	}
 }
 
 func (a *application) fitTables() {

@@ -78,6 +78,7 @@ func (c *Repay) apply(a *application) error {
 		// The document is absent, and OpenSearch remembers a delete at the present version.
 		a.cause = cause{lane: model.Live, at: a.now}
 	}
+	a.cause.forced = true
 	for _, mark := range c.Marks {
 		if key := debtKey(g.ID, c.Debt, mark.Value); a.get([]byte{}, key) != nil {
 			a.delete(key)

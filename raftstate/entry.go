@@ -39,6 +39,7 @@ var commands = []reflect.Type{
 	reflect.TypeFor[BeginWriteEpoch](), reflect.TypeFor[Owe](), reflect.TypeFor[Repay](), reflect.TypeFor[TombstonesGone](), reflect.TypeFor[Retry](),
 	reflect.TypeFor[Sighted](), reflect.TypeFor[Counted](),
 	reflect.TypeFor[Lapse](),
+	reflect.TypeFor[List](), reflect.TypeFor[ListRows](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

@@ -14,6 +14,7 @@ type area byte
 
 const (
 	areaDebt    area = 'd' // generation, debt, document id, routing: nothing
+	areaListed  area = 'h' // generation, document id, routing: the version at which it was listed
 	areaIndex   area = 'i' // space, lookup key, row key: nothing
 	areaLacking area = 'l' // space, row key: the values that a load has yet to find
 	areaMark    area = 'm' // generation, lane, epoch, edge, value: nothing

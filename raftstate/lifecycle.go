@@ -95,7 +95,7 @@ func (a *application) advance(g *Generation, event lifecycle.Event) {
 		g.Job, g.Since, g.Tenants = nil, nil, nil
 		a.Work.delete(g.ID)
 		a.Shards.delete(g.ID)
-		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)), areaMoment.prefix(uint32(g.ID)))
+		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)), areaListed.prefix(uint32(g.ID)), areaMoment.prefix(uint32(g.ID)))
 	}
 	if g.Phase == lifecycle.Gone {
 		a.removeGeneration(g)

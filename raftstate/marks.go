@@ -15,6 +15,8 @@ type cause struct {
 	// committed is unset when no commit moves the version on with the change, so
 	// that a document written at the present version may not have it.
 	committed bool
+	// forced is set where the target may not be what was written to it, so that nothing may be left out.
+	forced bool
 }
 
 // markChange marks what a row's change means for one edge: at most two marks,
@@ -68,7 +70,16 @@ func (a *application) markVacated(g *Generation, old, row model.Row) {
 			return
 		}
 	}
+	// The row may be one that the list has yet to reach.
+	defer a.force(a.Work.get(g.ID).Listing.From != nil)()
 	a.mark(g, model.IDMark(id, routing), 1)
+}
+
+// force makes the marks forced that are made until undo, if it is wanted.
+func (a *application) force(wanted bool) (undo func()) {
+	was := a.cause.forced
+	a.cause.forced = was || wanted
+	return func() { a.cause.forced = was }
 }
 
 // markAll marks every document of a generation.
@@ -96,6 +107,7 @@ func (a *application) mark(g *Generation, mark model.Mark, documents int64) {
 		open.Since = a.cause.at
 	}
 	open.Marks++
+	open.Forced = open.Forced || a.cause.forced && a.Format() > model.FirstFormat
 	if mark.Edge == model.IDEdge {
 		open.Documents++
 	} else {
@@ -131,14 +143,18 @@ type Drained struct {
 	Epoch      Epoch              `json:"epoch"`
 	Version    model.Version      `json:"version"`
 	Documents  int64              `json:"documents"`
+	// Skipped counts those of the documents for which nothing was sent.
+	Skipped int64 `json:"skipped,omitempty" format:"2"`
 	// From is where the page began, and Resume where the next does, if there is one.
 	From   Bookmark  `json:"from,omitzero"`
 	Resume *Bookmark `json:"resume,omitempty"`
-	// Deferred marks fan out too far for their lane, and move to the bulk lane.
+	// Deferred marks move to the bulk lane: they fan out too far, or must be built from a later view.
 	Deferred []model.Mark `json:"deferred,omitempty"`
 	// Provisional are the addresses of deletes that an older write may yet undo.
 	Provisional []model.Mark `json:"provisional,omitempty" format:"2"`
-	Dues        []Due        `json:"dues,omitempty" format:"2"`
+	// Removed are the addresses that leave the generation's Listing.
+	Removed []model.Mark `json:"removed,omitempty" format:"2"`
+	Dues    []Due        `json:"dues,omitempty" format:"2"`
 
 	Noted   [noteKinds][]model.Reject     `json:"noted"`
 	Cleared [noteKinds][]model.DocumentID `json:"cleared"`
@@ -158,14 +174,15 @@ func (c *Drained) apply(a *application) error {
 		return ErrStale
 	}
 	a.readsBack = true
-	a.cause = cause{lane: model.Bulk, at: lane.Sealed.Since, committed: true}
+	a.cause = cause{lane: model.Bulk, at: lane.Sealed.Since, committed: true, forced: lane.Sealed.Forced}
 	for _, mark := range c.Deferred {
 		a.mark(g, mark, max(1, lane.Sealed.Documents/lane.Sealed.Marks))
 	}
 	a.updateNotes(g, c)
 	a.schedule(g.ID, c.Version, c.Dues)
 	a.owe(g, Repeat, c.Provisional)
-	a.Work.edit(g.ID).Drained += c.Documents
+	a.Work.edit(g.ID).Drained += c.Documents - c.Skipped
+	a.unlist(g, c.Removed, c.Version)
 
 	if c.Resume != nil {
 		lane.Resume, lane.Written = *c.Resume, lane.Written+c.Documents

@@ -239,6 +239,8 @@ type Rewrite struct {
 	All        bool               `json:"all,omitempty"`
 	Tenant     string             `json:"tenant,omitempty"`
 	Marks      []model.Mark       `json:"marks,omitempty"`
+	// IfChanged lets those be left out that come out as they were.
+	IfChanged bool `json:"if_changed,omitempty" format:"2"`
 	// Since asks the leader to find the documents, and Found says that it has.
 	Since *Since `json:"since,omitempty"`
 	Found bool   `json:"found,omitempty"`
@@ -256,6 +258,7 @@ func (c *Rewrite) apply(a *application) error {
 		g = a.Generation(c.Generation)
 		g.Since = c.Since
 	}
+	a.cause.forced = !c.IfChanged
 	if c.All {
 		a.markAll(g, model.RewriteEdge)
 	}

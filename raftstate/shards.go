@@ -106,6 +106,7 @@ func (a *application) refill(id model.GenerationID) {
 		return
 	}
 	g.Since = &Since{UpTo: a.Version(g), Refill: true}
+	defer a.force(true)()
 	if !g.Phase.Partial() {
 		a.markAll(g, model.RewriteEdge)
 		return

@@ -84,7 +84,7 @@ type Epoch uint64
 type Work struct {
 	Lanes [model.Lanes]Lane `json:"lanes"`
 	Notes [noteKinds]int64  `json:"notes"`
-	// Drained counts the documents of all pages so far.
+	// Drained counts the documents that all pages so far have sent.
 	Drained int64 `json:"drained"`
 	// Refreshed is when every document was last marked, under a plan that has a Refresh.
 	Refreshed time.Time `json:"refreshed,omitzero" format:"2"`
@@ -95,7 +95,8 @@ type Work struct {
 	// Debts counts the addresses that have each.
 	Debts [debts]int64 `json:"debts,omitzero" format:"2"`
 	// WriteEpoch is the last that a leader has begun.
-	WriteEpoch uint64 `json:"write_epoch,omitempty" format:"2"`
+	WriteEpoch uint64  `json:"write_epoch,omitempty" format:"2"`
+	Listing    Listing `json:"listing,omitzero" format:"2"`
 }
 
 // Lane has at most two epochs. New marks go to the open one, which is sealed as
@@ -136,6 +137,8 @@ type Backlog struct {
 	Floor model.Version `json:"floor,omitempty"`
 	// Whole is set when one of them leads to every document, or to all of a tenant's.
 	Whole bool `json:"whole,omitempty"`
+	// Forced is set when the documents of one of them must be sent even if they seem to be there.
+	Forced bool `json:"forced,omitempty" format:"2"`
 }
 
 // Bookmark is a place in a sealed epoch: at a mark, and in its walk.

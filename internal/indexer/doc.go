@@ -1,7 +1,8 @@
 // Package indexer turns marks into documents, and documents into writes to a target.
 //
 // Each generation that can be written to has a drain for each lane (drain.go), which sends
-// one page at a time (page.go). Beside them run the loops for what deletes need besides
+// one page at a time (page.go), less what would change nothing (send.go, recent.go).
+// Beside them run the loops for what deletes need besides
 // being sent (deletes.go), for rejects that may pass later (pipeline.go), and for documents
 // that are due without a change (rewrite.go, moments.go).
 //

@@ -139,7 +139,7 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 		// The sink says why it is slow. A smaller page may yet get through in time.
 		d.pageSize = max(smallestPage, d.pageSize/2)
 		return raftstate.ErrStale
-	case errors.Is(err, sink.ErrOutdated):
+	case errors.Is(err, sink.ErrOutdated), errors.Is(err, errPageOutdated):
 		return raftstate.ErrStale
 	case errors.Is(err, model.ErrEntryTooLarge):
 		// The page's record has its rejects and deferred marks.
@@ -185,16 +185,12 @@ func (d *drain) currentView() (*raftstate.View, error) {
 
 // sendPage builds a page from a new view, and hands its documents to the sink.
 func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftstate.Bookmark, size int) (*page, error) {
-	view, err := d.currentView()
+	p, err := d.openPage(ctx)
 	if err != nil {
 		return nil, err
 	}
+	view := p.view
 	defer view.Close()
-	g := d.revision.In(view.State)
-	if g == nil {
-		return nil, raftstate.ErrStale
-	}
-	p := d.newPage(ctx, view, g)
 	p.record.Epoch, p.record.From = epoch, from
 	p.batch.Observe = d.laneMeters.Request
 	documents := d.assembler.NewPage(view)
@@ -203,7 +199,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 		err = d.spareCores.assemble(view, documents, p.add)
 	}
 	if err == nil {
-		err = p.runQuery()
+		err = p.complete()
 	}
 	if err != nil {
 		p.abandon()

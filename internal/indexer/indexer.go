@@ -33,11 +33,12 @@ type Indexer struct {
 	reconciler Reconciler
 	meters     *metrics.Meters
 	spareCores spareCores
+	recent     *recent
 }
 
 // New starts nothing.
 func New(term *worker.Term, targets *worker.Targets, sources Sources, reconciler Reconciler, meters *metrics.Meters) *Indexer {
-	return &Indexer{term: term, targets: targets, sources: sources, reconciler: reconciler, meters: meters, spareCores: newSpareCores()}
+	return &Indexer{term: term, targets: targets, sources: sources, reconciler: reconciler, meters: meters, spareCores: newSpareCores(), recent: newRecent(mostRecent)}
 }
 
 // Run works until ctx ends.
@@ -88,6 +89,9 @@ func (x *Indexer) feed(ctx context.Context, revision worker.Revision) {
 	// The moments of an earlier plan are seen to until they are gone.
 	if g.Plan.Timed || state.Work[g.ID].Due != 0 {
 		loops.Go(func() { x.keepTime(ctx, revision, g) })
+	}
+	if state.Work[g.ID].Listing.From != nil {
+		loops.Go(func() { x.listRows(ctx, revision) })
 	}
 	if g.Plan.Refresh > 0 {
 		loops.Go(func() { x.refresh(ctx, revision) })

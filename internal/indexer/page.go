@@ -24,6 +24,13 @@ type page struct {
 	view   *raftstate.View
 	batch  *sink.Batch
 	record *raftstate.Drained
+	turn   *turn
+	// unlisted are writes that wait for the log, and removed the removals that may end a listing.
+	unlisted      []model.Document
+	unlistedBytes int
+	removed       []sink.Address
+	// postponed counts the marks in record.Deferred that stand for one of the page's documents.
+	postponed int
 	// asked are documents that wait for their query.
 	asked     []model.Document
 	askedKeys int
@@ -31,20 +38,44 @@ type page struct {
 	retried map[model.DocumentID]*model.Reject
 }
 
-// newPage starts a batch at the view's version. It ends with finish or abandon.
-func (d *drain) newPage(ctx context.Context, view *raftstate.View, g *raftstate.Generation) *page {
-	ctx, cancel := context.WithTimeout(ctx, d.viewAge())
-	version := view.Version(g)
-	return &page{
-		drain: d, ctx: ctx, cancel: cancel, view: view, batch: d.target.NewBatch(ctx, d.index, d.lane, version),
-		record:  &raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: d.lane, Version: version},
-		retried: map[model.DocumentID]*model.Reject{},
+// openPage takes a new view, and starts a batch at its version. The caller closes the
+// view, and ends the page with finish or abandon.
+func (d *drain) openPage(ctx context.Context) (*page, error) {
+	turn := d.recent.begin(d.revision.ID, d.revision.Number)
+	view, err := d.currentView()
+	if err == nil && d.revision.In(view.State) == nil {
+		view.Close()
+		err = raftstate.ErrStale
 	}
+	if err != nil {
+		turn.end(false, nil)
+		return nil, err
+	}
+	g := d.revision.In(view.State)
+	work := view.Work[g.ID]
+	turn.version, turn.listing = view.Version(g), work.Listing
+	// The first format does not log which marks are forced.
+	turn.forced = work.Lanes[d.lane].Sealed.Forced || g.Refilling() || view.Format() == model.FirstFormat
+	ctx, cancel := context.WithTimeout(ctx, d.viewAge())
+	return &page{
+		drain: d, ctx: ctx, cancel: cancel, view: view, turn: turn, batch: d.target.NewBatch(ctx, d.index, d.lane, turn.version),
+		record:  &raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: d.lane, Version: turn.version},
+		retried: map[model.DocumentID]*model.Reject{},
+	}, nil
 }
 
 func (p *page) abandon() {
 	p.cancel()
 	_, _ = p.batch.Flush() // only to wait for its requests to end
+	p.turn.end(false, nil)
+}
+
+// complete sends what waits for more documents, once there are none.
+func (p *page) complete() error {
+	if err := p.runQuery(); err != nil {
+		return err
+	}
+	return p.list()
 }
 
 func (p *page) add(doc model.Document) error {
@@ -70,10 +101,7 @@ func (p *page) add(doc model.Document) error {
 	if doc.Action == model.Skip && doc.Reject != "" {
 		doc.Action = model.Withdraw
 	}
-	if doc.Action != model.Write && doc.Action != model.Skip {
-		p.targets.DeletesSent(p.revision.ID).Add(1)
-	}
-	return p.batch.Add(doc)
+	return p.send(doc)
 }
 
 // recall keeps a document's earlier reject for when the view is closed.
@@ -110,8 +138,10 @@ func (p *page) note(kind raftstate.NoteKind, holds bool, note model.Reject) erro
 }
 
 // finish waits for OpenSearch's answers, and only then lets the marks go.
-func (p *page) finish() error {
+func (p *page) finish() (err error) {
 	defer p.cancel()
+	var untaken []model.DocumentID
+	defer func() { p.turn.end(err == nil, untaken) }()
 	p.batch.GiveUp = p.giveUp
 	rejects, err := p.batch.Flush()
 	if err != nil {
@@ -120,7 +150,7 @@ func (p *page) finish() error {
 	p.targets.DeletesSent(p.revision.ID).Add(int64(len(rejects)))
 	refused := map[model.DocumentID]bool{}
 	for _, reject := range rejects {
-		refused[reject.ID] = true
+		refused[reject.ID], untaken = true, append(untaken, reject.ID)
 		if earlier := p.retried[reject.ID]; earlier != nil && reject.Retried() {
 			reject.FailingSince = earlier.FailingSince
 		}
@@ -130,7 +160,8 @@ func (p *page) finish() error {
 	}
 	cleared := &p.record.Cleared[raftstate.Rejected]
 	*cleared = slices.DeleteFunc(*cleared, func(id model.DocumentID) bool { return refused[id] })
-	p.record.Provisional = worker.MarksOf(p.batch.Provisional())
+	untaken = append(untaken, p.batch.Conflicts()...)
+	p.record.Provisional, p.record.Removed = worker.MarksOf(p.batch.Provisional()), p.finalRemovals(untaken)
 	p.term.Problems.Clear(p.failed)
 	p.count()
 	// The record seals the next epoch, so changes gather for as long as it waits.
@@ -143,9 +174,9 @@ func (p *page) finish() error {
 func (p *page) count() {
 	epoch := p.view.Work[p.revision.ID].Lanes[p.lane].Sealed
 	// Marks that moved to the bulk lane count there.
-	epoch.Marks -= int64(len(p.record.Deferred))
+	epoch.Marks -= int64(len(p.record.Deferred) - p.postponed)
 	if p.record.Resume != nil {
 		epoch.Marks = 0
 	}
-	p.laneMeters.Page(p.record.Documents, epoch.Marks, epoch.Since)
+	p.laneMeters.Page(p.record.Documents-p.record.Skipped, p.record.Skipped, epoch.Marks, epoch.Since)
 }

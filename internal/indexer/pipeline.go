@@ -171,22 +171,20 @@ func (r *retrier) othersPass(ctx context.Context) bool {
 }
 
 func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
-	view, err := r.currentView()
+	p, err := r.openPage(ctx)
 	if err != nil {
 		return false
 	}
+	view := p.view
 	defer view.Close()
-	g := r.revision.In(view.State)
-	if g == nil {
-		return false
-	}
+	p.turn.forced = true
 	r.others = slices.DeleteFunc(r.others, func(at sink.Address) bool {
 		rejected, err := view.HasNote(r.revision.ID, raftstate.Rejected, at.ID)
 		return rejected || err != nil
 	})
 	r.others = r.others[:min(len(r.others), probes)]
 
-	p, documents := r.newPage(ctx, view, g), r.assembler.NewPage(view)
+	documents := r.assembler.NewPage(view)
 	for _, mark := range worker.MarksOf(r.others) {
 		if err == nil {
 			_, _, err = documents.Add(mark, nil, probes)
@@ -196,13 +194,14 @@ func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
 		err = documents.Documents(p.add)
 	}
 	if err == nil {
-		err = p.runQuery()
+		err = p.complete()
 	}
 	if err != nil {
 		p.abandon()
 		return false
 	}
 	defer p.cancel()
+	defer p.turn.end(false, nil)
 	p.batch.KeepOld = true
 	_, err = p.batch.Flush()
 	return err == nil && p.batch.Passed()

@@ -25,9 +25,24 @@ func (x *Indexer) refresh(ctx context.Context, revision worker.Revision) {
 			if work := x.term.State().Work[revision.ID]; ctx.Err() != nil || work == nil || !work.Refreshed.Equal(last) {
 				return ctx.Err() // something else has marked them all meanwhile
 			}
-			return x.term.Propose(&raftstate.Rewrite{Generation: revision.ID, All: true})
+			return x.term.Propose(&raftstate.Rewrite{Generation: revision.ID, All: true, IfChanged: true})
 		})
 	}
+}
+
+// listRows completes the list of a generation that was written before it had one.
+func (x *Indexer) listRows(ctx context.Context, revision worker.Revision) {
+	failed := worker.Task{Subject: "listing the documents of " + revision.Alias, Code: "write_failed", Health: model.Degraded, Fix: "waldex keeps trying."}
+	x.term.Retry(ctx, failed, func(ctx context.Context) (err error) {
+		for err == nil && ctx.Err() == nil {
+			state := x.term.State()
+			if revision.In(state) == nil || state.Work[revision.ID].Listing.From == nil {
+				break
+			}
+			err = x.term.Propose(&raftstate.ListRows{Generation: revision.ID})
+		}
+		return err
+	})
 }
 
 // search names a raftstate.Since, which a refill may replace.

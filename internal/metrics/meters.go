@@ -17,7 +17,7 @@ import (
 type Meters struct {
 	registry                              *prometheus.Registry
 	rows, marks, documents                *prometheus.CounterVec
-	requests, conflicts                   *prometheus.CounterVec
+	requests, conflicts, skipped          *prometheus.CounterVec
 	latency, requestBytes, requestSeconds *prometheus.HistogramVec
 }
 
@@ -36,6 +36,7 @@ func New() *Meters {
 		rows:      counter("rows_total", "Row changes streamed, and rows loaded.", "source", "via"),
 		marks:     counter("marks_total", "Times that a change marked documents, counted once those are written.", "index", "target", "lane"),
 		documents: counter("documents_total", "Documents built, and acknowledged or rejected.", "index", "target", "lane"),
+		skipped:   counter("documents_skipped_total", "Documents not sent, since the target was known to be right already.", "index", "target", "lane"),
 		requests:  counter("bulk_requests_total", "Bulk requests by outcome: ok, throttled (429) or failed.", "target", "outcome"),
 		conflicts: counter("version_conflicts_total", "Documents that the index already had at their version or a later one.", "index", "target"),
 		latency: histogram("commit_to_indexed_seconds", "From the oldest commit behind a page of documents to its acknowledgement.",
@@ -63,8 +64,8 @@ func (m *Meters) Loaded(source string) prometheus.Counter {
 
 // Lane is the meters of one lane of an index on a target.
 type Lane struct {
-	marks, documents, conflicts, ok, throttled, failed prometheus.Counter
-	latency, requestBytes, requestSeconds              prometheus.Observer
+	marks, documents, skipped, conflicts, ok, throttled, failed prometheus.Counter
+	latency, requestBytes, requestSeconds                       prometheus.Observer
 }
 
 // Lane also makes its series appear, so that their first rise has a zero before it.
@@ -72,6 +73,7 @@ func (m *Meters) Lane(index, target string, lane model.Lane) *Lane {
 	name := lane.String()
 	return &Lane{
 		marks: m.marks.WithLabelValues(index, target, name), documents: m.documents.WithLabelValues(index, target, name),
+		skipped:   m.skipped.WithLabelValues(index, target, name),
 		conflicts: m.conflicts.WithLabelValues(index, target), latency: m.latency.WithLabelValues(index, target, name),
 		ok: m.requests.WithLabelValues(target, "ok"), throttled: m.requests.WithLabelValues(target, "throttled"),
 		failed:       m.requests.WithLabelValues(target, "failed"),
@@ -81,8 +83,9 @@ func (m *Meters) Lane(index, target string, lane model.Lane) *Lane {
 
 // Page counts one that is done, the oldest of whose changes was at since. marks
 // are those of its epoch if it ends that.
-func (l *Lane) Page(documents, marks int64, since time.Time) {
+func (l *Lane) Page(documents, skipped, marks int64, since time.Time) {
 	l.documents.Add(float64(documents))
+	l.skipped.Add(float64(skipped))
 	l.marks.Add(float64(marks))
 	if documents > 0 {
 		l.latency.Observe(max(0, time.Since(since).Seconds()))

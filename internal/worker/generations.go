@@ -76,8 +76,8 @@ func (t *Term) AwaitGeneration(ctx context.Context, id model.GenerationID, accep
 }
 
 // extraRounds are for marks that a drain makes: a fan-out that moves to the bulk
-// lane, and the second try of a reject.
-const extraRounds = 2
+// lane, a document that a later page has overtaken, and the second try of a reject.
+const extraRounds = 3
 
 // AwaitWritten returns once a generation's tables are loaded and all that is marked
 // has been written, as has all whose moment now() had reached at the call. A change can move a row out from under an older mark and

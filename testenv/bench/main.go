@@ -22,7 +22,7 @@ var scenarios = []scenario{
 	{"skew", (*bench).skew}, {"fanout", (*bench).fanOut}, {"latency", (*bench).latency}, {"single", (*bench).single},
 	{"urgent", (*bench).urgent}, {"cost", (*bench).cost}, {"cluster", (*bench).cluster}, {"outage", (*bench).outage},
 	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
-	{"indexes", (*bench).manyIndexes}, {"partitions", (*bench).partitions},
+	{"indexes", (*bench).manyIndexes}, {"partitions", (*bench).partitions}, {"needless", (*bench).needless},
 }
 
 type scenario struct {

@@ -3,7 +3,6 @@ package generations
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"net/http"
 	"testing"
 
@@ -14,9 +13,7 @@ import (
 func (g *gate) hold(t *testing.T, text string) (held <-chan struct{}, release func()) {
 	arrived, released := make(chan struct{}, 1000), make(chan struct{})
 	g.on(func(r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		if bytes.Contains(body, []byte(text)) {
+		if bytes.Contains(peek(r), []byte(text)) {
 			arrived <- struct{}{}
 			select {
 			case <-released:
