@@ -21,6 +21,8 @@ import (
 type engine struct {
 	witness
 	indexes map[string]*index
+	// template has the settings that each index starts with.
+	template object
 	// made counts indexes, histories and restarts, to give each a name.
 	made int
 }
@@ -214,6 +216,7 @@ func (e *engine) create(r *request) reply {
 	r.decode(&given)
 	shards, _ := strconv.Atoi(fmt.Sprint(given.Settings["index.number_of_shards"]))
 	x := e.add(r.path[0], max(shards, 1))
+	x.set(e.template)
 	x.set(given.Settings)
 	maps.Copy(x.mappings, given.Mappings)
 	maps.Copy(x.aliases, given.Aliases)

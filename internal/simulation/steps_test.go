@@ -23,12 +23,12 @@ var steps = []struct {
 	most int
 	step step
 }{
-	{120, (*simulation).write},
+	{160, (*simulation).write},
 	{2, (*simulation).writeMuch},
 	{12, (*simulation).apply},
 	{8, (*simulation).reindex},
 	{6, (*simulation).swap},
-	{8, (*simulation).rollback},
+	{12, (*simulation).rollback},
 	{5, (*simulation).cancel},
 	{2, (*simulation).retire},
 	{2, (*simulation).pause},
@@ -41,7 +41,7 @@ var steps = []struct {
 	{6, (*simulation).replicate},
 	{3, (*simulation).restartPostgres},
 	{1, (*simulation).loseSlot},
-	{8, (*simulation).restartShards},
+	{4, (*simulation).restartShards},
 	{2, (*simulation).takeOpenSearchDown},
 	{1, (*simulation).deleteIndex},
 	{1, (*simulation).loseShard},
@@ -50,6 +50,10 @@ var steps = []struct {
 
 func (s *simulation) setUp() {
 	s.observed.foreign = s.engine.add(model.GenerationName("products", 1+s.script.IntN(4)), 1)
+	if !s.script.oneIn(3) {
+		s.tracef("opensearch", "forgets each delete at once")
+		s.engine.template = object{"gc_deletes": "1ms"}
+	}
 	s.transaction(30, "")
 	s.file = []definition{{index: "products", seller: true, shards: 2}}
 	for range 4 {
@@ -65,7 +69,7 @@ func (s *simulation) setUp() {
 
 // newRound gives each round its own mix of steps and its own network.
 func (s *simulation) newRound() (mix []step) {
-	s.network.faultPercent = pick(s.script, 0, 5, 15, 30)
+	s.network.faultPercent = pick(s.script, 0, 10, 20, 40)
 	s.tracef("network", "%d%% of the requests that change something go wrong", s.network.faultPercent)
 	for _, choice := range steps {
 		mix = append(mix, slices.Repeat([]step{choice.step}, s.script.IntN(choice.most+1))...)
@@ -94,7 +98,8 @@ func (s *simulation) transaction(changes int, filler string) {
 	}
 	for range changes {
 		table := pick(s.script, products, products, products, sellers, prices)
-		key := 1 + s.script.IntN(tables[table].keys)
+		// A few rows change often, so that their writes race.
+		key := 1 + s.script.IntN(pick(s.script, 2, tables[table].keys))
 		now := s.changed(table, key, db.rows[table][key])
 		if filler != "" && table == products {
 			put(table, key, row{strconv.Itoa(key), "1", filler, "active"})
