@@ -17,6 +17,10 @@ func (x *index) point(ctx context.Context) error {
 		return err
 	}
 	defer x.turn.Unlock()
+	// A deposed leader would take its successor's move for drift, and undo it.
+	if err := x.term.ConfirmLeadership(); err != nil {
+		return err
+	}
 	wanted, err := x.wantedAliases()
 	if err != nil {
 		return err

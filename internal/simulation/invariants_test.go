@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -38,12 +39,15 @@ type generation struct {
 	// began is the store's commit when it was first written to the log.
 	began  model.LSN
 	served bool
+	// replaced is when the log took the aliases from it, unless it has them again.
+	replaced time.Time
 	// highest has the version of the newest write or delete at each address.
 	highest map[sink.Address]model.Version
 	// damaged is set once a step has taken its index, or a shard. edited has the ids that one has overwritten.
 	damaged bool
 	edited  map[model.DocumentID]bool
 	// revived has the deleted documents that a stalled write has brought back, until the delete is repeated.
+	// An entry stays afterwards, as false.
 	revived map[sink.Address]bool
 }
 
@@ -89,6 +93,13 @@ func (s *simulation) checkEntry(state *raftstate.State) {
 		}
 	}
 	var summary []string
+	for _, g := range state.Generations {
+		if known := o.generations[g.Name()]; known != nil && g.Phase.HasAliases() {
+			known.replaced = time.Time{}
+		} else if known != nil && known.served && known.replaced.IsZero() {
+			known.replaced = time.Now()
+		}
+	}
 	for _, g := range state.Current() {
 		if g.Number == 0 {
 			summary = append(summary, g.Alias()+" is being amended")
@@ -140,6 +151,10 @@ func (s *simulation) checkGeneration(state *raftstate.State, g *raftstate.Genera
 	if g.Phase.HasAliases() && !known.served {
 		known.served = true
 		s.checkFresh("it is to take the alias while it is short of documents", g.Name(), known.began, false)
+	}
+	// Rejects and a loss of over half are fair grounds.
+	if g.Invalid != nil && strings.Contains(g.Invalid.Message, "stored rows") && !known.damaged && len(known.edited)+len(known.revived) == 0 {
+		s.failf("%s is sound, and fails its validation: %s", g.Name(), g.Invalid.Message)
 	}
 	x := s.engine.indexes[g.Name()]
 	if pending, _ := state.Pending(g); pending > 0 || x == nil || !g.Writable() || state.Loading(g) || s.observed.inexact[version] {
@@ -217,13 +232,18 @@ func (s *simulation) changing(x *index) {
 
 func (s *simulation) shutOut() { s.saw["a write that is shut out"]++ }
 
-func (s *simulation) aliased(x *index, alias string) {
+func (s *simulation) aliased(x *index, alias string, misplaced bool, r *request) {
 	if alias != "products" && alias != "sellers" {
 		return
 	}
 	s.saw["an alias that moves"]++
-	if known := s.observed.generations[x.name]; known == nil || !known.served {
+	switch known := s.observed.generations[x.name]; {
+	case known == nil || !known.served:
 		s.failf("alias %s moves to %s before the log says so", alias, x.name)
+	case !known.replaced.IsZero() && r.sent.Sub(known.replaced) > slowest+time.Second:
+		s.failf("%s moves alias %s back to %s, long after the log has taken it from there", r.from, alias, x.name)
+	case misplaced && len(s.engine.resolve(alias)) > 1:
+		s.failf("a late move leaves alias %s on two indexes", alias)
 	}
 }
 
@@ -247,7 +267,7 @@ func (s *simulation) wrote(x *index, o operation, r *request) {
 		// Searches go on finding it until the next refresh.
 		if known.revived[at] {
 			x.refresh()
-			delete(known.revived, at)
+			known.revived[at] = false
 		}
 	case o.body == "" || known.damaged:
 	case r.stalled:

@@ -16,6 +16,8 @@ import (
 const (
 	// latency is the most that a request, or its reply, takes when all goes well.
 	latency = 10 * time.Millisecond
+	// slowest is the most that a slow request takes.
+	slowest = 3 * time.Second
 	// longestDelay is the most that a late request spends on its way.
 	longestDelay = 90 * time.Second
 	// longestStall is the most that OpenSearch holds a write that it has taken in.
@@ -76,7 +78,7 @@ func (s *simulation) send(ctx context.Context, f fate, serve func()) error {
 		case refused:
 			return
 		case slow:
-			arrival = s.luck.upTo(3 * time.Second)
+			arrival = s.luck.upTo(slowest)
 		case late:
 			arrival = s.delay(pick(s.luck, time.Second, 10*time.Second, longestDelay))
 		case replyLost:
@@ -138,8 +140,8 @@ func (t transport) RoundTrip(sent *http.Request) (*http.Response, error) {
 		}
 		r.note = map[fate]string{
 			replyLost: ", and the reply is lost",
-			late:      fmt.Sprintf(", late from %.3f", time.Since(t.began).Seconds()),
-			stalled:   fmt.Sprintf(", stalled inside since %.3f", time.Since(t.began).Seconds()),
+			late:      fmt.Sprintf(", late from %.3f", r.sent.Sub(t.began).Seconds()),
+			stalled:   fmt.Sprintf(", stalled inside since %.3f", r.sent.Sub(t.began).Seconds()),
 		}[f]
 	})
 	r.from, r.stalled = who, f == stalled

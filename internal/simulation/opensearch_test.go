@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"waldex/sink"
 	"waldex/sink/search"
@@ -34,7 +35,8 @@ type witness interface {
 	// changing is called before any request changes an index, and wrote after one has changed a document.
 	changing(*index)
 	wrote(*index, operation, *request)
-	aliased(x *index, alias string)
+	// aliased is told of an alias that was added, and whether it was to be taken from an index that lacked it.
+	aliased(x *index, alias string, misplaced bool, r *request)
 	shutOut()
 }
 
@@ -60,11 +62,12 @@ type request struct {
 	body   []byte
 	// from and note are for the transcript.
 	from, note string
+	sent       time.Time
 	stalled    bool
 }
 
 func readRequest(sent *http.Request) (r *request, err error) {
-	r = &request{method: sent.Method, path: strings.Split(sent.URL.Path[1:], "/"), query: sent.URL.Query()}
+	r = &request{method: sent.Method, path: strings.Split(sent.URL.Path[1:], "/"), query: sent.URL.Query(), sent: time.Now()}
 	if sent.Body != nil {
 		defer sent.Body.Close()
 		r.body, err = io.ReadAll(sent.Body)
@@ -259,6 +262,7 @@ func (e *engine) changeAliases(r *request) reply {
 	r.decode(&given)
 	var effects []func()
 	var told []string
+	lacked := map[string]bool{}
 	answer := acknowledged
 	for _, action := range given.Actions {
 		for verb, options := range action {
@@ -274,11 +278,13 @@ func (e *engine) changeAliases(r *request) reply {
 			case verb == "add":
 				delete(options, "index")
 				delete(options, "alias")
-				effects = append(effects, func() { e.changing(x); x.aliases[alias] = options; e.aliased(x, alias) })
+				effects = append(effects, func() { e.changing(x); x.aliases[alias] = options; e.aliased(x, alias, lacked[alias], r) })
 			case x.aliases[alias] != nil:
 				effects = append(effects, func() { e.changing(x); delete(x.aliases, alias) })
 			case options["must_exist"] == true:
 				answer = refuse(http.StatusNotFound, "aliases_not_found_exception")
+			default:
+				lacked[alias] = true
 			}
 		}
 	}

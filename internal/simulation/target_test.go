@@ -58,9 +58,9 @@ func (b *bareEngine) holds(gen sink.Generation) map[string]json.RawMessage {
 	return bodies
 }
 
-func (b *bareEngine) failf(format string, args ...any) { b.Errorf(format, args...) }
-func (*bareEngine) tracef(string, string, ...any)      {}
-func (*bareEngine) changing(*index)                    {}
-func (*bareEngine) wrote(*index, operation, *request)  {}
-func (*bareEngine) aliased(*index, string)             {}
-func (*bareEngine) shutOut()                           {}
+func (b *bareEngine) failf(format string, args ...any)     { b.Errorf(format, args...) }
+func (*bareEngine) tracef(string, string, ...any)          {}
+func (*bareEngine) changing(*index)                        {}
+func (*bareEngine) wrote(*index, operation, *request)      {}
+func (*bareEngine) aliased(*index, string, bool, *request) {}
+func (*bareEngine) shutOut()                               {}
