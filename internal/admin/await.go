@@ -46,8 +46,8 @@ const dropPoll = 50 * time.Millisecond
 func (a *Admin) awaitDrops(ctx context.Context, alias string, ticket Ticket) error {
 	for ; ctx.Err() == nil; worker.Sleep(ctx, dropPoll) {
 		done := true
-		for _, g := range a.term.State().Generations {
-			if !g.Phase.Retired() || g.Alias() != alias || !a.covers(ticket, g) {
+		for _, g := range a.term.State().GenerationsOf(alias) {
+			if !g.Phase.Retired() || !a.covers(ticket, g) {
 				continue
 			}
 			if problem := a.term.Problems.Diagnosis(worker.DropTask(g)); problem == nil {

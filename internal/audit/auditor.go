@@ -39,7 +39,7 @@ func New(term *worker.Term, targets *worker.Targets, reconciler Reconciler, post
 	a := &Auditor{term: term, targets: targets, reconciler: reconciler, postgres: postgres, watches: map[string]*targetWatch{}}
 	for _, name := range targets.Names() {
 		if !targets.WriteOnly(name) {
-			a.watches[name] = &targetWatch{rounds: worker.NewCoalescer()}
+			a.watches[name] = newTargetWatch()
 		}
 	}
 	return a
@@ -51,7 +51,7 @@ func (a *Auditor) Run(ctx context.Context) {
 	for name := range a.watches {
 		loops.Go(func() { a.watchTarget(ctx, name) })
 	}
-	loops.Go(func() { worker.Supervise(ctx, a.term, openJobs, a.conclude) })
+	loops.Go(func() { worker.SuperviseIndexes(ctx, a.term, openJobs, a.conclude) })
 	loops.Go(func() { worker.Supervise(ctx, a.term, doubtedGenerations, a.recount) })
 	loops.Wait()
 }

@@ -16,9 +16,9 @@ type job struct {
 	id, revision uint64
 }
 
-func openJobs(state *raftstate.State) []job {
+func openJobs(state *raftstate.State, alias string) []job {
 	var jobs []job
-	for _, g := range state.Generations {
+	for _, g := range state.GenerationsOf(alias) {
 		if g.Job != nil && g.Writable() {
 			jobs = append(jobs, job{g.ID, g.Job.ID, g.Revision})
 		}

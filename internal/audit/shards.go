@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"waldex/internal/lifecycle"
@@ -21,6 +23,29 @@ type targetWatch struct {
 	rounds *worker.Coalescer
 	// last is guarded by rounds.
 	last map[model.GenerationID]sighting
+
+	mutex sync.Mutex
+	// asked has the generations that the next round is for.
+	asked map[model.GenerationID]bool
+}
+
+func newTargetWatch() *targetWatch {
+	return &targetWatch{rounds: worker.NewCoalescer(), last: map[model.GenerationID]sighting{}, asked: map[model.GenerationID]bool{}}
+}
+
+func (w *targetWatch) ask(generations []*raftstate.Generation) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for _, g := range generations {
+		w.asked[g.ID] = true
+	}
+}
+
+func (w *targetWatch) take() []model.GenerationID {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	defer clear(w.asked)
+	return slices.Sorted(maps.Keys(w.asked))
 }
 
 type sighting struct {
@@ -29,77 +54,106 @@ type sighting struct {
 	underWay int64
 }
 
+// watchTarget checks all of a target's shards from time to time, and those of an index that changes at once.
 func (a *Auditor) watchTarget(ctx context.Context, target string) {
 	refused := worker.Task{
 		Subject: "watching target " + target + " for lost shards", Code: "opensearch_forbidden", Health: model.Degraded,
 		Fix: "Let GET /INDEX/_stats and GET /INDEX/_recovery through to OpenSearch.",
 	}
 	defer a.term.Problems.Clear(refused)
-	for ctx.Err() == nil {
-		began, operations := time.Now(), a.term.State().Operations
-		// The reconciler report all that keeps any request from the target.
-		if err := a.sight(ctx, target); sink.Forbidden(err) {
+	check := func(ctx context.Context, generations []*raftstate.Generation) {
+		began := time.Now()
+		// The reconciler reports all that keeps any request from the target.
+		if err := a.checkShards(ctx, target, generations...); sink.Forbidden(err) {
 			a.term.Problems.Fail(refused, began, err)
 		} else {
 			a.term.Problems.Clear(refused)
 		}
-		changed, stop := a.term.Until(ctx, raftstate.Structure, func(s *raftstate.State) bool { return s.Operations != operations })
-		worker.Sleep(changed, tick.Next(watchEvery))
-		stop()
+	}
+	defer worker.Start(ctx, func(ctx context.Context) {
+		worker.FollowIndexes(ctx, a.term, func(state *raftstate.State, aliases []string) {
+			var changed []*raftstate.Generation
+			for _, alias := range aliases {
+				changed = append(changed, state.GenerationsOf(alias)...)
+			}
+			check(ctx, changed)
+		})
+	})()
+	for worker.Sleep(ctx, tick.Next(watchEvery)) {
+		check(ctx, a.term.State().Generations)
 	}
 }
 
-// sight looks at the shards of all of a target's generations, and has the log act on any loss.
-func (a *Auditor) sight(ctx context.Context, target string) error {
+// checkShards looks at the shards of those of some generations that are in a target, and has
+// the log act on any loss. Calls that come together share their requests.
+func (a *Auditor) checkShards(ctx context.Context, target string, generations ...*raftstate.Generation) error {
 	w := a.watches[target]
+	w.ask(generations)
 	return w.rounds.Do(ctx, func() error {
+		asked := w.take()
 		state := a.term.State()
-		if state.Format() < 2 {
+		var watched []*raftstate.Generation
+		for _, id := range asked {
+			g := state.Generation(id)
+			if g != nil && g.Target == target && g.Identity != "" && !g.Phase.Retired() && g.Phase.Role() != lifecycle.Amendment {
+				watched = append(watched, g)
+			}
+		}
+		if watched == nil || state.Format() < 2 {
 			return nil
 		}
-		var watched []*raftstate.Generation
-		var names []string
-		for _, g := range state.Current() {
-			if g.Target == target && g.Identity != "" && g.Phase.Role() != lifecycle.Amendment {
-				watched, names = append(watched, g), append(names, g.Name())
-			}
-		}
-		indexes, err := a.targets.Searchable(target).Shards(ctx, names)
+		err := a.readShards(ctx, target, state, watched)
 		if err != nil {
+			w.ask(watched) // so that each who asked for them learns of the failure, in a round of their own
+		}
+		return err
+	})
+}
+
+// readShards is one round of a target's watch.
+func (a *Auditor) readShards(ctx context.Context, target string, state *raftstate.State, watched []*raftstate.Generation) error {
+	var names []string
+	for _, g := range watched {
+		names = append(names, g.Name())
+	}
+	indexes, err := a.targets.Searchable(target).Shards(ctx, names)
+	if err != nil {
+		return err
+	}
+	last := a.watches[target].last
+	next, news := map[model.GenerationID]sighting{}, &raftstate.Sighted{}
+	for _, g := range watched {
+		logged := state.Shards[g.ID].Sighting
+		before, seen := last[g.ID]
+		if !seen {
+			before.Sighting = logged
+		}
+		next[g.ID] = before
+		now := sighting{Sighting: raftstate.Sighting{Shards: indexes[g.Name()], Drained: state.Work[g.ID].Drained}}
+		if !covers(now.Shards, before.Shards) {
+			continue
+		}
+		finding, err := a.judge(ctx, g, before, &now)
+		if err != nil {
+			continue
+		}
+		next[g.ID] = now
+		// An older sighting only makes the next leader more careful, so writes in full flow need no entries.
+		quiet := now.Drained == before.Drained && maps.Equal(now.Shards, before.Shards)
+		if finding != raftstate.Intact || logged.Shards == nil || quiet && !maps.Equal(now.Shards, logged.Shards) {
+			news.Sightings = append(news.Sightings, raftstate.GenerationSighting{Generation: g.ID, Sighting: now.Sighting, Finding: finding})
+		}
+	}
+	if news.Sightings != nil {
+		if err := a.term.Propose(news); err != nil {
 			return err
 		}
-		next, news := map[model.GenerationID]sighting{}, &raftstate.Sighted{}
-		for _, g := range watched {
-			logged := state.Shards[g.ID].Sighting
-			before, seen := w.last[g.ID]
-			if !seen {
-				before.Sighting = logged
-			}
-			now := sighting{Sighting: raftstate.Sighting{Shards: indexes[g.Name()], Drained: state.Work[g.ID].Drained}}
-			if !covers(now.Shards, before.Shards) {
-				next[g.ID] = before
-				continue
-			}
-			finding, err := a.judge(ctx, g, before, &now)
-			if err != nil {
-				next[g.ID] = before
-				continue
-			}
-			next[g.ID] = now
-			// An older sighting only makes the next leader more careful, so writes in full flow need no entries.
-			quiet := now.Drained == before.Drained && maps.Equal(now.Shards, before.Shards)
-			if finding != raftstate.Intact || logged.Shards == nil || quiet && !maps.Equal(now.Shards, logged.Shards) {
-				news.Sightings = append(news.Sightings, raftstate.GenerationSighting{Generation: g.ID, Sighting: now.Sighting, Finding: finding})
-			}
-		}
-		if news.Sightings != nil {
-			if err := a.term.Propose(news); err != nil {
-				return err
-			}
-		}
-		w.last = next
-		return nil
-	})
+	}
+	maps.Copy(last, next)
+	if len(last) > len(state.Generations) {
+		maps.DeleteFunc(last, func(id model.GenerationID, _ sighting) bool { return state.Work[id] == nil })
+	}
+	return nil
 }
 
 // covers is false while a shard has no active primary, which is judged when it has one again.

@@ -62,7 +62,7 @@ func (a *Auditor) validate(ctx context.Context, g *raftstate.Generation) (*model
 func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*count, error) {
 	for refills := 0; ; refills++ {
 		// A count does not show lost updates. Where the role may not look, status says so.
-		unseen := a.sight(ctx, g.Target)
+		unseen := a.checkShards(ctx, g.Target, g)
 		if unseen != nil && !sink.Forbidden(unseen) {
 			return nil, unseen
 		}

@@ -140,7 +140,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	if g.Paused {
 		r.status.Report(model.Stalled, *worker.Paused(g))
 	}
-	if slices.ContainsFunc(r.state.Generations, g.Follows) {
+	if slices.ContainsFunc(r.state.GenerationsOf(g.Alias()), g.Follows) {
 		report(model.Stalled, "generation_replaced", "Nothing: the alias moves when the build ends.",
 			"its index was deleted or restored, or Postgres lost commits; searches are out of date until %s is built", status.Name)
 	}
@@ -197,8 +197,8 @@ func (r *reporter) verification(index *model.IndexStatus) {
 			Fix:     fmt.Sprintf("By default a slow sweep repairs the rest. `waldex verify %s --repair` does so at full speed.", index.Name),
 		})
 	}
-	for _, g := range r.state.Current() {
-		if g.Alias() == index.Name && g.Refilling() {
+	for _, g := range r.state.GenerationsOf(index.Name) {
+		if g.Refilling() {
 			r.status.Report(model.Degraded, model.Problem{
 				Code: "documents_lost", Message: worker.Subject(g) + ": OpenSearch lost some of its documents, and all are being written again",
 				Fix: "Nothing: this ends by itself. Searches may miss documents meanwhile. OpenSearch's log may show the cause.",

@@ -94,15 +94,17 @@ func (r *reporter) definitions() {
 		return
 	}
 	var differing []string
+	inFile := map[string]bool{}
 	for _, definition := range definitions {
-		if !slices.ContainsFunc(r.state.Current(), func(g *raftstate.Generation) bool {
-			return g.Phase.Role() != lifecycle.Previous && model.SameJSON(definition, g.Definition)
+		inFile[definition.Name] = true
+		if !slices.ContainsFunc(r.state.GenerationsOf(definition.Name), func(g *raftstate.Generation) bool {
+			return !g.Phase.Retired() && g.Phase.Role() != lifecycle.Previous && model.SameJSON(definition, g.Definition)
 		}) {
 			differing = append(differing, definition.Name)
 		}
 	}
 	for _, index := range r.status.Indexes {
-		if !slices.ContainsFunc(definitions, func(d *plan.Definition) bool { return d.Name == index.Name }) {
+		if !inFile[index.Name] {
 			differing = append(differing, index.Name)
 		}
 	}

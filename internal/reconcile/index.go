@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,8 +32,13 @@ type index struct {
 }
 
 func (r *Reconciler) runIndex(ctx context.Context, id model.GenerationID) {
-	g := r.term.State().Generation(id)
-	if g == nil {
+	// An index is stamped with its sources, so it waits until they are claimed.
+	var g *raftstate.Generation
+	_, err := r.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool {
+		g = s.Generation(id)
+		return g == nil || g.Phase.Retired() || !slices.ContainsFunc(g.Sources, func(name string) bool { return s.Sources[name].Slot == raftstate.Unclaimed })
+	})
+	if err != nil || g == nil {
 		return
 	}
 	task := r.targets.Task(worker.Subject(g), g)

@@ -43,18 +43,12 @@ func (r *Reconciler) Run(ctx context.Context) {
 			}
 		})()
 	}
-	worker.Supervise(ctx, r.term, stamped, r.runIndex)
+	worker.SuperviseIndexes(ctx, r.term, generationIDs, r.runIndex)
 }
 
-// stamped leaves out the generations whose sources are not claimed yet, since an
-// index is stamped with them.
-func stamped(state *raftstate.State) []model.GenerationID {
-	var ids []model.GenerationID
-	unclaimed := func(name string) bool { return state.Sources[name].Slot == raftstate.Unclaimed }
-	for _, g := range state.Generations {
-		if g.Phase.Retired() || !slices.ContainsFunc(g.Sources, unclaimed) {
-			ids = append(ids, g.ID)
-		}
+func generationIDs(state *raftstate.State, alias string) (ids []model.GenerationID) {
+	for _, g := range state.GenerationsOf(alias) {
+		ids = append(ids, g.ID)
 	}
 	return ids
 }

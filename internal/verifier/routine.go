@@ -29,8 +29,8 @@ func (v *Verifier) steady(state *raftstate.State, alias string) bool {
 }
 
 // routines are those of the schedules that definitions give.
-func (v *Verifier) routines(state *raftstate.State) (routines []routine) {
-	for _, g := range v.searchMains(state, "") {
+func (v *Verifier) routines(state *raftstate.State, alias string) (routines []routine) {
+	for _, g := range v.searchMains(state, alias) {
 		s := g.Plan.Verify
 		if s == nil || !v.steady(state, g.Alias()) {
 			continue

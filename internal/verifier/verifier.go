@@ -65,7 +65,7 @@ func New(term *worker.Term, targets *worker.Targets, comparer Comparer, sources 
 func (v *Verifier) Run(ctx context.Context) {
 	var runs sync.WaitGroup
 	defer runs.Wait()
-	runs.Go(func() { worker.Supervise(ctx, v.term, v.routines, v.runRoutine) })
+	runs.Go(func() { worker.SuperviseIndexes(ctx, v.term, v.routines, v.runRoutine) })
 	runs.Go(func() { v.heal(ctx) })
 	for {
 		select {

@@ -1,5 +1,5 @@
 // Package worker has what the leader's workers are built from: the log as they see it
-// (term.go), their loops (loops.go), the list of what holds them up (problems.go), and
+// (term.go), their loops (loops.go, supervise.go), the list of what holds them up (problems.go), and
 // the member's targets (targets.go).
 //
 // A worker runs on the raft leader, for one term, and keeps nothing that matters outside

@@ -11,37 +11,6 @@ import (
 	"waldex/raftstate"
 )
 
-// Supervise keeps one run going for each key that the state calls for, and ends it when
-// the state no longer does. Those that end do so before any starts. The keys may
-// depend on raftstate.Structure alone.
-func Supervise[K comparable](ctx context.Context, log Log, wanted func(*raftstate.State) []K, run func(context.Context, K)) {
-	stops := map[K]func(){}
-	for ctx.Err() == nil {
-		changed, keys := log.Changed(raftstate.Structure), map[K]bool{}
-		for _, key := range wanted(log.State()) {
-			keys[key] = true
-		}
-		for key, stop := range stops {
-			if !keys[key] {
-				stop()
-				delete(stops, key)
-			}
-		}
-		for key := range keys {
-			if stops[key] == nil {
-				stops[key] = Start(ctx, func(ctx context.Context) { run(ctx, key) })
-			}
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	for _, stop := range stops {
-		stop()
-	}
-}
-
 // Start runs a loop in the background. stop ends it and waits for it.
 func Start(parent context.Context, run func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(parent)
