@@ -10,6 +10,8 @@ import (
 	"waldex/testenv"
 )
 
+const expected = `SELECT * FROM (` + testenv.ShopQuery + `) shop (id, doc) WHERE doc->>'status' <> 'hidden'`
+
 // compare lets the cluster come to rest, and holds every generation that it feeds against SQL.
 func (s *soak) compare() {
 	s.requireRunning()
@@ -30,10 +32,10 @@ func (s *soak) compare() {
 	s.writer.turn.Lock()
 	defer s.writer.turn.Unlock()
 	leader.Wait(s)
-	s.search.RequireEqual(s, alias, s.db, testenv.ShopQuery)
+	s.search.RequireEqual(s, alias, s.db, expected)
 	s.reader.deletedBelow.Store(testenv.Value[int64](s, s.db, "SELECT coalesce(min(id), 0) FROM products WHERE id >= $1", firstPassing))
 	for _, g := range status.Indexes[0].Generations {
-		if err := s.search.Compare(g.Name, s.db, testenv.ShopQuery); err != nil {
+		if err := s.search.Compare(g.Name, s.db, expected); err != nil {
 			s.Fatalf("the %s generation: %v", g.Role, err)
 		}
 	}

@@ -98,6 +98,7 @@ func start(t *testing.T) *soak {
 
 	shop, err := testenv.ShopConfig(alias)
 	testenv.Must(t, err)
+	shop = withChange(shop, `where: status != "hidden"`)
 	certs := filepath.Join(t.TempDir(), "certs")
 	s.config = fmt.Sprintf("%s\ncluster:\n  tls: %q\n  members:\n", shop, certs)
 	env := testenv.Connections(s.db, s.search.OpenSearch)

@@ -23,6 +23,8 @@ import (
 const (
 	// lasting products are never deleted. See testdata/setup.sql for the others.
 	lasting      = 1000
+	firstHiding  = 2001
+	hiding       = 50
 	firstPassing = 1_000_000
 	totalStock   = 100
 )
@@ -60,6 +62,10 @@ func transaction(dice *rand.Rand) string {
 		return strings.Repeat(fmt.Sprintf(move, amount, "true"), 3)
 	case choice < 4:
 		return fmt.Sprintf("CALL repartition(%d)", dice.IntN(6))
+	case choice < 100:
+		// Few states, so that a document often comes back to the one that was last written.
+		return fmt.Sprintf(`UPDATE products SET status = '%s', slug = id || '-%d' WHERE id = %d`,
+			[]string{"hidden", "active"}[dice.IntN(2)], dice.IntN(2), firstHiding+dice.IntN(hiding))
 	case choice < 500:
 		return fmt.Sprintf(move, amount, "product_id = "+strconv.Itoa(product))
 	case choice < 700:
@@ -154,7 +160,7 @@ func (r *reader) look() error {
 	}
 	for id := range before {
 		number, _ := strconv.ParseInt(id, 10, 64)
-		if _, still := now[id]; !still && number >= deletedBelow {
+		if _, still := now[id]; !still && number >= max(firstPassing, deletedBelow) {
 			now[id] = sighting{gone: true}
 		}
 	}

@@ -3,8 +3,7 @@ UPDATE stock SET quantity = 50;
 UPDATE prices SET amount = 1 WHERE region = 'eu';
 UPDATE products SET title = 'Kettle 1';
 
--- Products above a million come and go, and no id is used twice.
-CREATE SEQUENCE passing START 1000000;
+CREATE SEQUENCE passing START 2001;
 
 CREATE PROCEDURE add_product() LANGUAGE sql AS $$
     WITH made AS (
@@ -15,6 +14,10 @@ CREATE PROCEDURE add_product() LANGUAGE sql AS $$
     )
     INSERT INTO stock SELECT id, warehouse, 50 FROM made, unnest(ARRAY['east', 'west']) warehouse
 $$;
+
+-- Products 2001 to 2050 are hidden and shown again. Those above a million come and go, and no id is used twice.
+DO $$ BEGIN FOR n IN 1..50 LOOP CALL add_product(); END LOOP; END $$;
+ALTER SEQUENCE passing RESTART 1000000;
 
 -- The descriptions are stored out of line, so that an update of the title leaves them out of the WAL.
 ALTER TABLE products ALTER description SET STORAGE EXTERNAL;
