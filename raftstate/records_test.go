@@ -1,6 +1,7 @@
 package raftstate
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -74,7 +75,7 @@ type fleet struct {
 
 func newFleet(t *testing.T, format model.Format, indexes int) *fleet {
 	f := &fleet{T: t, Store: New(slog.New(slog.DiscardHandler)), format: format}
-	f.fs = vfs.NewMem()
+	f.fs = vfs.NewCrashableMem()
 	testenv.Must(t, f.Open("store"))
 	t.Cleanup(func() { testenv.Must(t, f.Close()) })
 	define := &Define{}
@@ -188,6 +189,42 @@ func TestAnEntryWakesAndCopiesOnlyWhatItChanges(t *testing.T) {
 	}
 	if state := f.State(); state.Generation(2) != other || state.Table(f.tables[1]) != table || state.Work[2] != work {
 		t.Error("the records of the other index were copied")
+	}
+}
+
+// The rest of the transaction does not touch the first index, whose marks must be drained all the same.
+func TestMarksFromBeforeACrashInATransactionAreSealed(t *testing.T) {
+	defer func(was int) { spillBytes = was }(spillBytes)
+	spillBytes = 1
+	f := newFleet(t, Format, 2)
+	commit := &Transactions{Last: model.Commit{End: 2}}
+	for _, id := range f.tables {
+		load := LoadID{id, f.State().Load(f.State().Table(id)).ID}
+		f.do(&StartLoad{LoadID: load})
+		f.do(&Chunk{LoadID: load, Last: true})
+		f.do(&Sweep{load})
+		row := simRow{"id": 1, "part": 1}.encode(f.State().Table(id).Columns)
+		commit.Changes = commit.Changes.Append(model.Change{Op: model.Insert, Table: id.OID, New: row})
+	}
+	commit.Place = Place{Source: model.DefaultSource, Revision: f.State().Sources[model.DefaultSource].Revision, After: 1}
+
+	var disk vfs.FS
+	f.beforeBatch = func() { // The last call comes when only the first change is stored.
+		testenv.Must(t, f.flush())
+		disk = f.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+	}
+	f.do(commit)
+	testenv.Must(t, f.Close())
+	f.Store = NewOn(disk, f.logger)
+	testenv.Must(t, f.Open("store"))
+	if _, err := f.View(); !errors.Is(err, errPartial) {
+		t.Fatalf("with half of the transaction stored, View gives %v", err)
+	}
+	f.do(commit)
+	for id, work := range f.State().Work {
+		if lane := work.Lanes[model.Live]; lane.Sealed.Marks != 1 || lane.Open.Marks != 0 {
+			t.Errorf("the live lane of generation %d is %+v", id, lane)
+		}
 	}
 }
 
