@@ -138,7 +138,7 @@ func describe(d model.Document) string {
 		text += " reject: " + d.Reject
 	}
 	for _, claim := range d.Claims {
-		text += " " + claim.Key
+		text += " " + strings.Join(claim.Key, ",")
 	}
 	if d.Routings != nil {
 		text += " among " + strings.Join(d.Routings, ",")

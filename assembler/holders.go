@@ -174,6 +174,11 @@ func (b *builder) claimOf(row model.Row) (claim model.Claim, err error) {
 	if claim.Routing, err = b.routing(row); err != nil {
 		return claim, err
 	}
-	claim.Key, _ = b.index.Query.Key.Text(row)
-	return claim, usable(row.Get(b.index.Query.Key.Num), "the key")
+	for _, key := range b.index.Query.Keys() {
+		if err := usable(row.Get(key.Column.Num), "the key"); err != nil {
+			return claim, err
+		}
+	}
+	claim.Key = b.index.Query.KeyOf(row)
+	return claim, nil
 }

@@ -9,18 +9,33 @@ import (
 
 // Answers gives a reader of the rows that an index's query returns for keys. It passes each on with
 // the place of its key, as a JSON object or the reason why it is unusable. The object is valid only during answer.
-func Answers(query *plan.Query, keys []string, answer func(place int, object []byte, unusable string) error) func(values [][]byte) error {
-	at := int(query.KeyColumn) - 1
-	keyType, keyColumn := query.Columns[at].Type, query.Key
-	keyColumn.Num = query.KeyColumn
+func Answers(query *plan.Query, keys []model.AskedKey, answer func(place int, object []byte, unusable string) error) func(values [][]byte) error {
+	columns := query.Keys()
+	inOne := func(texts model.AskedKey) string {
+		var key model.Key
+		for i, text := range texts {
+			key = key.AppendText(comparableKey(query.Columns[columns[i].Result-1].Type, text))
+		}
+		return string(key)
+	}
 	places := make(map[string]int, len(keys))
 	for place, key := range keys {
-		places[comparableKey(keyType, key)] = place
+		places[inOne(key)] = place
 	}
-	keyTuples, tuples := NewTuples(query.Columns[at:at+1]), NewTuples(query.Columns)
+	keyTuples, tuples := make([]*Tuples, len(columns)), NewTuples(query.Columns)
+	for i, key := range columns {
+		keyTuples[i], columns[i].Column.Num = NewTuples(query.Columns[key.Result-1:key.Result]), key.Result
+	}
+	returned := make(model.AskedKey, len(columns))
 	return func(values [][]byte) error {
-		key, _ := keyColumn.Text(keyTuples.Row(values[at : at+1]))
-		place, asked := places[comparableKey(keyType, key)]
+		for i, key := range columns {
+			text, known := key.Column.Text(keyTuples[i].Row(values[key.Result-1 : key.Result]))
+			if !known {
+				return nil
+			}
+			returned[i] = text
+		}
+		place, asked := places[inOne(returned)]
 		if !asked {
 			return nil
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/testenv"
 )
@@ -28,7 +29,7 @@ func TestQueryHasTheCurrencyBeforeTheCatalogIsRead(t *testing.T) {
 		price = string(values[1])
 		return nil
 	}
-	testenv.Must(t, source.Ask(t.Context(), Asking{Query: query, Keys: []string{"1"}, Attempt: func(int, int) func([][]byte) error { return visit }}))
+	testenv.Must(t, source.Ask(t.Context(), Asking{Query: query, Keys: []model.AskedKey{{"1"}}, Attempt: func(int, int) func([][]byte) error { return visit }}))
 	if price != "1500" {
 		t.Errorf("1500 yen are %s", price)
 	}

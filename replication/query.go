@@ -99,10 +99,10 @@ func (d description) result(types typeSet) plan.QueryResult {
 	if d.statement == nil {
 		return plan.QueryResult{Error: d.refusal}
 	}
-	if params := d.statement.ParamOIDs; len(params) != 1 || types.resolve(model.OID(params[0])).Class != plan.Array {
-		return plan.QueryResult{Error: "it must have one parameter, the array of keys, as in WHERE id = ANY($1)"}
-	}
 	result := plan.QueryResult{Reads: d.examined.reads}
+	if !slices.ContainsFunc(d.statement.ParamOIDs, func(oid uint32) bool { return types.resolve(model.OID(oid)).Class != plan.Array }) {
+		result.Arrays = len(d.statement.ParamOIDs)
+	}
 	for i, field := range d.statement.Fields {
 		result.Columns = append(result.Columns, types.column(attribute{
 			Num: model.ColumnNum(i + 1), Name: field.Name, Type: model.OID(field.DataTypeOID), Modifier: field.TypeModifier,
@@ -116,8 +116,7 @@ var escapeElement = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 // Asking is a run of a definition's SQL for some root keys.
 type Asking struct {
 	Query *plan.Query
-	// Keys are Postgres text.
-	Keys []string
+	Keys  []model.AskedKey
 	// After is the position that a replica must have replayed.
 	After   model.LSN
 	Waiting func(what string)
@@ -165,7 +164,7 @@ func (s *Source) isolate(ctx context.Context, a Asking, from, to int, failed *pg
 }
 
 // runQuery gives an error that a row may have caused as failed, and any other as err.
-func (s *Source) runQuery(ctx context.Context, a Asking, keys []string, visit func(values [][]byte) error) (failed *pgconn.PgError, err error) {
+func (s *Source) runQuery(ctx context.Context, a Asking, keys []model.AskedKey, visit func(values [][]byte) error) (failed *pgconn.PgError, err error) {
 	q := a.Query
 	// One text never takes every slot, so that its hanging holds up no other index.
 	own, _ := s.slotsBySQL.LoadOrStore(q.SQL, make(chan struct{}, maxQueries-1))
@@ -181,10 +180,17 @@ func (s *Source) runQuery(ctx context.Context, a Asking, keys []string, visit fu
 	if err != nil {
 		return nil, err
 	}
-	if currency.extraDecimals != 0 && q.Columns[q.KeyColumn-1].Type.ExtraDecimals != 0 {
-		keys = currency.amounts(keys)
+	var arrays [][]byte
+	for place, column := range q.Keys() {
+		texts := make([]string, len(keys))
+		for i, key := range keys {
+			texts[i] = key[place]
+		}
+		if currency.extraDecimals != 0 && q.Columns[column.Result-1].Type.ExtraDecimals != 0 {
+			texts = currency.amounts(texts)
+		}
+		arrays = append(arrays, arrayOf(texts))
 	}
-	array := arrayOf(keys)
 	sameColumn := func(field pgconn.FieldDescription, column plan.Column) bool {
 		return field.Name == column.Name && model.OID(field.DataTypeOID) == column.Type.OID
 	}
@@ -192,7 +198,7 @@ func (s *Source) runQuery(ctx context.Context, a Asking, keys []string, visit fu
 		if err := currency.use(ctx, conn); err != nil {
 			return err
 		}
-		rows := conn.ExecParams(ctx, q.SQL, [][]byte{array}, nil, nil, nil)
+		rows := conn.ExecParams(ctx, q.SQL, arrays, nil, nil, nil)
 		if fields := rows.FieldDescriptions(); len(fields) > 0 && !slices.EqualFunc(fields, q.Columns, sameColumn) {
 			return s.problem("query_changed", "Restore what the query reads, or apply the definition again.",
 				"the query no longer returns the columns and types that its index was built with")

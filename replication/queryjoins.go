@@ -100,7 +100,7 @@ func (e *examiner) columns(expression *node, s *scope, as side) []plan.UseColumn
 	expression = uncast(expression)
 	if expression.is("PARAM") && expression.number("paramkind") == externalParam && as == given {
 		if s.caller == nil {
-			return []plan.UseColumn{plan.AskedKey}
+			return []plan.UseColumn{plan.AskedKey(expression.number("paramid") - 1)}
 		}
 		return e.columns(nth(s.arguments, expression.number("paramid")), s.caller, as)
 	}

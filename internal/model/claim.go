@@ -8,11 +8,13 @@ import (
 // MostClaims is for how many of the rows that share an id an index's query is asked.
 const MostClaims = 100
 
+// AskedKey is the Postgres text of each column of a root row's primary key.
+type AskedKey []string
+
 // Claim is a root row that holds an id in an index that SQL defines. Only the
 // query can tell whether the row has a document.
 type Claim struct {
-	// Key is the Postgres text of its primary key.
-	Key     string
+	Key     AskedKey
 	Routing string
 
 	answered bool
@@ -34,8 +36,8 @@ func (c *Claim) Answer(body []byte, unusable string) {
 func (c *Claim) Reject(reason string) { c.answered, c.body, c.reject = true, nil, reason }
 
 // KeysOf lists the keys of claims.
-func KeysOf(claims []*Claim) []string {
-	keys := make([]string, len(claims))
+func KeysOf(claims []*Claim) []AskedKey {
+	keys := make([]AskedKey, len(claims))
 	for i, claim := range claims {
 		keys[i] = claim.Key
 	}

@@ -30,8 +30,10 @@ type Catalog struct {
 // reads, or else why Postgres refuses it.
 type QueryResult struct {
 	Columns []Column
-	Reads   Reads
-	Error   string
+	// Arrays counts its parameters, or is 0 if one is no array.
+	Arrays int
+	Reads  Reads
+	Error  string
 }
 
 // Table is one relation. The log holds it, so its JSON is part of the format.

@@ -54,9 +54,11 @@ func newCoverage(root *site, reads Reads, drafts map[model.Edge]*watchDraft) *co
 		}
 		c.tables = append(c.tables, table)
 	}
-	if at := int(root.index.Query.KeyColumn) - 1; at < len(reads.Results) {
-		for _, column := range reads.Results[at] {
-			c.joins = append(c.joins, UseJoin{From: AskedKey, To: column})
+	for place, key := range root.index.Query.Keys() {
+		if at := int(key.Result) - 1; at < len(reads.Results) {
+			for _, column := range reads.Results[at] {
+				c.joins = append(c.joins, UseJoin{From: AskedKey(place), To: column})
+			}
 		}
 	}
 	for i, edge := range root.index.Edges {
@@ -76,7 +78,7 @@ func newCoverage(root *site, reads Reads, drafts map[model.Edge]*watchDraft) *co
 		}
 		c.followers = append(c.followers, f)
 	}
-	c.followers[model.RootEdge].uses = []int{AskedKey.Use}
+	c.followers[model.RootEdge].uses = []int{askedUse}
 	return c
 }
 
@@ -107,11 +109,12 @@ func (c *coverage) follow(f *follower, use int) {
 // joined reports whether the query needs only those rows of a use that a link leads to.
 func (c *coverage) joined(parentUse int, l link, use int) bool {
 	from := UseColumn{Use: parentUse, Name: l.from.Name}
-	if parentUse == AskedKey.Use {
-		if l.from.Num != c.root.index.Query.Key.Num {
+	if parentUse == askedUse {
+		place := slices.Index(c.root.table.primaryKey(), l.from.Num)
+		if place < 0 {
 			return false
 		}
-		from = AskedKey
+		from = AskedKey(place)
 	}
 	if c.decided[from] == nil {
 		c.decided[from] = decidedBy(c.joins, from)
@@ -131,8 +134,15 @@ func (c *coverage) matchingLinks(f *follower, use int) (most int) {
 	return most
 }
 
+// asked reports whether the query needs only those rows of a use of the root table that it is asked for.
+func (c *coverage) asked(use int) bool {
+	return !slices.ContainsFunc(c.root.table.primaryKey(), func(num model.ColumnNum) bool {
+		key := c.root.table.Column(num)
+		return !c.joined(askedUse, link{from: key, to: key}, use)
+	})
+}
+
 func (c *coverage) followJoins() (progress bool) {
-	key := c.root.table.Column(c.root.index.Query.Key.Num)
 	for _, f := range c.followers {
 		for use := range c.uses {
 			if !c.reads(use, f.table) || slices.Contains(f.uses, use) || f.recursive && slices.Contains(f.parent.uses, use) {
@@ -140,7 +150,7 @@ func (c *coverage) followJoins() (progress bool) {
 			}
 			follows := c.matchingLinks(f, use) == len(f.links)
 			if f.parent == nil {
-				follows = c.joined(AskedKey.Use, link{from: key, to: key}, use)
+				follows = c.asked(use)
 			}
 			if follows {
 				c.follow(f, use)

@@ -51,15 +51,17 @@ type Index struct {
 	Objections []string `json:"objections,omitempty" format:"2"`
 }
 
-// Query is SQL that returns the documents for an array of root keys.
+// Query is SQL that returns the documents for some root keys.
 type Query struct {
 	SQL string `json:"sql"`
-	// Key is the root table's one primary key column.
+	// Key is the first column of the root table's primary key.
 	Key TextColumn `json:"key"`
 	// Columns are the result's, numbered from 1. Each is a field.
 	Columns []Column `json:"columns"`
 	// KeyColumn is the one among them that returns the key.
 	KeyColumn model.ColumnNum `json:"key_column"`
+	// MoreKeys are the other columns of a composite key.
+	MoreKeys []QueryKey `json:"more_keys,omitempty" format:"2"`
 	// Digest is Reads.Digest, so that a new body of a view or a function makes a new plan.
 	Digest string `json:"digest,omitempty" format:"2"`
 	// Ranges names the columns that are written as AppendRanges gives them.

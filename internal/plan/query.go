@@ -17,24 +17,14 @@ const NeverRefresh time.Duration = -1
 
 // query plans a root whose documents come from SQL, and gives their fields.
 func (s *site) query() ([]member, error) {
-	sql, primaryKey := s.def.Query, s.table.primaryKey()
-	if len(primaryKey) != 1 {
-		return nil, s.errorf(sql.At, "query takes the keys as one array, $1, so it needs a table whose primary key is one column; "+
-			"that of %s has %d", s.table, len(primaryKey))
-	}
-	key := s.table.Column(primaryKey[0])
-	if err := s.useScalar(sql.At, key, "the key of "+s.table.String()); err != nil {
-		return nil, err
-	}
+	sql := s.def.Query
 	result := s.catalogs[s.table.ID.Source].Queries[sql.Text]
-	returned := columnNamed(result.Columns, key.Name)
-	switch {
-	case result.Error != "":
+	if result.Error != "" {
 		return nil, s.errorf(sql.At, "query: %s", result.Error)
-	case returned == nil:
-		return nil, s.errorf(sql.At, "query must return the primary key under its own name; add a column named %s", Show(key.Name))
-	case returned.Type.Class != key.Type.Class || returned.Type.KeyKind() != key.Type.KeyKind():
-		return nil, s.errorf(sql.At, "query returns %s, but the primary key is %s; return it without a cast", returned.described(), key.described())
+	}
+	keys, err := s.queryKeys(result)
+	if err != nil {
+		return nil, err
 	}
 	var members []member
 	for i := range result.Columns {
@@ -58,7 +48,9 @@ func (s *site) query() ([]member, error) {
 			m.mapping.was = typeMapping(was.Type)
 		}
 	}
-	s.index.Query = &Query{SQL: sql.Text, Key: key.asText(), Columns: result.Columns, KeyColumn: returned.Num, Digest: result.Reads.Digest}
+	s.index.Query = &Query{
+		SQL: sql.Text, Key: keys[0].Column, KeyColumn: keys[0].Result, MoreKeys: keys[1:], Columns: result.Columns, Digest: result.Reads.Digest,
+	}
 	s.given = s.givenRoot()
 	s.index.Query.Ranges = s.ranges(members)
 	s.index.Refresh = max(0, s.def.Refresh)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 
 	"waldex/internal/model"
 )
@@ -36,8 +37,17 @@ type UseColumn struct {
 	Name string
 }
 
-// AskedKey stands for the key whose document is asked for.
-var AskedKey = UseColumn{Use: -1}
+// askedUse stands for the root row whose document is asked for.
+const askedUse = -1
+
+// AskedKey stands for a column of that row's key, by its place: 0 for $1.
+func AskedKey(place int) UseColumn { return UseColumn{Use: askedUse, Name: strconv.Itoa(place)} }
+
+// filtersBy reports whether the query holds a column of its result to the array for a place in the key.
+func (r Reads) filtersBy(place int, result model.ColumnNum) bool {
+	decided := decidedBy(r.Joins, AskedKey(place))
+	return int(result) <= len(r.Results) && slices.ContainsFunc(r.Results[result-1], func(c UseColumn) bool { return slices.Contains(decided, c) })
+}
 
 // UseJoin says that the rows at To matter only where it equals From, or an element of From.
 type UseJoin struct{ From, To UseColumn }

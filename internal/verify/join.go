@@ -195,7 +195,7 @@ func (j *join) build(ctx context.Context, keys []rowKey, at Positions) (document
 	if j.index.Query != nil {
 		edges = edges[:1]
 	}
-	var queryKeys []string
+	var queryKeys []model.AskedKey
 	err = j.read(ctx, edges, at, func(s *snapshot) error {
 		if documents, queryKeys = nil, nil; len(keys) > 1 {
 			s.room = batchRoom
@@ -205,8 +205,7 @@ func (j *join) build(ctx context.Context, keys []rowKey, at Positions) (document
 			for i := 0; i < len(rows) && err == nil; i++ {
 				doc := j.document(&rows[i])
 				if documents, err = append(documents, doc), s.spend(doc.body); j.index.Query != nil {
-					key, _ := j.index.Query.Key.Text(j.whole.row(page[i]))
-					queryKeys = append(queryKeys, key)
+					queryKeys = append(queryKeys, j.index.Query.KeyOf(j.whole.row(page[i])))
 				}
 			}
 			return err
@@ -242,7 +241,7 @@ func (j *join) document(r *row) document {
 }
 
 // query fills in the documents of an index that SQL defines, if they fit in room bytes.
-func (j *join) query(ctx context.Context, documents []document, keys []string, room int, at Positions) error {
+func (j *join) query(ctx context.Context, documents []document, keys []model.AskedKey, room int, at Positions) error {
 	source := j.index.Key.Table.Source
 	return j.sources[source].Ask(ctx, replication.Asking{
 		Query: j.index.Query, Keys: keys, After: at[source], Waiting: j.waiting,
@@ -256,7 +255,7 @@ func (j *join) query(ctx context.Context, documents []document, keys []string, r
 }
 
 // answers empties the documents, and gives a reader of the query's rows for them.
-func (j *join) answers(documents []document, keys []string, room *int) func(values [][]byte) error {
+func (j *join) answers(documents []document, keys []model.AskedKey, room *int) func(values [][]byte) error {
 	for i := range documents {
 		if documents[i].body = nil; !errors.Is(documents[i].flaw, errNoID) {
 			documents[i].flaw, documents[i].passes = nil, false

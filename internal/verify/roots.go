@@ -37,7 +37,9 @@ func (j *join) newRoots(by []model.ColumnNum) *roots {
 		naming = append(naming, index.Routing.Columns()...)
 	}
 	if index.Query != nil {
-		naming = append(naming, index.Query.Key)
+		for _, key := range index.Query.Keys() {
+			naming = append(naming, key.Column)
+		}
 	}
 	for _, column := range naming {
 		r.columns = append(r.columns, column.Num)

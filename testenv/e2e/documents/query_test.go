@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/replication"
 	"waldex/testenv"
@@ -184,7 +185,7 @@ func TestOneQueryLeavesASlotForOthers(t *testing.T) {
 	run := func(ctx context.Context, sql string) error {
 		query := &plan.Query{SQL: sql + " WHERE 1 = ANY($1)"}
 		ignore := func(int, int) func([][]byte) error { return func([][]byte) error { return nil } }
-		return source.Ask(ctx, replication.Asking{Query: query, Keys: []string{"1"}, Attempt: ignore})
+		return source.Ask(ctx, replication.Asking{Query: query, Keys: []model.AskedKey{{"1"}}, Attempt: ignore})
 	}
 	var hanging sync.WaitGroup
 	defer hanging.Wait()
@@ -217,7 +218,7 @@ func TestAQueryThatFailsWithoutKeysRejectsNone(t *testing.T) {
 	testenv.Must(t, err)
 	defer source.Close()
 	err = source.Ask(t.Context(), replication.Asking{
-		Query: &plan.Query{SQL: "SELECT WHERE 1 / 0 = ANY($1)"}, Keys: []string{"1", "2"},
+		Query: &plan.Query{SQL: "SELECT WHERE 1 / 0 = ANY($1)"}, Keys: []model.AskedKey{{"1"}, {"2"}},
 		Attempt: func(int, int) func([][]byte) error { return func([][]byte) error { return nil } },
 		Reject:  func(_ int, reason string) { t.Errorf("a key was rejected: %s", reason) },
 	})
