@@ -19,15 +19,16 @@ const (
 	mostRemembered = 200_000
 )
 
-// ErrOutdated says that a batch is older than removals that its [Fence] no longer lists.
-// Its documents must be built again, from a newer state.
+// ErrOutdated says that a batch is older than removals that its [Fence] no longer lists, or
+// than one whose outcome is unknown. Its documents must be built again, from a newer state.
 var ErrOutdated = errors.New("the documents are older than later deletes")
 
 // Fence keeps a write from landing after the removal of its document. A search engine does so
 // only until it forgets the removal, after a minute or a restart. There is one for each
 // generation in each term, and it deals with three kinds of older write:
 //
-//   - One that is yet to be sent, by a slower lane, is left out.
+//   - One that is yet to be sent, by a slower lane, is left out. If the removal's own outcome
+//     is unknown, the write can be neither sent nor left out, and its batch is [ErrOutdated].
 //   - One that is on the wire is answered before the removal is sent.
 //   - One whose outcome is unknown, as are all of an earlier leader's, loses its epoch
 //     before the removal is sent. It may be inside the target by then, so deletes are
@@ -47,15 +48,21 @@ type Fence struct {
 	flights []*flight
 	// batches has the versions of those that are open.
 	batches []model.Version
-	// removed has the acknowledged removals that an open batch is older than, by the
-	// version of their batch. Those up to forgotten may be missing.
-	removed   map[Address]model.Version
+	// removed has the removals that an open batch is older than. Those up to forgotten may be missing.
+	removed   map[Address]removal
 	forgotten model.Version
+}
+
+// removal is one that the target has carried out, or may have.
+type removal struct {
+	// version is that of its batch.
+	version      model.Version
+	acknowledged bool
 }
 
 // NewFence begins no epoch yet.
 func NewFence(log EpochLog) *Fence {
-	return &Fence{log: log, turn: make(chan struct{}, 1), removed: map[Address]model.Version{}}
+	return &Fence{log: log, turn: make(chan struct{}, 1), removed: map[Address]removal{}}
 }
 
 // flight is a request on the wire.
@@ -97,11 +104,11 @@ func (f *Fence) close(version model.Version) {
 }
 
 func (f *Fence) forget(upTo model.Version) {
-	maps.DeleteFunc(f.removed, func(_ Address, version model.Version) bool {
-		if version <= upTo {
-			f.forgotten = max(f.forgotten, version)
+	maps.DeleteFunc(f.removed, func(_ Address, r removal) bool {
+		if r.version <= upTo {
+			f.forgotten = max(f.forgotten, r.version)
 		}
-		return version <= upTo
+		return r.version <= upTo
 	})
 }
 
@@ -160,12 +167,15 @@ func (f *Fence) admit(next *flight) (ahead *flight, err error) {
 			return other, nil
 		}
 	}
-	overtaken := func(it Item) bool { return f.removed[it.Address] > next.version }
+	overtaken := func(it Item) bool { return f.removed[it.Address].version > next.version }
 	if len(f.removed) > 0 && slices.ContainsFunc(next.items, overtaken) {
 		for _, it := range next.items {
-			if overtaken(it) {
-				next.overtaken = append(next.overtaken, it.ID)
+			if !overtaken(it) {
+				continue
+			} else if !f.removed[it.Address].acknowledged {
+				return nil, ErrOutdated
 			}
+			next.overtaken = append(next.overtaken, it.ID)
 		}
 		next.items = slices.DeleteFunc(slices.Clone(next.items), overtaken)
 	}
@@ -185,8 +195,15 @@ func (f *Fence) land(ended *flight, done []Item, unknown bool) {
 		f.doubted = f.doubted || ended.epoch == f.epoch
 		f.calmAt = time.Now().Add(linger)
 	}
+	for _, it := range ended.items {
+		if unknown && it.Action != model.Write && ended.version > f.removed[it.Address].version {
+			f.removed[it.Address] = removal{version: ended.version}
+		}
+	}
 	for _, it := range done {
-		f.removed[it.Address] = max(f.removed[it.Address], ended.version)
+		if ended.version >= f.removed[it.Address].version {
+			f.removed[it.Address] = removal{version: ended.version, acknowledged: true}
+		}
 	}
 	if len(f.removed) > mostRemembered {
 		f.forget(model.MaxVersion)
