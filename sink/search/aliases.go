@@ -214,7 +214,8 @@ func (p *pointing) reconcile() {
 		for name, options := range index.Aliases {
 			at, wanted := p.wanted[name]
 			if _, ours := options.tenant(); (ours || wanted) && at.index != holder {
-				p.actions = append(p.actions, removeAlias(holder, name))
+				// Should the request come after a later move, it fails, and does not give the alias a second index.
+				p.actions = append(p.actions, object{"remove": object{"index": holder, "alias": name, "must_exist": true}})
 			}
 		}
 	}
