@@ -105,6 +105,15 @@ func (a *application) reader() pebble.Reader {
 	return a.db
 }
 
+// readBack makes reads see the entry's writes from here on. That costs each write an index.
+func (a *application) readBack() {
+	a.readsBack = true
+	if plain := a.batch; plain != nil && !plain.Indexed() {
+		a.batch = a.db.NewIndexedBatch()
+		a.check(errors.Join(a.batch.Apply(plain, nil), plain.Close()))
+	}
+}
+
 func (a *application) set(key, value []byte) { a.check(a.writer().Set(key, value, nil)) }
 
 func (a *application) delete(key []byte) { a.check(a.writer().Delete(key, nil)) }
@@ -138,6 +147,14 @@ func (a *application) scan(prefix, from []byte, visit func(suffix, value []byte)
 	}))
 }
 
+// scanWritten is scan that also sees what this batch had written when it began.
+func (a *application) scanWritten(prefix, from []byte, visit func(suffix, value []byte) (more bool)) {
+	a.readBack()
+	a.check(scan(a.reader(), prefix, from, func(suffix, value []byte) (bool, error) {
+		return visit(suffix, value), a.failure
+	}))
+}
+
 func scan(reader pebble.Reader, prefix, from []byte, visit func(suffix, value []byte) (more bool, err error)) error {
 	iter, err := reader.NewIter(&pebble.IterOptions{LowerBound: append(bytes.Clone(prefix), from...), UpperBound: prefixEnd(prefix)})
 	if err != nil {
@@ -156,7 +173,7 @@ func scan(reader pebble.Reader, prefix, from []byte, visit func(suffix, value []
 // scanRows visits a table's rows to make writes that may be made twice, which
 // lets it commit them as it goes.
 func (a *application) scanRows(t *Table, visit func(model.Key, model.Row)) {
-	a.scan(areaRow.prefix(uint32(t.Space)), nil, func(key, row []byte) bool {
+	a.scan(areaRow.prefix(uint32(a.rowSpace(t))), nil, func(key, row []byte) bool {
 		visit(key, row)
 		if a.full() {
 			a.commit()
@@ -189,6 +206,7 @@ func (a *application) finish() {
 		}
 		a.writeLayout()
 	}
+	a.refreshLinks()
 	for _, prefix := range a.erased {
 		a.deletePrefix(prefix)
 	}

@@ -107,8 +107,9 @@ func (a *application) describe(schema *plan.Table) {
 				a.suspend(g)
 			}
 		}
-		a.erased = append(a.erased, t.prefixes()...)
-		a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}})
+		a.erased = append(a.erased, a.prefixes(t)...)
+		a.forgetFar(t)
+		a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}, RowSpace: a.Contents.get(t.Space).RowSpace})
 		a.wantLoad(t, "its key changed")
 	} else if schema.Rewritten(t.Schema, t.shownColumns()) {
 		a.wantLoad(t, "its rows may have changed with nothing in the WAL to say so")
@@ -171,7 +172,8 @@ func (a *application) fitTables() {
 	for _, t := range a.editedTables() {
 		id := t.Schema.ID
 		if len(t.users) == 0 {
-			a.erased = append(a.erased, t.prefixes()...)
+			a.fitIndexes(t, nil)
+			a.erased = append(a.erased, a.prefixes(t)...)
 			a.Released, a.Sources[id.Source].Revision = append(a.Released, id), a.index
 			a.Contents.delete(t.Space)
 			a.removeTable(t)
@@ -186,8 +188,9 @@ func (a *application) fitTables() {
 		}
 		a.Released = slices.DeleteFunc(a.Released, func(released model.TableID) bool { return released == id })
 		a.storeColumns(t, plan.Uses(plans...)[id])
-		a.indexLookups(t, plans)
+		a.fitIndexes(t, plans)
 	}
+	a.findFar()
 }
 
 func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
@@ -206,37 +209,7 @@ func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
 	dropped := slices.ContainsFunc(t.Columns, func(num model.ColumnNum) bool { return !slices.Contains(columns, num) })
 	t.Columns, a.Sources[t.Schema.ID.Source].Revision = columns, a.index
 	if dropped {
-		a.Contents.edit(t.Space).Untrimmed = model.Key{0}
-	}
-}
-
-func (a *application) indexLookups(t *Table, plans []*plan.Index) {
-	key, earlier := t.Schema.Key(), slices.Clone(t.Indexes)
-	t.Indexes = nil
-	var lookups []*plan.Lookup
-	for _, p := range plans {
-		lookups = append(lookups, p.Lookups()...)
-	}
-	if partitioning := t.Schema.Partitioning; partitioning != nil && partitioning.By != nil {
-		lookups = append(lookups, partitioning.By)
-	}
-	for _, lookup := range lookups {
-		serves := func(index joinIndex) bool { return index.By.Equal(lookup) }
-		if lookup.Table != t.Schema.ID || lookup.PrefixOf(&key) || slices.ContainsFunc(t.Indexes, serves) {
-			continue
-		}
-		if i := slices.IndexFunc(earlier, serves); i >= 0 {
-			t.Indexes, earlier = append(t.Indexes, earlier[i]), slices.Delete(earlier, i, i+1)
-			continue
-		}
-		index := joinIndex{Space: a.newSpace(), By: *lookup}
-		t.Indexes = append(t.Indexes, index)
-		if a.Contents.get(t.Space).Rows > 0 {
-			a.scanRows(t, func(key model.Key, row model.Row) { a.reindex(&index, key, nil, row) })
-		}
-	}
-	for _, unused := range earlier {
-		a.erased = append(a.erased, areaIndex.prefix(uint32(unused.Space)))
+		a.Contents.edit(t.Space).Untrimmed = firstKey
 	}
 }
 

@@ -12,6 +12,8 @@
 //     off, so a crash loses a suffix of the batches, and the raft log restores it.
 //   - A View shows whole transactions. An entry too large for one batch is
 //     applied in several, with views held off and its progress in each batch.
+//   - Work that grows with a table is a chore, done a page in each entry. An index
+//     that is not whole is not read, and truncated rows stand for their marks.
 //   - A command that depends on a state names it, and is refused with ErrStale,
 //     changing nothing, if that has passed.
 //   - A mark that no commit made is not served until the version has moved on.

@@ -40,6 +40,7 @@ var commands = []reflect.Type{
 	reflect.TypeFor[Sighted](), reflect.TypeFor[Counted](),
 	reflect.TypeFor[Lapse](),
 	reflect.TypeFor[List](), reflect.TypeFor[ListRows](),
+	reflect.TypeFor[Maintain](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

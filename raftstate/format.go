@@ -9,7 +9,7 @@ import (
 // Format is the newest version of the entries and of the store's keys and values. It
 // also covers what applying an entry does, since members of two releases apply one log.
 // After a release, a new command, step or stored field needs a new Format, and so does
-// a new value of spillBytes or sweepRows.
+// a new value of spillBytes, sweepRows or pageRows, or a new outcome of an expression that an aggregate has.
 //
 // A cluster keeps the format that it has until a Raise, and meanwhile writes nothing
 // that the release of that format cannot read.

@@ -25,6 +25,7 @@ func (s *simulation) requireStoredRows() {
 		if stored == nil || !slices.Equal(stored.Columns, used.of(t)) {
 			s.Fatalf("columns %v of %s are in use, and the store has %+v", used.of(t), t.Name, stored)
 		}
+		s.requireTallies(view, stored)
 		var got, want []string
 		s.must(view.Each(&plan.Lookup{Table: t.ID}, model.Probe{}, nil, func(_ model.Key, row model.Row) (bool, error) {
 			var kept model.Row
@@ -80,7 +81,7 @@ func (s *simulation) requireEqualIndexes() {
 func (s *simulation) requireNoLeftovers(state *State) {
 	live := [][]byte{[]byte("#")}
 	for _, t := range state.Tables {
-		live = append(live, areaRow.prefix(uint32(t.Space)))
+		live = append(live, areaRow.prefix(uint32(state.rowSpace(t))))
 		for _, index := range t.Indexes {
 			live = append(live, areaIndex.prefix(uint32(index.Space)))
 		}

@@ -56,6 +56,9 @@ type simSelection struct {
 	descendingBy             string
 	limit                    int
 	list                     bool
+	// function, if set, makes the embed one value of the column of.
+	function plan.Function
+	of       string
 }
 
 type simIndex struct {
@@ -94,6 +97,9 @@ func (d dice) selection(tables []*simTable, t *simTable, depth int) *simSelectio
 func (d dice) embed(tables []*simTable, depth int) *simSelection {
 	e := d.selection(tables, pick(d, tables...), depth)
 	e.join = d.join()
+	if d.oneIn(3) {
+		return d.aggregate(tables, e)
+	}
 	e.list = !e.join.findsOne(e.table)
 	switch parent := (simJoin{{"b", "id"}, {"part", "part"}})[:len(e.table.key)]; {
 	case d.oneIn(5):
@@ -108,6 +114,40 @@ func (d dice) embed(tables []*simTable, depth int) *simSelection {
 		e.limit = 1 + d.IntN(2)
 	}
 	return e
+}
+
+func (d dice) aggregate(tables []*simTable, like *simSelection) *simSelection {
+	e := &simSelection{table: like.table, join: like.join, aboveOne: like.aboveOne, function: pick(d, plan.Count, plan.Sum, plan.Min, plan.Max)}
+	if e.function != plan.Count {
+		e.of = pick(d, "a", "b")
+		e.columns = []string{e.of}
+	}
+	if d.oneIn(2) {
+		e.through, e.toThrough = pick(d, tables...), d.join()
+	}
+	return e
+}
+
+// total gives an aggregate's value as its one item, or no item for NULL.
+func (s *simSelection) total(items []any) []any {
+	var numbers []int
+	sum := 0
+	for _, item := range items {
+		if number, is := item.(map[string]any)[s.of].(int); is {
+			numbers, sum = append(numbers, number), sum+number
+		}
+	}
+	switch {
+	case s.function == plan.Count:
+		return []any{len(items)}
+	case numbers == nil:
+		return nil
+	case s.function == plan.Min:
+		return []any{slices.Min(numbers)}
+	case s.function == plan.Max:
+		return []any{slices.Max(numbers)}
+	}
+	return []any{sum}
 }
 
 func (d dice) index(name string, tables []*simTable) *simIndex {
@@ -143,6 +183,9 @@ func (s *simSelection) definition() (selection plan.Selection) {
 			embed.Through = &plan.Through{Join: e.toThrough.pairs()}
 			embed.Through.Source, embed.Through.Table = e.through.ref()
 		}
+		if e.function != "" {
+			embed.Columns, embed.Aggregate = nil, &plan.Call{Function: e.function, Argument: plan.Word{Text: e.of}}
+		}
 		if e.descendingBy != "" {
 			embed.OrderBy = []plan.Term{{Column: plan.Word{Text: e.descendingBy}, Descending: true}}
 		}
@@ -173,6 +216,9 @@ func (s *simSelection) object(db snapshot, row simRow) map[string]any {
 	}
 	for i, e := range s.embeds {
 		items := e.items(db, row)
+		if e.function != "" {
+			items = e.total(items)
+		}
 		if i == 0 && s.needsFirst && len(items) == 0 {
 			return nil
 		}

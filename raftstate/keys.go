@@ -15,7 +15,7 @@ type area byte
 const (
 	areaDebt    area = 'd' // generation, debt, document id, routing: nothing
 	areaListed  area = 'h' // generation, document id, routing: the version at which it was listed
-	areaIndex   area = 'i' // space, lookup key, row key: nothing
+	areaIndex   area = 'i' // space, and what its joinIndex says
 	areaLacking area = 'l' // space, row key: the values that a load has yet to find
 	areaMark    area = 'm' // generation, lane, epoch, edge, value: nothing
 	areaNote    area = 'n' // generation, kind, document id: a model.Reject

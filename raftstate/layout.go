@@ -61,12 +61,6 @@ type Table struct {
 	watchers []watcher
 }
 
-// joinIndex serves a lookup that is no prefix of the table's key.
-type joinIndex struct {
-	Space space       `json:"space"`
-	By    plan.Lookup `json:"by"`
-}
-
 // watcher is an edge of a generation that a table's changes must mark.
 type watcher struct {
 	generation *Generation
@@ -175,6 +169,9 @@ func (l *Layout) derive() {
 	for _, t := range l.Tables {
 		l.tables[t.Schema.ID] = t
 		t.setUsers(users[t.Schema.ID])
+		for i := range t.Indexes {
+			t.Indexes[i].compile()
+		}
 	}
 }
 

@@ -210,7 +210,7 @@ func (a *application) vacateAll(g *Generation) {
 }
 
 func (a *application) loaded(g *Generation) bool {
-	return g.Phase.Waiting() && g.Halt == nil && !a.Loading(g)
+	return g.Phase.Waiting() && g.Halt == nil && !a.Loading(g) && !a.indexing(g)
 }
 
 // amendLoaded gives main generations the definitions whose rows are now there.

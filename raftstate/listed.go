@@ -49,7 +49,8 @@ func (a *application) fitListing(g *Generation) {
 	if g.Identity == "" {
 		return // nothing has been written
 	}
-	work.Listing.From = model.Key{0}
+	work.Listing.From = firstKey
+	a.forceTruncated(g)
 	// The rows of some of these marks are gone, and will not be listed.
 	for i := range work.Lanes {
 		lane := &work.Lanes[i]
@@ -113,7 +114,7 @@ func (c *ListRows) apply(a *application) error {
 	listing, looked := &a.Work.edit(g.ID).Listing, 0
 	from := listing.From
 	listing.From = nil
-	a.scan(areaRow.prefix(uint32(a.Table(g.Plan.Key.Table).Space)), from, func(key, row []byte) bool {
+	a.scan(areaRow.prefix(uint32(a.rowSpace(a.Table(g.Plan.Key.Table)))), from, func(key, row []byte) bool {
 		if looked++; looked > sweepRows || a.full() {
 			listing.From = bytes.Clone(key)
 			return false

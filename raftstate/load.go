@@ -126,7 +126,8 @@ func (c *StartLoad) apply(a *application) error {
 	load.Phase, load.Began = Reading, a.Sources[c.Table.Source].Commit.End
 	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
 	if load.Fresh {
-		a.erased, a.Contents.edit(t.Space).Rows = t.prefixes(), 0
+		a.erased, a.Contents.edit(t.Space).Rows = a.prefixes(t), 0
+		a.forgetFar(t)
 	} else {
 		a.erased = t.loadPrefixes()
 	}
@@ -263,7 +264,7 @@ func (c *Sweep) apply(a *application) error {
 		return ErrStale
 	}
 	unfinished := !load.Fresh && !load.ByKey && a.sweep(t, load)
-	a.check(eachLacking(a.db, t, *load, func(model.Row) bool {
+	a.check(a.eachLacking(a.db, t, *load, func(model.Row) bool {
 		unfinished = true
 		return false
 	}))
@@ -288,9 +289,9 @@ func (c *Sweep) apply(a *application) error {
 
 // eachLacking visits the rows that a load must read again. It leaves those to the
 // next load that are in its region, since they may have gone with their partition.
-func eachLacking(reader pebble.Reader, t *Table, load Load, visit func(model.Row) (more bool)) error {
+func (s *State) eachLacking(reader pebble.Reader, t *Table, load Load, visit func(model.Row) (more bool)) error {
 	return scan(reader, areaLacking.prefix(uint32(t.Space)), nil, func(key, _ []byte) (bool, error) {
-		row, err := get(reader, nil, areaRow.key(t.Space, key))
+		row, err := get(reader, nil, areaRow.key(s.rowSpace(t), key))
 		return load.Next.Contains(row) || visit(row), err
 	})
 }

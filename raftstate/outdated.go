@@ -18,7 +18,7 @@ func (a *application) reloadRefusedJSON() {
 		if len(columns) == 0 {
 			continue
 		}
-		a.scan(areaRow.prefix(uint32(t.Space)), nil, func(_, row []byte) bool {
+		a.scan(areaRow.prefix(uint32(a.rowSpace(t))), nil, func(_, row []byte) bool {
 			refused := slices.ContainsFunc(columns, func(num model.ColumnNum) bool {
 				reason, _ := model.Row(row).Get(num).Unusable()
 				return strings.Contains(reason, "in a string, which jsonb refuses too")

@@ -107,15 +107,15 @@ type sweepPath struct {
 	spans []plan.Span
 }
 
-func (t *Table) sweepPath(load *Load) sweepPath {
+func (s *State) sweepPath(t *Table, load *Load) sweepPath {
 	if load.Region != nil && t.Schema.Partitioning != nil && t.Schema.Partitioning.By != nil {
 		by := t.Schema.Partitioning.By
 		spans := load.Region.Spans(by.Columns[0].Num)
 		if by.PrefixOf(&t.key) {
 			return sweepPath{spans: spans}
 		}
-		if i := slices.IndexFunc(t.Indexes, func(index joinIndex) bool { return index.By.Equal(by) }); i >= 0 {
-			return sweepPath{index: t.Indexes[i].Space, spans: spans}
+		if index := t.plainIndex(by); index != nil && s.Chores.index(index.Space).done() {
+			return sweepPath{index: index.Space, spans: spans}
 		}
 	}
 	return sweepPath{spans: []plan.Span{plan.AllKeys()}}
@@ -123,7 +123,7 @@ func (t *Table) sweepPath(load *Load) sweepPath {
 
 // sweep deletes some of the load's rows that nothing confirmed, and reports whether more may follow.
 func (a *application) sweep(t *Table, load *Load) (unfinished bool) {
-	path, prefix := t.sweepPath(load), areaRow.prefix(uint32(t.Space))
+	path, prefix := a.sweepPath(t, load), areaRow.prefix(uint32(a.rowSpace(t)))
 	if path.index != 0 {
 		prefix = areaIndex.prefix(uint32(path.index))
 	}

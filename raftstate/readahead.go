@@ -37,7 +37,7 @@ func (a *application) readAhead(source string, changes Changes) {
 		if t == nil || t.Lost || identity == nil {
 			continue
 		}
-		if key, whole := t.key.AppendKey(areaRow.prefix(uint32(t.Space)), identity); whole {
+		if key, whole := t.key.AppendKey(areaRow.prefix(uint32(a.rowSpace(t))), identity); whole {
 			keys = append(keys, key)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // row reads a stored row, or gives nil. It is valid until the next call.
 func (a *application) row(t *Table, key model.Key) model.Row {
-	a.scratch.key = areaRow.appendKey(a.scratch.key[:0], t.Space, key)
+	a.scratch.key = areaRow.appendKey(a.scratch.key[:0], a.rowSpace(t), key)
 	if row, known := a.ahead[string(a.scratch.key)]; known {
 		return row
 	}
@@ -26,7 +26,7 @@ func (a *application) replace(t *Table, key model.Key, old, row model.Row) {
 	if bytes.Equal(old, row) {
 		return
 	}
-	a.scratch.key = areaRow.appendKey(a.scratch.key[:0], t.Space, key)
+	a.scratch.key = areaRow.appendKey(a.scratch.key[:0], a.rowSpace(t), key)
 	delete(a.ahead, string(a.scratch.key))
 	switch {
 	case row == nil:
@@ -39,36 +39,12 @@ func (a *application) replace(t *Table, key model.Key, old, row model.Row) {
 		a.set(a.scratch.key, row)
 	}
 	for i := range t.Indexes {
-		a.reindex(&t.Indexes[i], key, old, row)
+		if index := &t.Indexes[i]; a.Chores.index(index.Space).covers(key) {
+			a.reindex(index, key, old, row)
+		}
 	}
 	for _, w := range t.watchers {
 		a.markChange(w, key, old, row)
-	}
-}
-
-func (a *application) reindex(index *joinIndex, key model.Key, old, row model.Row) {
-	entry := func(value model.Key) []byte {
-		a.scratch.key = append(areaIndex.appendKey(a.scratch.key[:0], index.Space, value), key...)
-		return a.scratch.key
-	}
-	if index.By.Multiple() {
-		for _, probe := range index.By.Probes(old) {
-			a.delete(entry(probe.Key))
-		}
-		for _, probe := range index.By.Probes(row) {
-			a.set(entry(probe.Key), nil)
-		}
-		return
-	}
-	before, after := a.keysBy(&index.By, old, row)
-	if bytes.Equal(before, after) {
-		return
-	}
-	if before != nil {
-		a.delete(entry(before))
-	}
-	if after != nil {
-		a.set(entry(after), nil)
 	}
 }
 
@@ -119,7 +95,7 @@ func (c *Trim) apply(a *application) error {
 	contents, looked := a.Contents.edit(t.Space), 0
 	from := contents.Untrimmed
 	contents.Untrimmed = nil
-	a.scan(areaRow.prefix(uint32(t.Space)), from, func(key, old []byte) bool {
+	a.scan(areaRow.prefix(uint32(a.rowSpace(t))), from, func(key, old []byte) bool {
 		looked++
 		if looked > sweepRows || a.full() {
 			contents.Untrimmed = bytes.Clone(key)
@@ -136,8 +112,8 @@ func (c *Trim) apply(a *application) error {
 }
 
 // prefixes cover everything that is kept for a table.
-func (t *Table) prefixes() [][]byte {
-	prefixes := append(t.loadPrefixes(), areaRow.prefix(uint32(t.Space)))
+func (s *State) prefixes(t *Table) [][]byte {
+	prefixes := append(t.loadPrefixes(), areaRow.prefix(uint32(s.rowSpace(t))))
 	for _, index := range t.Indexes {
 		prefixes = append(prefixes, areaIndex.prefix(uint32(index.Space)))
 	}

@@ -38,6 +38,7 @@ func TestSimulation(t *testing.T) {
 	for _, event := range []string{
 		"a document", "an equal index", "a crash inside an entry", "a crash inside a transaction", "a transaction that is sent again", "a row that is read again by key",
 		"a change of routing", "a page that ends inside a mark", "a mark that moves to the bulk lane", "an apply",
+		"a page of an index", "a page of truncated rows", "a queue of links", "a kept tally", "a read in order",
 	} {
 		if saw[event] == 0 && *seedCount >= 50 {
 			t.Errorf("no seed came to %s, so the simulation tests less than it should", event)
@@ -74,6 +75,8 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		loads: map[*simTable]pending{}, pages: map[laneID][]*simPage{}, indexes: map[model.GenerationID]*searchIndex{},
 	}
 	spill, sweep, ahead, few := spillBytes, sweepRows, readAheadBytes, fewReads
+	page := pageRows
+	pageRows = []int{1, 2, 3, page}[seed/2%4]
 	readAheadBytes, fewReads = []int{20, ahead}[seed%2], []int{1, 1, few}[seed%3]
 	spillBytes, sweepRows = pick(s.dice, 50, 300, 1<<20), pick(s.dice, 2, 100)
 	s.member, s.twin = s.openMember(vfs.NewCrashableMem(), "store"), s.openMember(vfs.NewMem(), "store")
@@ -84,6 +87,7 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		s.must(s.member.Close())
 		s.must(s.twin.Close())
 		spillBytes, sweepRows, readAheadBytes, fewReads = spill, sweep, ahead, few
+		pageRows = page
 	})
 	for _, name := range []string{model.DefaultSource, "other"}[:1+s.IntN(4)/3] {
 		source := &simSource{name: name, wal: []simCommit{{after: snapshot{}}}}
@@ -132,6 +136,7 @@ func (s *simulation) run() {
 			{200, func() { s.load(pick(s.dice, s.tables...)) }},
 			{250, func() { s.drain(s.anyGeneration(), model.Lane(s.IntN(model.Lanes))) }},
 			{20, func() { s.tend(s.anyGeneration()) }},
+			{60, s.maintain},
 			{10, s.arriveLate},
 			{10, func() { s.disconnect(pick(s.dice, s.sources...)) }},
 			{10, s.requireStoredRows},
@@ -229,6 +234,7 @@ func (s *simulation) settle() {
 		for _, t := range s.tables {
 			s.load(t)
 		}
+		s.maintain()
 		for _, listed := range s.member.State().Generations {
 			for lane := range model.Lane(model.Lanes) {
 				if g := s.member.State().Generation(listed.ID); g != nil && !s.tend(g) {
@@ -248,7 +254,7 @@ func (s *simulation) settled() bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(state.Generations, func(g *Generation) bool { return !idle(state, g) || g.Job != nil }) &&
+	return !state.HasChores() && !slices.ContainsFunc(state.Generations, func(g *Generation) bool { return !idle(state, g) || g.Job != nil }) &&
 		!slices.ContainsFunc(state.Tables, func(t *Table) bool { return state.Contents[t.Space].Untrimmed != nil })
 }
 

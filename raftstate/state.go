@@ -19,6 +19,7 @@ type State struct {
 	Sources  map[string]*Source           `json:"sources"`
 	Contents map[space]*Contents          `json:"-"`
 	Work     map[model.GenerationID]*Work `json:"-"`
+	Chores   Chores                       `json:"chores,omitzero" format:"2"`
 
 	// Layout seldom changes, so it has a key of its own.
 	*Layout `json:"-"`
@@ -72,7 +73,9 @@ type Source struct {
 // Contents is what the store has of one table.
 type Contents struct {
 	Rows int64 `json:"rows"`
-	Load Load  `json:"load,omitzero"`
+	// RowSpace has the rows in place of the table's own space, once some have been set aside.
+	RowSpace space `json:"row_space,omitempty" format:"2"`
+	Load     Load  `json:"load,omitzero"`
 	// Untrimmed is set while rows from this key on may have columns that are out of use.
 	Untrimmed model.Key `json:"untrimmed,omitempty"`
 }
@@ -159,9 +162,11 @@ func (s *State) Version(g *Generation) model.Version {
 // Load is the table's load, whose Phase is Loaded when there is none.
 func (s *State) Load(t *Table) Load { return s.Contents[t.Space].Load }
 
-// Loading reports whether any of a generation's tables waits for a load, or is in one.
+// Loading reports whether any of a generation's tables waits for a load, is in one, or
+// has truncated rows that are not yet marked.
 func (s *State) Loading(g *Generation) bool {
-	return slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return s.Load(s.Table(edge.Table)).Phase != Loaded })
+	return slices.ContainsFunc(s.Chores.Truncated, func(rows truncatedRows) bool { return rows.concerns(g) }) ||
+		slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return s.Load(s.Table(edge.Table)).Phase != Loaded })
 }
 
 // Unloaded lists the tables that wait for a load, or are in one, on behalf of a
@@ -199,6 +204,14 @@ func (s *State) Pending(g *Generation) (documents int64, since time.Time) {
 			documents += max(1, lane.Sealed.Documents-lane.Written) + lane.Open.Documents
 			if since.IsZero() || lane.Sealed.Since.Before(since) {
 				since = lane.Sealed.Since
+			}
+		}
+	}
+	for _, rows := range s.Chores.Truncated {
+		if rows.concerns(g) {
+			documents += rows.Rows
+			if since.IsZero() || rows.Since.Before(since) {
+				since = rows.Since
 			}
 		}
 	}

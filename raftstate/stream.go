@@ -175,27 +175,6 @@ func identities(change model.Change) (before, after model.Row) {
 	return change.Old, change.New
 }
 
-// truncate marks every row and then deletes them as a range. A crash in between
-// starts it again, from the state that is saved first.
-func (a *application) truncate(t *Table) {
-	a.save()
-	if len(t.watchers) > 0 {
-		outer := a.cause
-		a.cause.lane = model.Bulk
-		a.scanRows(t, func(key model.Key, row model.Row) {
-			for _, w := range t.watchers {
-				a.markChange(w, key, row, nil)
-			}
-		})
-		a.cause = outer
-	}
-	for _, prefix := range t.prefixes() {
-		a.deletePrefix(prefix)
-	}
-	contents := a.Contents.edit(t.Space)
-	contents.Rows, contents.Load.Emptied = 0, contents.Load.tracking()
-}
-
 // Advance records that the stream has nothing for us up to a position, so that
 // the slot can move while only other tables are written.
 type Advance struct {

@@ -23,6 +23,7 @@ const (
 	structure
 	tables
 	outbox
+	maintenance
 	generations
 	index
 )
@@ -38,12 +39,15 @@ var (
 	Tables = Topic{kind: tables}
 	// Outbox is the events that have yet to be delivered.
 	Outbox = Topic{kind: outbox}
+	// Maintenance is whether there are chores to do.
+	Maintenance = Topic{kind: maintenance}
 )
 
 // Generations is the records of an alias's generations, on all targets.
 func Generations(alias string) Topic { return Topic{generations, alias} }
 
-// Index is Generations, with their work, their shard records and the phases of their tables' loads.
+// Index is Generations, with their work, their shard records, the phases of their tables' loads, and
+// the end of the marking of truncated rows.
 func Index(alias string) Topic { return Topic{index, alias} }
 
 // subscriptions has a channel for each topic that somebody waits for.
@@ -96,6 +100,14 @@ func (a *application) changedTopics() []Topic {
 	changed(len(a.tables.touched) > 0 || a.reformatting() || was.TornDown != is.TornDown ||
 		!slices.Equal(was.Released, is.Released) || !maps.EqualFunc(was.Sources, is.Sources, sameSource), Structure, Tables)
 	changed(was.LastEvent != is.LastEvent || len(was.Outbox) != len(is.Outbox), Outbox)
+	changed(was.HasChores() != is.HasChores(), Maintenance)
+	if len(is.Chores.Truncated) < len(was.Chores.Truncated) {
+		for _, u := range was.Chores.Truncated[0].Users {
+			if g := is.Generation(u.Generation); g != nil {
+				changed(true, Index(g.Alias()))
+			}
+		}
+	}
 	for id := range a.generations.touched {
 		changed(true, Structure, Generations(aliasOf(id)), Index(aliasOf(id)))
 		old, g := was.Generation(id), is.Generation(id)

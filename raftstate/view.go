@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -62,13 +63,13 @@ func (v *View) path(by *plan.Lookup) (*path, error) {
 	if t == nil {
 		return nil, fmt.Errorf("table %v is not stored", by.Table)
 	}
-	p := &path{rows: t.Space}
+	p := &path{rows: v.rowSpace(t)}
 	if !by.PrefixOf(&t.key) {
-		i := slices.IndexFunc(t.Indexes, func(index joinIndex) bool { return index.By.Equal(by) })
-		if i < 0 {
+		index := t.plainIndex(by)
+		if index == nil || !v.Chores.index(index.Space).done() {
 			return nil, fmt.Errorf("the store has no index for a join of %v", t.Schema)
 		}
-		p.index = t.Indexes[i].Space
+		p.index = index.Space
 	}
 	v.paths[by] = p
 	return p, nil
@@ -81,15 +82,7 @@ func (v *View) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit f
 	if err != nil {
 		return err
 	}
-	var w *walker
-	if last := len(p.idle) - 1; last >= 0 {
-		w, p.idle = p.idle[last], p.idle[:last]
-	} else {
-		w = &walker{
-			rows:  cursor{reader: v.snapshot, prefix: areaRow.prefix(uint32(p.rows))},
-			index: cursor{reader: v.snapshot, prefix: areaIndex.prefix(uint32(p.index))},
-		}
-	}
+	w := v.walker(p)
 	defer func() { p.idle = append(p.idle, w) }()
 
 	if p.index == 0 {
@@ -98,18 +91,35 @@ func (v *View) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit f
 	if after != nil {
 		after = append(slices.Clip(probe.Key), after...)
 	}
-	return w.index.each(probe.Key, after, func(entry model.Key, _ model.Row) (more bool, err error) {
-		found := false
-		err = w.rows.each(entry[len(probe.Key):], nil, func(key model.Key, row model.Row) (bool, error) {
-			found = true
-			more, err = visit(key, row)
-			return true, err
-		})
-		if err == nil && !found {
-			err = errors.New("the store has an index entry without its row")
-		}
-		return more, err
+	return w.index.each(probe.Key, after, func(entry model.Key, _ model.Row) (bool, error) {
+		return w.row(entry[len(probe.Key):], visit)
 	})
+}
+
+// walker takes an idle one, or makes one.
+func (v *View) walker(p *path) (w *walker) {
+	if last := len(p.idle) - 1; last >= 0 {
+		w, p.idle = p.idle[last], p.idle[:last]
+		return w
+	}
+	return &walker{
+		rows:  cursor{reader: v.snapshot, prefix: areaRow.prefix(uint32(p.rows))},
+		index: cursor{reader: v.snapshot, prefix: areaIndex.prefix(uint32(p.index))},
+	}
+}
+
+// row visits the row that an index entry names.
+func (w *walker) row(key model.Key, visit func(model.Key, model.Row) (bool, error)) (more bool, err error) {
+	found := false
+	err = w.rows.each(key, nil, func(key model.Key, row model.Row) (bool, error) {
+		found = true
+		more, err = visit(key, row)
+		return true, err
+	})
+	if err == nil && !found {
+		err = errors.New("the store has an index entry without its row")
+	}
+	return more, err
 }
 
 // cursor reads ranges of one space. Given them in ascending order, as a build
@@ -203,7 +213,7 @@ func (v *View) Notes(generation model.GenerationID, kind NoteKind, limit int) ([
 func (v *View) Tenants(index *plan.Index, visit func(tenant string)) error {
 	p, err := v.path(&index.Tenant.By)
 	if err != nil {
-		return err
+		return v.tenantsOfRows(&index.Tenant.By, visit)
 	}
 	prefix := areaIndex.prefix(uint32(p.index))
 	iter, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)})
@@ -220,10 +230,25 @@ func (v *View) Tenants(index *plan.Index, visit func(tenant string)) error {
 	return iter.Close()
 }
 
+// tenantsOfRows is Tenants while the index of them is being built.
+func (v *View) tenantsOfRows(by *plan.Lookup, visit func(tenant string)) error {
+	tenants := map[model.DocumentID]bool{}
+	err := v.Each(&plan.Lookup{Table: by.Table}, model.Probe{}, nil, func(_ model.Key, row model.Row) (bool, error) {
+		tenants[by.ID.Of(row)] = true
+		return true, nil
+	})
+	for _, tenant := range slices.Sorted(maps.Keys(tenants)) {
+		if _, none := tenant.Unnamed(); !none {
+			visit(string(tenant))
+		}
+	}
+	return err
+}
+
 // Lacking gives the identity values of some rows that a load must read again.
 func (v *View) Lacking(t *Table, limit int) ([][]model.Value, error) {
 	var identities [][]model.Value
-	err := eachLacking(v.snapshot, t, v.Load(t), func(row model.Row) bool {
+	err := v.eachLacking(v.snapshot, t, v.Load(t), func(row model.Row) bool {
 		var identity []model.Value
 		for _, column := range t.Schema.Identity {
 			identity = append(identity, row.Get(column))

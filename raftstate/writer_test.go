@@ -123,7 +123,7 @@ func (s *simulation) page(g *Generation, lane model.Lane, epoch Epoch, from Book
 	build, err := assembler.New(g.Plan)
 	s.must(err)
 	p := &simPage{record: &Drained{Generation: g.ID, Revision: g.Revision, Lane: lane, Epoch: epoch, Version: view.Version(g), From: from}}
-	documents := build.NewPage(view)
+	documents := build.NewPage(&counted{View: view, saw: s.saw})
 	s.collect(view, documents, p.record)
 	s.tracef("page of generation %d, %s lane, epoch %d, at %d", g.ID, lane, epoch, p.record.Version)
 

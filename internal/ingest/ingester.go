@@ -42,6 +42,7 @@ func New(term *worker.Term, databases map[string]Database, planner Planner, targ
 // Run works until ctx ends.
 func (in *Ingester) Run(ctx context.Context) {
 	defer worker.Start(ctx, in.trim)()
+	defer worker.Start(ctx, in.maintain)()
 	worker.Supervise(ctx, in.term, followedSources, in.follow)
 }
 
