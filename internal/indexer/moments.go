@@ -69,7 +69,7 @@ func (t *timer) step(ctx context.Context) error {
 		asleep, wake := context.WithTimeout(ctx, left)
 		defer wake()
 		// However that ends, the next step looks again.
-		_, _ = t.term.Await(asleep, t.revision.Topic(), func(s *raftstate.State) bool { return t.due(s) != due })
+		_, _ = t.term.Await(asleep, t.revision.Topic(), func(s *raftstate.State) bool { return t.due(s) != due || due.Reached(s.Now(t.source)) })
 		return ctx.Err()
 	}
 	return t.readClock(ctx)

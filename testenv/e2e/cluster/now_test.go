@@ -16,7 +16,7 @@ const (
 		CREATE TABLE tags (id int PRIMARY KEY, since timestamptz);
 		CREATE TABLE posts (id int PRIMARY KEY, shop_id int REFERENCES shops, tag_ids int[], published_at timestamptz, expires_at timestamptz);
 		INSERT INTO shops VALUES (1), (2); INSERT INTO offers VALUES (1, 1); INSERT INTO tags VALUES (1);
-		INSERT INTO posts SELECT id, CASE WHEN id <= 3 THEN 1 ELSE 2 END, CASE WHEN id BETWEEN 4 AND 6 THEN ARRAY[1] END, '2000-01-01'
+		INSERT INTO posts SELECT id, CASE WHEN id <= 3 THEN 1 ELSE 2 END, CASE WHEN id BETWEEN 4 AND 6 THEN ARRAY[1, id] END, '2000-01-01'
 		FROM generate_series(1, 10) id`
 	// Nothing but the moments may cause a commit, so there is no scheduled verify.
 	scheduleConfig = `
