@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -63,6 +64,10 @@ SELECT json_build_object(
 	'Indexes', (
 		SELECT json_agg(json_build_object(
 			'Columns', (indkey::int2[])[0:indnkeyatts - 1], 'Primary', indisprimary, 'Identity', indisreplident, 'Immediate', indimmediate,
+			'OID', indexrelid::int8,
+			'Streamed', NOT EXISTS (SELECT FROM pg_attribute
+				WHERE attrelid = c.oid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) AND (NOT attnotnull OR attgenerated <> '' OR EXISTS (
+					SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND attnum = ANY (conkey) AND NOT convalidated))),
 			'Names', ARRAY(SELECT attname FROM pg_attribute
 				WHERE attrelid = c.oid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) ORDER BY attname)))
 		FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
@@ -108,6 +113,9 @@ type uniqueIndex struct {
 	// Names are sorted. Unlike numbers, they are the same in every partition.
 	Names                        []string
 	Primary, Identity, Immediate bool
+	// Streamed is set if every row has each of its columns in the stream: none is generated, or may be NULL.
+	Streamed bool
+	OID      model.OID
 }
 
 // Catalog describes tables as of one moment, and queries as of just before it.
@@ -245,6 +253,10 @@ func (r *relation) stamps(p *publication, partitions []*relation) (stamp, file s
 		facts = append(facts, partition.OID, partition.Attached, partition.File)
 		files = append(files, partition.File)
 	}
+	if identity := r.identity(); !identity.Primary && !identity.Identity && identity.Columns != nil {
+		// While it was dropped and made again, rows may have shared it.
+		facts = append(facts, identity.OID)
+	}
 	switch {
 	case member.Listed != "":
 		facts = append(facts, p.Stamp, member.Listed)
@@ -273,7 +285,22 @@ func (r *relation) identity() uniqueIndex {
 	if r.ReplicaIdentity == identityIndex {
 		return r.index(func(index uniqueIndex) bool { return index.Identity })
 	}
-	return r.primaryKey()
+	if primary := r.primaryKey(); primary.Columns != nil || r.ReplicaIdentity != identityFull || r.Kind != "r" {
+		return primary
+	}
+	return r.candidateKey()
+}
+
+// candidateKey is a unique index that could be the primary key. Of several it is the
+// one on the earliest columns, so that an index on a new column changes no ids.
+func (r *relation) candidateKey() uniqueIndex {
+	candidates := slices.DeleteFunc(slices.Clone(r.Indexes), func(index uniqueIndex) bool { return !index.Immediate || !index.Streamed })
+	if len(candidates) == 0 {
+		return uniqueIndex{}
+	}
+	return slices.MinFunc(candidates, func(a, b uniqueIndex) int {
+		return cmp.Or(cmp.Compare(slices.Max(a.Columns), slices.Max(b.Columns)), slices.Compare(a.Columns, b.Columns), cmp.Compare(a.OID, b.OID))
+	})
 }
 
 func (r *relation) index(matches func(uniqueIndex) bool) uniqueIndex {

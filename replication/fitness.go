@@ -55,18 +55,13 @@ func (r *relation) unlogged() *model.Problem {
 
 func (r *relation) unfitKey() *model.Problem {
 	alter := "ALTER TABLE " + r.SQLName
-	useIndex := alter + " REPLICA IDENTITY USING INDEX <a unique, immediate index on NOT NULL columns>;"
 	identity, primary := r.identity(), r.primaryKey()
 	switch {
 	case primary.Immediate && (r.ReplicaIdentity == identityNothing || identity.Columns == nil):
 		return newProblem("replica_identity", alter+" REPLICA IDENTITY DEFAULT;",
 			"%s has no replica identity, so publishing it would make its updates and deletes fail", r.SQLName)
 	case identity.Columns == nil:
-		fix := alter + " ADD PRIMARY KEY (<columns>);"
-		if r.ReplicaIdentity != identityDefault && r.ReplicaIdentity != identityFull {
-			fix += " " + alter + " REPLICA IDENTITY DEFAULT;"
-		}
-		return newProblem("no_key", fix+" -- or: "+useIndex, "%s has no primary key, so its rows cannot be told apart", r.SQLName)
+		return r.unfitWithoutKey()
 	case !identity.Immediate:
 		index := quote(r.Name[:min(len(r.Name), maxName-9)] + "_identity")
 		return newProblem("deferrable_key",
@@ -75,6 +70,28 @@ func (r *relation) unfitKey() *model.Problem {
 			"the primary key of %s is deferrable, so two rows may share it within a transaction", r.SQLName)
 	}
 	return nil
+}
+
+// unfitWithoutKey advises FULL before USING INDEX: when a migration drops that index, as
+// Prisma's does for a primary key, the table's updates fail.
+func (r *relation) unfitWithoutKey() *model.Problem {
+	alter, candidate := "ALTER TABLE "+r.SQLName, r.candidateKey()
+	addKey := alter + " ADD PRIMARY KEY (" + cmp.Or(r.columnList(candidate.Columns), "<columns>") + ");"
+	if r.ReplicaIdentity != identityDefault && r.ReplicaIdentity != identityFull || r.Kind == "p" && r.ReplicaIdentity == identityFull {
+		addKey += " " + alter + " REPLICA IDENTITY DEFAULT;"
+	}
+	virtual := slices.ContainsFunc(r.Columns, func(a attribute) bool { return a.Generated == generatedVirtual })
+	switch {
+	case r.Kind == "p":
+		return newProblem("no_key", addKey,
+			"%s has no primary key, so a new partition would have no replica identity, and publishing it would make its updates and deletes fail", r.SQLName)
+	case virtual:
+		return newProblem("no_key", addKey, "%s has no primary key, and its virtual column rules out REPLICA IDENTITY FULL", r.SQLName)
+	case candidate.Columns == nil:
+		return newProblem("no_key", addKey, "%s has no primary key, so its rows cannot be told apart", r.SQLName)
+	}
+	fix := alter + " REPLICA IDENTITY FULL;"
+	return newProblem("no_key", fix, "%s has no primary key or other replica identity, so publishing it would make its updates and deletes fail", r.SQLName)
 }
 
 // unfitPartitions matters because an old row is logged by its partition's
