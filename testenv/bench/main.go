@@ -23,6 +23,7 @@ var scenarios = []scenario{
 	{"urgent", (*bench).urgent}, {"cost", (*bench).cost}, {"cluster", (*bench).cluster}, {"outage", (*bench).outage},
 	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
 	{"indexes", (*bench).manyIndexes}, {"partitions", (*bench).partitions}, {"needless", (*bench).needless},
+	{"aggregate", (*bench).aggregate}, {"newest", (*bench).newest}, {"stall", (*bench).stall},
 }
 
 type scenario struct {

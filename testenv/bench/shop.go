@@ -161,9 +161,13 @@ func churnScript() string { return string(must(os.ReadFile(must(testenv.ShopFile
 
 // probe changes a price, and gives the time from the commit until OpenSearch has acknowledged it.
 func (b *bench) probe() time.Duration {
+	return b.probeWith(`UPDATE prices SET amount = amount + 1 WHERE product_id = 1 AND region = 'us'`)
+}
+
+// probeWith is probe for any statement that changes document 1.
+func (b *bench) probeWith(change string) time.Duration {
 	var before int64
-	check(b.conn.QueryRow(context.Background(), `UPDATE prices SET amount = amount + 1 WHERE product_id = 1 AND region = 'us'
-		RETURNING (pg_current_wal_insert_lsn() - '0/0')::bigint`).Scan(&before))
+	check(b.conn.QueryRow(context.Background(), change+` RETURNING (pg_current_wal_insert_lsn() - '0/0')::bigint`).Scan(&before))
 	return timed(func() {
 		for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 			var found struct {

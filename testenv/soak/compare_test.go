@@ -10,7 +10,24 @@ import (
 	"waldex/testenv"
 )
 
-const expected = `SELECT * FROM (` + testenv.ShopQuery + `) shop (id, doc) WHERE doc->>'status' <> 'hidden'`
+// totals are further embeds of the shop's products, and expected has them too.
+const (
+	totals = `      in_stock: {table: stock, aggregate: sum(quantity)}
+      lowest_stock: {table: stock, aggregate: min(quantity)}
+      mean_price: {table: prices, aggregate: avg(amount)}
+      tag_count: {table: tags, through: product_tags, aggregate: count}
+      dearest: {table: prices, order_by: [amount desc], as: object, pluck: region}
+      rivals: {table: products, join: {category_id: category_id}, where: id > 0, aggregate: count}
+`
+	expected = `SELECT e.id, e.doc || to_jsonb(s) || jsonb_build_object(
+			'mean_price', (SELECT avg(amount) FROM prices WHERE product_id = p.id),
+			'tag_count', (SELECT count(*) FROM product_tags WHERE product_id = p.id),
+			'dearest', (SELECT region FROM prices WHERE product_id = p.id ORDER BY amount DESC, region COLLATE "C" LIMIT 1),
+			'rivals', (SELECT count(*) FROM products WHERE category_id = p.category_id))
+		FROM (` + testenv.ShopQuery + `) e JOIN products p ON p.id::text = e.id::text,
+			LATERAL (SELECT sum(quantity) AS in_stock, min(quantity) AS lowest_stock FROM stock WHERE product_id = p.id) s
+		WHERE p.status::text <> 'hidden'`
+)
 
 // compare lets the cluster come to rest, and holds every generation that it feeds against SQL.
 func (s *soak) compare() {

@@ -100,7 +100,7 @@ func start(t *testing.T) *soak {
 	testenv.Must(t, err)
 	shop = withChange(shop, `where: status != "hidden"`)
 	certs := filepath.Join(t.TempDir(), "certs")
-	s.config = fmt.Sprintf("%s\ncluster:\n  tls: %q\n  members:\n", shop, certs)
+	s.config = fmt.Sprintf("%s\ncluster:\n  tls: %q\n  members:\n", shop+totals, certs)
 	env := testenv.Connections(s.db, s.search.OpenSearch)
 	for i := range env {
 		env[i] = strings.NewReplacer(s.search.URL, s.relay.url, "127.0.0.1", hub).Replace(env[i])

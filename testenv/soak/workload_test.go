@@ -127,7 +127,7 @@ func (r *reader) look() error {
 		Hits   struct{ Hits []testenv.Hit }
 	}
 	deletedBelow := r.deletedBelow.Load()
-	err := r.search.Call(http.MethodGet, "/"+alias+"/_search?size=10000&version=true&_source=title,prices,stock", nil, &reply)
+	err := r.search.Call(http.MethodGet, "/"+alias+"/_search?size=10000&version=true&_source=title,prices,stock,in_stock", nil, &reply)
 	hits := reply.Hits.Hits
 	if err != nil || reply.Shards.Failed > 0 || len(hits) == 0 {
 		return errors.Join(err, fmt.Errorf("a search found %d documents, and failed on %d shards", len(hits), reply.Shards.Failed))
@@ -223,14 +223,15 @@ func (r *reader) get(generation string, deletedBelow int64) error {
 // wholeTransactions checks what holds after every commit, and at no point within one.
 func wholeTransactions(source []byte) error {
 	var product struct {
-		Title  string
-		Prices []struct{ Amount float64 }
-		Stock  []struct{ Quantity int }
+		Title   string
+		Prices  []struct{ Amount float64 }
+		Stock   []struct{ Quantity int }
+		InStock int `json:"in_stock"`
 	}
 	if err := json.Unmarshal(source, &product); err != nil {
 		return err
 	}
-	if len(product.Stock) != 2 || product.Stock[0].Quantity+product.Stock[1].Quantity != totalStock ||
+	if product.InStock != totalStock || len(product.Stock) != 2 || product.Stock[0].Quantity+product.Stock[1].Quantity != totalStock ||
 		len(product.Prices) == 0 || product.Title != fmt.Sprintf("Kettle %.0f", product.Prices[0].Amount) {
 		return fmt.Errorf("it shows part of a transaction: %s", source)
 	}
