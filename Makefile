@@ -39,5 +39,5 @@ bench-peers:
 	go run ./testenv/bench -peers $(FLAGS)
 
 soak:
-	go test -tags soak -count=1 -v -p 1 -timeout 6h ./testenv/soak ./testenv/e2e/... $(FLAGS)
+	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/simulation ./testenv/soak ./testenv/e2e/... $(FLAGS)
 	$(MAKE) test-oldest

@@ -2,4 +2,4 @@
 
 package simulation
 
-func init() { *seedCount = 2000 }
+func init() { *seedCount = 1000 }

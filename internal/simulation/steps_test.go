@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"waldex/internal/leader"
 	"waldex/internal/model"
 )
 
@@ -237,23 +238,19 @@ func (s *simulation) finish() {
 	s.insist(ctx, "verify --repair", s.repairEdits)
 	s.await(ctx, s.idle)
 	s.insist(ctx, "wait", s.awaitSearchable)
-	if status, ok := s.status(); ok {
-		s.locked(func() {
-			if ctx.Err() != nil {
-				s.failf("the work never ends: %s", encode(status))
-			}
+	if s.ctx.Err() != nil {
+		return // at an earlier failure
+	}
+	var leading *leader.Leader
+	s.locked(func() { leading = s.cluster.term.member.leader })
+	status := leading.Status(0)
+	s.locked(func() {
+		if ctx.Err() != nil {
+			s.failf("the work never ends: %s", encode(status))
+		} else {
 			s.checkEnd(status)
-		})
-	}
-}
-
-func (s *simulation) status() (status model.Status, ok bool) {
-	var t *term
-	s.locked(func() { t = s.cluster.term })
-	if t == nil || s.ctx.Err() != nil {
-		return status, false
-	}
-	return t.member.leader.Status(0), true
+		}
+	})
 }
 
 func (s *simulation) await(ctx context.Context, holds func() bool) {
