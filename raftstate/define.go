@@ -43,7 +43,7 @@ func (c *Define) apply(a *application) error {
 		}
 	}
 	for _, schema := range c.Tables {
-		a.describe(schema)
+		a.updateTable(schema)
 	}
 	for _, p := range c.First {
 		for _, target := range p.Definition.Targets() {
@@ -62,7 +62,7 @@ func (c *Define) apply(a *application) error {
 			g.Plan = p.Plan
 		default:
 			if !p.Plan.ByID.Equal(&g.Plan.ByID) || !model.SameJSON(p.Plan.Routing, g.Plan.Routing) {
-				a.vacateAll(g)
+				a.markOldAddresses(g)
 			}
 			a.setPlan(g, p.Plan)
 			a.suspend(g)
@@ -84,9 +84,9 @@ func (c *Define) lacksTables(l *Layout, p *plan.Index) bool {
 	})
 }
 
-// describe takes a table's present description, and loads it again if the stored
+// updateTable takes a table's present description, and loads it again if the stored
 // rows may no longer be what it holds.
-func (a *application) describe(schema *plan.Table) {
+func (a *application) updateTable(schema *plan.Table) {
 	if a.Sources[schema.ID.Source] == nil {
 		a.Sources[schema.ID.Source] = &Source{}
 	}
@@ -101,7 +101,7 @@ func (a *application) describe(schema *plan.Table) {
 	if key := schema.Key(); !key.Equal(&t.key) {
 		for _, g := range a.Current() {
 			if g.Plan.Key.Table == schema.ID {
-				a.vacateAll(g)
+				a.markOldAddresses(g)
 			}
 			if g.uses(schema.ID) {
 				a.suspend(g)
@@ -156,9 +156,9 @@ func (a *application) reconcile() {
 			}
 		}
 	}
-	a.fitTables()
+	a.syncTables()
 	if a.amendLoaded() {
-		a.fitTables()
+		a.syncTables()
 	}
 	a.startLoaded()
 	for _, g := range a.editedGenerations() {
@@ -166,7 +166,7 @@ func (a *application) reconcile() {
 	}
 }
 
-func (a *application) fitTables() {
+func (a *application) syncTables() {
 	a.link()
 	samePlan := func(a, b *Generation) bool { return a.Plan == b.Plan }
 	for _, t := range a.editedTables() {

@@ -9,7 +9,7 @@ import (
 	"waldex/internal/plan"
 )
 
-// Line is the generations of one alias on one target. Only Main is always there.
+// Line is the generations of one alias on one target, by role. Only Main is always there.
 type Line struct{ Main, Candidate, Previous, Amendment *Generation }
 
 // Busy gives the generation that an operator's command is still at work on, or nil.
@@ -22,7 +22,7 @@ func (l Line) Busy() *Generation {
 	return nil
 }
 
-// Generation is one OpenSearch index, such as products_v1.
+// Generation is one physical index, such as products_v1.
 type Generation struct {
 	ID     model.GenerationID `json:"id"`
 	Target string             `json:"target"`
@@ -41,7 +41,7 @@ type Generation struct {
 
 	// Tenants are those whose aliases a candidate has taken.
 	Tenants []string `json:"tenants,omitempty"`
-	// Identity is what the sink knows the index by, once it is made. An amendment
+	// Identity is the target's own id of the index, once it is made. An amendment
 	// has one once the main index is ready for it.
 	Identity string `json:"identity,omitempty"`
 	// NoTombstones is set while the index is known to hold none.
@@ -50,8 +50,8 @@ type Generation struct {
 	// Job is what is to happen once it has caught up, and Invalid why the last did not.
 	Job     *Job           `json:"job,omitempty"`
 	Invalid *model.Problem `json:"invalid,omitempty"`
-	// Concluded is the entry that ended its last job.
-	Concluded uint64 `json:"concluded,omitempty"`
+	// JobFinished is the entry that ended its last job.
+	JobFinished uint64 `json:"concluded,omitempty"`
 	// Cancelled is the entry that last cancelled a job of a main generation's line.
 	Cancelled uint64 `json:"cancelled,omitempty"`
 	// Since is a backfill whose documents are still being looked for.

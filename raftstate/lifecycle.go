@@ -10,7 +10,7 @@ import (
 	"waldex/internal/plan"
 )
 
-// Step is one thing that happens to a generation's index.
+// Step is one thing that happens to a generation's index in its target.
 type Step string
 
 const (
@@ -18,7 +18,7 @@ const (
 	NameTaken Step = "name_taken"
 	// Created records the index's Identity.
 	Created Step = "created"
-	// Adopted ends its leave to take an alias that is not ours.
+	// Adopted ends its Takeover.
 	Adopted Step = "adopted"
 	// Replace retires it, since its index is gone or was restored.
 	Replace Step = "replace"
@@ -55,22 +55,22 @@ func (c *Progress) apply(a *application) error {
 	return nil
 }
 
-// Conclude ends a job. Unless it is Invalid, and if it is to swap, this says that
+// FinishJob ends a job. Unless it is Invalid, and if it is to swap, this says that
 // the aliases are to move, before they do.
-type Conclude struct {
+type FinishJob struct {
 	Generation model.GenerationID `json:"generation"`
 	Job        uint64             `json:"job"`
 	Invalid    *model.Problem     `json:"invalid,omitempty"`
 }
 
-func (c *Conclude) apply(a *application) error {
+func (c *FinishJob) apply(a *application) error {
 	if g := a.Generation(c.Generation); g == nil || g.Job == nil || g.Job.ID != c.Job || !g.Writable() || g.Refilling() {
 		return ErrStale
 	}
 	a.edit()
 	g := a.Generation(c.Generation)
 	job := g.Job
-	g.Job, g.Invalid, g.Concluded = nil, c.Invalid, a.index
+	g.Job, g.Invalid, g.JobFinished = nil, c.Invalid, a.index
 	if c.Invalid != nil {
 		a.announce(g, model.Event{Type: model.BuildFailed, Tenant: job.Tenant, Message: c.Invalid.Message})
 		return nil //nolint:nilerr // The build has failed, and the command that says so has not.
@@ -201,11 +201,11 @@ func (a *application) suspend(g *Generation) {
 	a.restart(g)
 }
 
-// vacateAll marks the address of every stored root row, for when the rows, or
+// markOldAddresses marks the address of every stored root row, for when the rows, or
 // the way to their addresses, are about to be lost.
-func (a *application) vacateAll(g *Generation) {
+func (a *application) markOldAddresses(g *Generation) {
 	if g.Phase.Tracked() {
-		a.scanRows(a.Table(g.Plan.Key.Table), func(_ model.Key, row model.Row) { a.markVacated(g, row, nil) })
+		a.scanRows(a.Table(g.Plan.Key.Table), func(_ model.Key, row model.Row) { a.markOldAddress(g, row, nil) })
 	}
 }
 
@@ -227,7 +227,7 @@ func (a *application) amendLoaded() (amended bool) {
 			rewrites = true
 		}
 		if !next.Plan.ByID.Equal(&g.Plan.ByID) || !model.SameJSON(next.Plan.Routing, g.Plan.Routing) {
-			a.vacateAll(g)
+			a.markOldAddresses(g)
 		}
 		g.Definition, g.Plan, g.Tables, g.Halt = next.Definition, next.Plan, next.Tables, nil
 		g.NoTombstones = g.NoTombstones && g.Plan.HardDeletes

@@ -20,7 +20,7 @@ func TestApplyChangesAJoinUnderItsMarks(t *testing.T) {
 	}
 
 	s.apply(s.member.State().Generations[0], joinedBy(simJoin{{"a", "b"}, {"b", "a"}}), Backfill)
-	s.tend(s.member.State().Generations[1])
+	s.reconcile(s.member.State().Generations[1])
 	s.settle()
 }
 
@@ -33,7 +33,7 @@ func TestTheEndOfAnEarlierSearchDoesNotEndARefill(t *testing.T) {
 	generation := func() *Generation { return s.member.State().Generations[0] }
 	id, backfill := generation().ID, &Since{Version: 1, UpTo: s.member.State().Version(generation())}
 	s.propose(&Rewrite{Generation: id, Since: backfill})
-	s.propose(&Sighted{Sightings: []GenerationSighting{{Generation: id, Finding: Damaged}}})
+	s.propose(&ShardsChecked{Stats: []GenerationStats{{Generation: id, Finding: Damaged}}})
 
 	if s.propose(&Rewrite{Generation: id, Found: true, Searched: backfill}); !generation().Refilling() {
 		t.Fatal("the backfill's search ended the refill")

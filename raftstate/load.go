@@ -56,13 +56,13 @@ type Load struct {
 	SweptBy space `json:"swept_by,omitempty" format:"2"`
 }
 
-// The reasons for a load that cast no doubt on the stored rows.
+// The reasons for a load that do not mean that the stored rows are outdated.
 const (
 	forResync  = "a resync was asked for"
 	forColumns = "other columns are needed"
 )
 
-func castsDoubt(reason string) bool {
+func meansOutdated(reason string) bool {
 	return reason != "" && reason != forResync && reason != forColumns
 }
 
@@ -70,7 +70,7 @@ func castsDoubt(reason string) bool {
 func (s *State) OutdatedBy(t *Table) string {
 	searched := slices.ContainsFunc(t.users, func(g *Generation) bool { return g.Phase.HasAliases() })
 	switch load := s.Load(t); {
-	case searched && castsDoubt(load.Reason):
+	case searched && meansOutdated(load.Reason):
 		return load.Reason
 	case searched && load.Next != nil:
 		return forPartitions
@@ -82,8 +82,8 @@ func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping
 
 func (a *application) wantLoad(t *Table, reason string) {
 	load := &a.Contents.edit(t.Space).Load
-	// The doubt lasts until a load has ended.
-	if a.Format() >= 2 && castsDoubt(load.Reason) && !castsDoubt(reason) {
+	// The rows stay outdated until a load has ended.
+	if a.Format() >= 2 && meansOutdated(load.Reason) && !meansOutdated(reason) {
 		reason = load.Reason
 	}
 	*load = Load{ID: a.index, Phase: Wanted, Reason: reason, Fresh: load.Fresh}

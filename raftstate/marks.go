@@ -36,7 +36,7 @@ func (a *application) markChange(w watcher, key model.Key, old, row model.Row) {
 			a.mark(g, model.Mark{Edge: model.RootEdge, Value: key}, 1)
 		}
 		if old != nil {
-			a.markVacated(g, old, row)
+			a.markOldAddress(g, old, row)
 		}
 		return
 	}
@@ -62,8 +62,8 @@ func (w watcher) urgent(old, row model.Row) bool {
 	return w.edge.UrgentRows || old != nil && row != nil && slices.ContainsFunc(w.edge.Urgent, differs)
 }
 
-// markVacated marks the address that a root row had, unless it still has it.
-func (a *application) markVacated(g *Generation, old, row model.Row) {
+// markOldAddress marks the address that a root row had, unless it still has it.
+func (a *application) markOldAddress(g *Generation, old, row model.Row) {
 	id, routing := g.Plan.Address(old)
 	if row != nil {
 		if newID, newRouting := g.Plan.Address(row); newID == id && newRouting == routing {

@@ -47,7 +47,7 @@ func (a *application) updateNotes(g *Generation, c *Drained) {
 			if !found {
 				counts[kind]++
 				// Another lane may have written the document well since, when there
-				// was no note to clear. One more try settles it.
+				// was no note to clear. One more try decides it.
 				a.mark(g, model.IDMark(note.ID, note.Routing), 1)
 			}
 		}

@@ -17,7 +17,7 @@ type Order struct {
 	Basis uint64 `json:"basis"`
 }
 
-// admit gives the entry a layout of its own, unless the order is out of date.
+// admit lets the entry edit the layout, unless the order is out of date.
 func (o Order) admit(a *application) bool {
 	if o.Basis != a.Operations || a.TornDown {
 		return false
@@ -40,7 +40,7 @@ const (
 	Rebuild Action = "rebuild"
 	// Swap moves the aliases to a generation that has the definition already.
 	Swap Action = "swap"
-	// Prune drops a line's indexes, and Abandon leaves them as they are, unfed.
+	// Prune drops a line's indexes, and Abandon leaves them as they are, with no more writes.
 	Prune   Action = "prune"
 	Abandon Action = "abandon"
 )
@@ -79,7 +79,7 @@ func (c *Apply) apply(a *application) error {
 	}
 	for _, schema := range c.Tables {
 		if a.Table(schema.ID) == nil {
-			a.describe(schema)
+			a.updateTable(schema)
 		}
 	}
 	for _, change := range c.Changes {

@@ -7,7 +7,7 @@ import (
 	"waldex/internal/plan"
 )
 
-// This file has the simulation's operator, and the keeper that sees generations
+// This file has the simulation's operator, and the reconciler that takes generations
 // through their steps.
 
 func (s *simulation) plan(x *simIndex) Planned {
@@ -116,8 +116,8 @@ func (s *simulation) regain() bool {
 	return s.propose(change)
 }
 
-// tend takes a generation one step on, and reports whether there was one to take.
-func (s *simulation) tend(g *Generation) bool {
+// reconcile takes a generation one step on, and reports whether there was one to take.
+func (s *simulation) reconcile(g *Generation) bool {
 	switch state := s.member.State(); {
 	case g.Phase.Retired():
 		return !g.Phase.HasAliases() && s.propose(&Progress{Generation: g.ID, Step: Dropped})
@@ -128,7 +128,7 @@ func (s *simulation) tend(g *Generation) bool {
 	case g.Paused:
 		return s.propose(&Operate{Order: Order{Basis: state.Operations}, Operation: Resume, Generations: []model.GenerationID{g.ID}})
 	case g.Job != nil && idle(state, g):
-		return s.propose(&Conclude{Generation: g.ID, Job: g.Job.ID})
+		return s.propose(&FinishJob{Generation: g.ID, Job: g.Job.ID})
 	}
 	return false
 }

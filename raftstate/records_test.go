@@ -117,8 +117,8 @@ func (f *fleet) life() []step {
 		}
 	}
 	is := func(command Command) func() Command { return func() Command { return command } }
-	sighted := func(finding Finding) func() Command {
-		return is(&Sighted{Sightings: []GenerationSighting{{Generation: 1, Sighting: Sighting{Drained: 1}, Finding: finding}}})
+	recorded := func(finding Finding) func() Command {
+		return is(&ShardsChecked{Stats: []GenerationStats{{Generation: 1, ShardStats: ShardStats{Drained: 1}, Finding: finding}}})
 	}
 	steps := []step{
 		{is(&Progress{Generation: 1, Step: Created, Identity: "made"}), "generations index structure"},
@@ -127,7 +127,7 @@ func (f *fleet) life() []step {
 		{func() Command { return &Chunk{LoadID: load(), Last: true} }, "index structure tables"},
 		{func() Command { return &Sweep{load()} }, "generations index structure tables"},
 		{func() Command { return &Drained{Generation: 1, Lane: model.Bulk} }, "index"},
-		{is(&Conclude{Generation: 1, Job: 1}), "generations index outbox structure"},
+		{is(&FinishJob{Generation: 1, Job: 1}), "generations index outbox structure"},
 		{is(&Delivered{UpTo: 1}), "outbox"},
 		{is(&Verified{Alias: "x1000", Found: []GenerationCounts{{Generation: 1}}}), ""},
 		{operate(Resume, 1), ""},
@@ -137,7 +137,7 @@ func (f *fleet) life() []step {
 		{is(&Progress{Generation: model.GenerationID(len(f.tables) + 1), Step: Dropped}), "generations index structure tables"},
 	}
 	if f.format > model.FirstFormat {
-		steps = append(steps, step{sighted(Intact), "index"}, step{sighted(Intact), ""}, step{sighted(Doubtful), "index structure"})
+		steps = append(steps, step{recorded(Intact), "index"}, step{recorded(Intact), ""}, step{recorded(Suspect), "index structure"})
 	}
 	return steps
 }

@@ -6,61 +6,61 @@ import (
 	"waldex/internal/model"
 )
 
-// Sighting is a generation's shards at one moment. By the last one in the log, a new
-// leader can tell what befell them while it did not look.
-type Sighting struct {
+// ShardStats describes a generation's shards at one moment. From the last in the log, a new
+// leader can tell what happened to them while nobody looked.
+type ShardStats struct {
 	Shards model.Shards `json:"shards"`
 	// Drained is the generation's Work.Drained just before that moment.
 	Drained int64 `json:"drained"`
 }
 
-// Finding is what a sighting shows beside the one before it.
+// Finding is what ShardStats show when compared with the ones before.
 type Finding string
 
 const (
 	// Intact shards have all that was written.
 	Intact Finding = ""
-	// Doubtful ones may have had documents deleted by someone else, which a count will tell.
-	Doubtful Finding = "doubtful"
+	// Suspect ones may have had documents deleted by someone else, which a count will tell.
+	Suspect Finding = "doubtful"
 	// Damaged ones have lost writes.
 	Damaged Finding = "damaged"
 )
 
 // ShardRecord is what the log has of a generation's shards.
 type ShardRecord struct {
-	Sighting
-	// Doubt is the entry that last called for a count, until that is made.
-	Doubt uint64 `json:"doubt,omitempty"`
+	ShardStats
+	// CountRequest is the entry that last called for a count, until that is made.
+	CountRequest uint64 `json:"doubt,omitempty"`
 	// Lacking is set if a count found a few documents missing, until a sweep looks for them.
 	Lacking bool `json:"lacking,omitempty"`
 }
 
-// Doubt gives the entry that calls for a count of a generation's documents, or 0.
-func (l *Layout) Doubt(id model.GenerationID) uint64 { return l.Shards[id].Doubt }
+// CountRequest gives the entry that calls for a count of a generation's documents, or 0.
+func (l *Layout) CountRequest(id model.GenerationID) uint64 { return l.Shards[id].CountRequest }
 
-// Sighted records sightings, and refills the generations that they show to be damaged.
-type Sighted struct {
-	Sightings []GenerationSighting `json:"sightings"`
+// ShardsChecked records shard statistics, and refills the generations that they show to be damaged.
+type ShardsChecked struct {
+	Stats []GenerationStats `json:"sightings"`
 }
 
-// GenerationSighting is one generation's part of a Sighted.
-type GenerationSighting struct {
+// GenerationStats is one generation's part of a ShardsChecked.
+type GenerationStats struct {
 	Generation model.GenerationID `json:"generation"`
-	Sighting
+	ShardStats
 	Finding Finding `json:"finding,omitempty"`
 }
 
-func (c *Sighted) apply(a *application) error {
+func (c *ShardsChecked) apply(a *application) error {
 	a.edit()
-	for _, seen := range c.Sightings {
+	for _, seen := range c.Stats {
 		if a.Work.get(seen.Generation) == nil {
 			continue
 		}
 		record := a.Shards.get(seen.Generation)
-		record.Sighting = seen.Sighting
+		record.ShardStats = seen.ShardStats
 		switch seen.Finding {
-		case Doubtful:
-			record.Doubt = a.index
+		case Suspect:
+			record.CountRequest = a.index
 		case Damaged:
 			a.refill(seen.Generation)
 		}
@@ -69,11 +69,11 @@ func (c *Sighted) apply(a *application) error {
 	return nil
 }
 
-// Counted answers a doubt, and refills the generation if it was found short.
+// Counted answers a CountRequest, and refills the generation if it was found short.
 type Counted struct {
-	Generation model.GenerationID `json:"generation"`
-	Doubt      uint64             `json:"doubt"`
-	Short      bool               `json:"short,omitempty"`
+	Generation   model.GenerationID `json:"generation"`
+	CountRequest uint64             `json:"doubt"`
+	Short        bool               `json:"short,omitempty"`
 	// Lacking asks for a sweep, where too few are missing to be worth a refill.
 	Lacking bool `json:"lacking,omitempty"`
 }
@@ -81,8 +81,8 @@ type Counted struct {
 func (c *Counted) apply(a *application) error {
 	a.edit()
 	if record, has := a.Layout.Shards[c.Generation]; has {
-		if record.Doubt == c.Doubt {
-			record.Doubt = 0
+		if record.CountRequest == c.CountRequest {
+			record.CountRequest = 0
 		}
 		record.Lacking = c.Lacking || record.Lacking && !c.Short
 		a.Shards.set(c.Generation, record)

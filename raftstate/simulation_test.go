@@ -135,7 +135,7 @@ func (s *simulation) run() {
 			{100, func() { s.stream(pick(s.dice, s.sources...)) }},
 			{200, func() { s.load(pick(s.dice, s.tables...)) }},
 			{250, func() { s.drain(s.anyGeneration(), model.Lane(s.IntN(model.Lanes))) }},
-			{20, func() { s.tend(s.anyGeneration()) }},
+			{20, func() { s.reconcile(s.anyGeneration()) }},
 			{60, s.maintain},
 			{10, s.arriveLate},
 			{10, func() { s.disconnect(pick(s.dice, s.sources...)) }},
@@ -237,7 +237,7 @@ func (s *simulation) settle() {
 		s.maintain()
 		for _, listed := range s.member.State().Generations {
 			for lane := range model.Lane(model.Lanes) {
-				if g := s.member.State().Generation(listed.ID); g != nil && !s.tend(g) {
+				if g := s.member.State().Generation(listed.ID); g != nil && !s.reconcile(g) {
 					s.drain(g, lane)
 				}
 			}

@@ -54,7 +54,7 @@ func (c *ClaimSlot) apply(a *application) error {
 	}
 	a.edit()
 	source.Origin, source.Slot, source.Revision = c.Origin, Claimed, a.index
-	source.Dismantled = false
+	source.TornDown = false
 	if c.Loss != "" {
 		source.Losses = source.Losses.with(c.Loss, a.now)
 	}
@@ -131,7 +131,7 @@ func (*TearDown) apply(a *application) error {
 	a.edit()
 	a.TornDown = true
 	for _, source := range a.Sources {
-		source.Dismantled = a.Format() >= 2
+		source.TornDown = a.Format() >= 2
 	}
 	return nil
 }

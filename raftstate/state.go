@@ -66,8 +66,8 @@ type Source struct {
 	// the way to decode it is new.
 	Revision uint64 `json:"revision"`
 	Losses   Losses `json:"losses,omitzero" format:"2"`
-	// Dismantled is set from a TearDown until the next slot is claimed.
-	Dismantled bool `json:"dismantled,omitempty" format:"2"`
+	// TornDown is set from a TearDown until the next slot is claimed.
+	TornDown bool `json:"dismantled,omitempty" format:"2"`
 }
 
 // Contents is what the store has of one table.

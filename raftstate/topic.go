@@ -121,7 +121,7 @@ func (a *application) changedTopics() []Topic {
 	for id := range a.Shards.touched {
 		old, record := was.Shards[id], is.Shards[id]
 		changed(!reflect.DeepEqual(old, record), Index(aliasOf(id)))
-		changed(old.Doubt != record.Doubt || old.Lacking != record.Lacking, Structure)
+		changed(old.CountRequest != record.CountRequest || old.Lacking != record.Lacking, Structure)
 	}
 	for space := range a.Contents.touched {
 		old, contents := was.Contents[space], is.Contents[space]

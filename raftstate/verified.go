@@ -69,7 +69,7 @@ func (c *Verified) apply(a *application) error {
 	}
 	for _, found := range c.Found {
 		left := found.Drift() - found.Repaired
-		if !c.Run.Sweep { // A sample cannot show that what was found before is mended.
+		if !c.Run.Sweep { // A sample cannot show that what was found before is repaired.
 			left = max(left, record.Wrong[found.Generation])
 		}
 		record.Wrong[found.Generation] = left

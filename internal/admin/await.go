@@ -92,7 +92,7 @@ func (a *Admin) awaitIndex(ctx context.Context, alias string, ticket Ticket) err
 	}
 	for _, line := range a.linesOf(ticket, state, alias) {
 		for _, g := range searched(line) {
-			if g.Invalid != nil && g.Concluded > after {
+			if g.Invalid != nil && g.JobFinished > after {
 				return worker.Blocked{Problem: worker.Invalid(g)}
 			}
 			// The aliases move whether or not writes are paused or halted.

@@ -52,6 +52,6 @@ func (a *Auditor) Run(ctx context.Context) {
 		loops.Go(func() { a.watchTarget(ctx, name) })
 	}
 	loops.Go(func() { worker.SuperviseIndexes(ctx, a.term, openJobs, a.conclude) })
-	loops.Go(func() { worker.Supervise(ctx, a.term, doubtedGenerations, a.recount) })
+	loops.Go(func() { worker.Supervise(ctx, a.term, uncounted, a.recount) })
 	loops.Wait()
 }

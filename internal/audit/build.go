@@ -56,7 +56,7 @@ func (a *Auditor) conclude(ctx context.Context, j job) {
 		} else {
 			a.term.Logger.Info("built the index", "index", g.Name(), "target", g.Target)
 		}
-		return a.term.Propose(&raftstate.Conclude{Generation: g.ID, Job: j.id, Invalid: invalid})
+		return a.term.Propose(&raftstate.FinishJob{Generation: g.ID, Job: j.id, Invalid: invalid})
 	})
 }
 

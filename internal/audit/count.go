@@ -78,7 +78,7 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	}
 	// A query decides for itself which rows have a document, so Postgres is asked, and only for cause.
 	c.missing = 0
-	if state.Doubt(g.ID) == 0 || g.Phase.Partial() || !verify.Comparable(g.Plan) {
+	if state.CountRequest(g.ID) == 0 || g.Phase.Partial() || !verify.Comparable(g.Plan) {
 		return c, nil
 	}
 	var err error

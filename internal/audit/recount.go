@@ -13,17 +13,17 @@ import (
 	"waldex/sink"
 )
 
-// doubtedGenerations leaves out those with a job, which ends in a count of its own.
-func doubtedGenerations(state *raftstate.State) (doubted []worker.Revision) {
+// uncounted leaves out those with a job, which ends in a count of its own.
+func uncounted(state *raftstate.State) (revisions []worker.Revision) {
 	for _, g := range state.Generations {
-		if state.Doubt(g.ID) > 0 && g.Writable() && g.Job == nil {
-			doubted = append(doubted, worker.RevisionOf(g))
+		if state.CountRequest(g.ID) > 0 && g.Writable() && g.Job == nil {
+			revisions = append(revisions, worker.RevisionOf(g))
 		}
 	}
-	return doubted
+	return revisions
 }
 
-// recount answers the doubts about a generation, until there are none.
+// recount counts a generation's documents each time that is requested.
 func (a *Auditor) recount(ctx context.Context, f worker.Revision) {
 	g := f.In(a.term.State())
 	if g == nil || a.targets.Searchable(g.Target) == nil {
@@ -33,11 +33,11 @@ func (a *Auditor) recount(ctx context.Context, f worker.Revision) {
 		if rest, has := a.rests.Load(g.ID); has {
 			worker.Sleep(ctx, time.Until(rest.(time.Time)))
 		}
-		if _, err := a.term.Await(ctx, f.Topic(), func(s *raftstate.State) bool { return s.Doubt(g.ID) > 0 }); err != nil {
+		if _, err := a.term.Await(ctx, f.Topic(), func(s *raftstate.State) bool { return s.CountRequest(g.ID) > 0 }); err != nil {
 			return
 		}
 		a.term.Retry(ctx, worker.SearchTask("counting the documents of "+worker.Subject(g), model.Degraded).Of(g), func(ctx context.Context) error {
-			err := a.answerDoubt(ctx, f)
+			err := a.countOnce(ctx, f)
 			if worker.IsBlocked(err) || errors.Is(err, sink.ErrIndexMissing) {
 				return raftstate.ErrStale // the halt shows in status, and the reconciler sees to the index
 			}
@@ -46,7 +46,7 @@ func (a *Auditor) recount(ctx context.Context, f worker.Revision) {
 	}
 }
 
-func (a *Auditor) answerDoubt(ctx context.Context, f worker.Revision) error {
+func (a *Auditor) countOnce(ctx context.Context, f worker.Revision) error {
 	// The store is not read again and again for a target that is down.
 	if err := a.reconciler.Sync(ctx, f.ID); err != nil {
 		return err
@@ -56,7 +56,7 @@ func (a *Auditor) answerDoubt(ctx context.Context, f worker.Revision) error {
 	if g == nil {
 		return raftstate.ErrStale
 	}
-	answer, tenants := &raftstate.Counted{Generation: g.ID, Doubt: state.Doubt(g.ID)}, []string{""}
+	answer, tenants := &raftstate.Counted{Generation: g.ID, CountRequest: state.CountRequest(g.ID)}, []string{""}
 	if g.Phase.Partial() {
 		tenants = g.Tenants
 	}

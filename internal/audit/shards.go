@@ -22,7 +22,7 @@ const watchEvery = 6 * time.Second
 type targetWatch struct {
 	rounds *worker.Coalescer
 	// last is guarded by rounds.
-	last map[model.GenerationID]sighting
+	last map[model.GenerationID]reading
 
 	mutex sync.Mutex
 	// asked has the generations that the next round is for.
@@ -30,7 +30,7 @@ type targetWatch struct {
 }
 
 func newTargetWatch() *targetWatch {
-	return &targetWatch{rounds: worker.NewCoalescer(), last: map[model.GenerationID]sighting{}, asked: map[model.GenerationID]bool{}}
+	return &targetWatch{rounds: worker.NewCoalescer(), last: map[model.GenerationID]reading{}, asked: map[model.GenerationID]bool{}}
 }
 
 func (w *targetWatch) ask(generations []*raftstate.Generation) {
@@ -48,8 +48,8 @@ func (w *targetWatch) take() []model.GenerationID {
 	return slices.Sorted(maps.Keys(w.asked))
 }
 
-type sighting struct {
-	raftstate.Sighting
+type reading struct {
+	raftstate.ShardStats
 	// underWay counts deletes of waldex's that the shards had not shown yet.
 	underWay int64
 }
@@ -121,15 +121,15 @@ func (a *Auditor) readShards(ctx context.Context, target string, state *raftstat
 		return err
 	}
 	last := a.watches[target].last
-	next, news := map[model.GenerationID]sighting{}, &raftstate.Sighted{}
+	next, news := map[model.GenerationID]reading{}, &raftstate.ShardsChecked{}
 	for _, g := range watched {
-		logged := state.Shards[g.ID].Sighting
+		logged := state.Shards[g.ID].ShardStats
 		before, seen := last[g.ID]
 		if !seen {
-			before.Sighting = logged
+			before.ShardStats = logged
 		}
 		next[g.ID] = before
-		now := sighting{Sighting: raftstate.Sighting{Shards: indexes[g.Name()], Drained: state.Work[g.ID].Drained}}
+		now := reading{ShardStats: raftstate.ShardStats{Shards: indexes[g.Name()], Drained: state.Work[g.ID].Drained}}
 		if !covers(now.Shards, before.Shards) {
 			continue
 		}
@@ -138,20 +138,20 @@ func (a *Auditor) readShards(ctx context.Context, target string, state *raftstat
 			continue
 		}
 		next[g.ID] = now
-		// An older sighting only makes the next leader more careful, so writes in full flow need no entries.
+		// An older reading only makes the next leader more careful, so writes in full flow need no entries.
 		quiet := now.Drained == before.Drained && maps.Equal(now.Shards, before.Shards)
 		if finding != raftstate.Intact || logged.Shards == nil || quiet && !maps.Equal(now.Shards, logged.Shards) {
-			news.Sightings = append(news.Sightings, raftstate.GenerationSighting{Generation: g.ID, Sighting: now.Sighting, Finding: finding})
+			news.Stats = append(news.Stats, raftstate.GenerationStats{Generation: g.ID, ShardStats: now.ShardStats, Finding: finding})
 		}
 	}
-	if news.Sightings != nil {
+	if news.Stats != nil {
 		if err := a.term.Propose(news); err != nil {
 			return err
 		}
 	}
 	maps.Copy(last, next)
 	if len(last) > len(state.Generations) {
-		maps.DeleteFunc(last, func(id model.GenerationID, _ sighting) bool { return state.Work[id] == nil })
+		maps.DeleteFunc(last, func(id model.GenerationID, _ reading) bool { return state.Work[id] == nil })
 	}
 	return nil
 }
@@ -166,8 +166,8 @@ func covers(now, before model.Shards) bool {
 	return len(now) > 0
 }
 
-// judge says what has happened to a generation's shards between two sightings.
-func (a *Auditor) judge(ctx context.Context, g *raftstate.Generation, before sighting, now *sighting) (raftstate.Finding, error) {
+// judge says what has happened to a generation's shards between two readings.
+func (a *Auditor) judge(ctx context.Context, g *raftstate.Generation, before reading, now *reading) (raftstate.Finding, error) {
 	state := a.term.State()
 	if state.Work[g.ID] == nil {
 		return raftstate.Intact, raftstate.ErrStale
@@ -194,12 +194,12 @@ func (a *Auditor) judge(ctx context.Context, g *raftstate.Generation, before sig
 		a.term.Logger.Warn("a shard has lost writes, so all documents are written again", "index", g.Name(), "target", g.Target)
 		return raftstate.Damaged, nil
 	case foreign > 0 || change.uncounted && now.Drained > 0:
-		return raftstate.Doubtful, nil
+		return raftstate.Suspect, nil
 	}
 	return raftstate.Intact, nil
 }
 
-// shardChange is the difference between two sightings of an index.
+// shardChange is the difference between two readings of an index.
 type shardChange struct {
 	// lost is set if acknowledged writes are gone.
 	lost bool

@@ -67,10 +67,10 @@ func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*count, er
 			return nil, unseen
 		}
 		state := a.term.State()
-		record, sighted := state.Shards[g.ID]
-		doubt := record.Doubt
+		record, recorded := state.Shards[g.ID]
+		request := record.CountRequest
 		// Counting under a filter builds every document again, which a first build is spared if its shards vouch for it.
-		if g.Phase.Role() == lifecycle.Main && filters(g.Plan) && sighted && unseen == nil && doubt == 0 {
+		if g.Phase.Role() == lifecycle.Main && filters(g.Plan) && recorded && unseen == nil && request == 0 {
 			if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 				return nil, err
 			}
@@ -81,8 +81,8 @@ func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*count, er
 		switch {
 		case err != nil:
 			return nil, err
-		case c.missing == 0 && doubt > 0 && g.Job.Tenant == "":
-			return c, a.term.Propose(&raftstate.Counted{Generation: g.ID, Doubt: doubt})
+		case c.missing == 0 && request > 0 && g.Job.Tenant == "":
+			return c, a.term.Propose(&raftstate.Counted{Generation: g.ID, CountRequest: request})
 		case c.missing == 0 || refills == mostRefills:
 			return c, nil
 		}

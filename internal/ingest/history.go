@@ -72,7 +72,7 @@ func (s *source) recordHistory(ctx context.Context, server replication.Server, s
 // loss is empty unless the server's side is to blame.
 func lossOf(slot *replication.SlotState, stored *raftstate.Source) (loss raftstate.Loss, reason string) {
 	switch {
-	case stored.Slot != raftstate.Made || stored.Dismantled:
+	case stored.Slot != raftstate.Made || stored.TornDown:
 		return "", "the slot was lost"
 	case slot == nil:
 		return raftstate.SlotGone, "the slot was lost: it was dropped, or a failover left it behind"
