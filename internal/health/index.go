@@ -56,11 +56,18 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 		Rejected: work.Notes[raftstate.Rejected], LagSeconds: model.Seconds(max(behind, age)),
 		Pending: pending, PendingSeconds: model.Seconds(age), Written: work.Drained,
 	}
-	job := model.Job{Subject: status.Name}
+	r.job(g)
+	r.problems(g, status)
+	return status
+}
+
+// job adds the build or backfill that a generation is in, if it is in one.
+func (r *reporter) job(g *raftstate.Generation) {
+	job := model.Job{Subject: g.Name()}
 	if g.Target != model.DefaultTarget {
 		job.Subject += " on " + g.Target
 	}
-	switch bulk := work.Lanes[model.Bulk]; {
+	switch bulk := r.state.Work[g.ID].Lanes[model.Bulk]; {
 	case g.Job != nil && g.Phase.Waiting():
 	case bulk.Sealed.Whole:
 		job.Kind, job.Done, job.Total = "backfill", bulk.Written, max(bulk.Written, bulk.Sealed.Documents)
@@ -70,13 +77,12 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 	case g.Job != nil:
 		job.Kind = "validate"
 	case g.Since != nil || bulk.Open.Whole:
-		job.Kind, job.Total = "backfill", pending
+		job.Kind = "backfill"
+		job.Total, _ = r.state.Pending(g)
 	}
 	if job.Kind != "" {
 		r.status.Jobs = append(r.status.Jobs, job)
 	}
-	r.problems(g, status)
-	return status
 }
 
 func (r *reporter) stateOf(g *raftstate.Generation) model.IndexState {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"waldex/internal/lifecycle"
@@ -20,6 +21,41 @@ type File struct {
 	// Definitions are those that it had at the start, and Reread gives those that it has now.
 	Definitions []*plan.Definition
 	Reread      func() ([]*plan.Definition, error)
+	Matches     *Matches
+}
+
+// Matches remembers, by index, a definition of the file and one of the cluster that were
+// found equal. Neither ever changes, and comparing them all is most of what a status costs.
+type Matches struct{ found sync.Map }
+
+func (m *Matches) same(inFile, running *plan.Definition) bool {
+	pair := [2]*plan.Definition{inFile, running}
+	if known, _ := m.found.Load(inFile.Name); known == pair {
+		return true
+	}
+	same := model.SameJSON(inFile, running)
+	if same {
+		m.found.Store(inFile.Name, pair)
+	}
+	return same
+}
+
+// Jobs is the part of Status that the node's log follows each second.
+func (m *Monitor) Jobs() []model.Job {
+	r := &reporter{state: m.term.State(), monitor: m}
+	r.loads()
+	asked := map[string]bool{}
+	for _, g := range r.state.Current() {
+		if g.Phase.Role() != lifecycle.Amendment {
+			r.job(g)
+		}
+		if !asked[g.Alias()] {
+			asked[g.Alias()] = true
+			r.status.Jobs = append(r.status.Jobs, m.verifier.Jobs(g.Alias())...)
+		}
+	}
+	m.paces.measure(r.status.Jobs)
+	return r.status.Jobs
 }
 
 // Status gives the sources, indexes and jobs, and their problems. A member that
@@ -98,7 +134,7 @@ func (r *reporter) definitions() {
 	for _, definition := range definitions {
 		inFile[definition.Name] = true
 		if !slices.ContainsFunc(r.state.GenerationsOf(definition.Name), func(g *raftstate.Generation) bool {
-			return !g.Phase.Retired() && g.Phase.Role() != lifecycle.Previous && model.SameJSON(definition, g.Definition)
+			return !g.Phase.Retired() && g.Phase.Role() != lifecycle.Previous && r.file.Matches.same(definition, g.Definition)
 		}) {
 			differing = append(differing, definition.Name)
 		}

@@ -44,11 +44,11 @@ func New(term *worker.Term, targets *worker.Targets, sources Sources, reconciler
 // Run works until ctx ends.
 func (x *Indexer) Run(ctx context.Context) {
 	defer worker.Start(ctx, func(ctx context.Context) { worker.Supervise(ctx, x.term, openSearches, x.findWritten) })()
-	worker.Supervise(ctx, x.term, writable, x.feed)
+	worker.SuperviseIndexes(ctx, x.term, writable, x.feed)
 }
 
-func writable(state *raftstate.State) (revisions []worker.Revision) {
-	for _, g := range state.Generations {
+func writable(state *raftstate.State, alias string) (revisions []worker.Revision) {
+	for _, g := range state.GenerationsOf(alias) {
 		if g.Writable() {
 			revisions = append(revisions, worker.RevisionOf(g))
 		}

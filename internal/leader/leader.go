@@ -63,6 +63,7 @@ type Raft interface {
 type Leader struct {
 	config  Config
 	workers atomic.Pointer[Workers]
+	matches health.Matches
 }
 
 // New starts nothing.
@@ -120,10 +121,18 @@ func Call[Reply any](ctx context.Context, l *Leader, command func(context.Contex
 	return reply, err
 }
 
+// Jobs lists the work under way, if this member leads.
+func (l *Leader) Jobs() []model.Job {
+	if w := l.workers.Load(); w != nil {
+		return w.monitor.Jobs()
+	}
+	return nil
+}
+
 // Status gives the sources, indexes and jobs, and their problems. leaderless is how
 // long the member has known no leader.
 func (l *Leader) Status(leaderless time.Duration) model.Status {
-	file := health.File{Slots: map[string]string{}, Definitions: l.config.Definitions, Reread: l.config.Reread}
+	file := health.File{Slots: map[string]string{}, Definitions: l.config.Definitions, Reread: l.config.Reread, Matches: &l.matches}
 	for name, source := range l.config.Sources {
 		file.Slots[name] = source.Slot()
 	}

@@ -49,7 +49,7 @@ func (n *Node) Jobs(context.Context) []model.Job {
 	if n.leaderless() > 0 || n.raft.Leader() != n.name {
 		return nil
 	}
-	return n.leader.Status(0).Jobs
+	return n.leader.Jobs()
 }
 
 func (n *Node) forMetrics() metrics.Member {
