@@ -48,8 +48,9 @@ type table struct {
 	key          []*column
 	// id, up and refs are of the schema's one key kind, so any of them joins any id.
 	id, part, up, refs, n, flag, slug, body *column
-	// partitions are by part, and one of them has its columns in reverse.
-	partitions []string
+	// partitions are by part. spareBound is that of one more, for which no row is drawn.
+	partitions []partition
+	spareBound string
 	// index is unique, and has other columns, or another order, than the key.
 	index string
 }
@@ -103,12 +104,7 @@ func (d *drawing) create(t *table) string {
 	sql := fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s))", t, commas(t.columns, (*column).declaration), commas(t.key, (*column).quoted))
 	t.partitions, t.index = nil, ""
 	if len(t.key) == 2 && d.oneIn(2) {
-		t.partitions = []string{d.name("part"), d.name("part")}
-		reversed := slices.Clone(t.columns)
-		slices.Reverse(reversed)
-		sql += fmt.Sprintf(` PARTITION BY LIST (part); CREATE TABLE %[2]s (%[4]s);
-			ALTER TABLE %[1]s ATTACH PARTITION %[2]s FOR VALUES IN (1); CREATE TABLE %[3]s PARTITION OF %[1]s DEFAULT`,
-			t, t.partitions[0], t.partitions[1], commas(reversed, (*column).declaration))
+		sql += d.partition(t)
 	} else {
 		t.index = d.name("unique")
 		sql += fmt.Sprintf("; CREATE UNIQUE INDEX %s ON %s (part, id); %s", t.index, t, d.replicaIdentity(t))
@@ -181,6 +177,8 @@ func (d *drawing) transaction() string {
 func (d *drawing) schemaChange() string {
 	t := pick(d.dice, d.tables...)
 	switch choice := d.IntN(12); {
+	case t.partitions != nil && d.oneIn(2):
+		return d.repartition(t)
 	case choice == 0:
 		c := d.valueColumn()
 		t.columns = append(t.columns, c)
@@ -213,9 +211,6 @@ func (d *drawing) schemaChange() string {
 		return fmt.Sprintf("ALTER TABLE %s ALTER %s TYPE %s", t, c.quoted(), c.typ)
 	case t.partitions == nil:
 		return d.replicaIdentity(t)
-	case choice < 10:
-		return "TRUNCATE " + pick(d.dice, t.partitions...)
 	}
-	return fmt.Sprintf("ALTER TABLE %[1]s DETACH PARTITION %[2]s; UPDATE %[2]s SET n = 3 - n; ALTER TABLE %[1]s ATTACH PARTITION %[2]s FOR VALUES IN (1)",
-		t, t.partitions[0])
+	return d.repartition(t)
 }
