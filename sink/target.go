@@ -13,8 +13,11 @@ type Target interface {
 	Diagnose(ctx context.Context, indexes []string) []Finding
 	// Accepts gives a *model.Problem if the target cannot take an index.
 	Accepts(context.Context, *plan.Index) error
-	// Compare lists what it takes to bring a generation to its next plan.
+	// Compare lists what it takes to bring a generation to its next plan. It makes no
+	// request for one without an Identity.
 	Compare(ctx context.Context, gen Generation, next *plan.Index) ([]plan.Change, error)
+	// Fit is the target's [plan.Fit]. It makes no request.
+	Fit(made, next *plan.Index) error
 
 	// Create makes a generation, set up for a build, and gives its identity. It gives
 	// [ErrTaken] if the generation's number cannot be had.

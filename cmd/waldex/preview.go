@@ -12,6 +12,7 @@ import (
 	"waldex/internal/node"
 	"waldex/internal/plan"
 	"waldex/internal/preview"
+	"waldex/sink/search"
 )
 
 // largestSample bounds the memory, and the time for which a preview holds a snapshot.
@@ -57,7 +58,7 @@ func (o *options) previewCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return printJSON(index.Mappings)
+				return printJSON(search.Mappings(index))
 			}
 			if sample > 0 {
 				samples, err := preview.Sample(cmd.Context(), sources, definition, sample)

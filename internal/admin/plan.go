@@ -117,7 +117,7 @@ func (a *Admin) compareLine(ctx context.Context, state *raftstate.State, change 
 	c = IndexChange{Name: change.Alias, Target: change.Target, Changes: []plan.Change{}}
 	line := state.Line(change.Alias, change.Target)
 	has := func(g *raftstate.Generation) bool {
-		return g != nil && g.Halt == nil && model.SameJSON(g.Definition, change.Definition) && len(plan.Compare(g.Plan, change.Plan)) == 0
+		return g != nil && g.Halt == nil && model.SameJSON(g.Definition, change.Definition) && !a.targets.Differ(ctx, g.Target, g.Plan, change.Plan)
 	}
 	if has(line.Main) && line.Amendment == nil {
 		// A job that is left alone would move the aliases to a definition that the file no longer has.

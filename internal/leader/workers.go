@@ -45,7 +45,7 @@ func (l *Leader) newWorkers(leading context.Context, t Term) *Workers {
 	w := &Workers{leading: leading, term: term}
 
 	targets := worker.NewTargets(term, c.Targets)
-	planner := schema.New(term, catalogs)
+	planner := schema.New(term, catalogs, targets)
 	ingester := ingest.New(term, streams, planner, targets, c.Meters)
 	reconciler := reconcile.New(term, targets)
 	writer := indexer.New(term, targets, ingester, reconciler, c.Meters)

@@ -81,7 +81,7 @@ func (s *site) aggregate(node *Node, embed *Embed) (field member, err error) {
 	if call.Function == Sum || call.Function == Avg {
 		field.typ, a.Arithmetic = totalType(call.Function, field.typ)
 		field.mapping = valueMapping(field.typ)
-		field.mapping.mayOverflow = field.typ.Kind == expression.IntKind
+		field.mapping.MayOverflow = field.typ.Kind == expression.IntKind
 	}
 	field.name, field.at, field.column = embed.Name, embed.At, nil
 	field.mapping.origin = "aggregate " + Show(embed.Name) + " (" + field.typ.String() + ")"

@@ -71,8 +71,13 @@ func (b *builder) build() (*Index, error) {
 	if err := root.serving(); err != nil {
 		return nil, err
 	}
-	if b.index.Mappings, err = root.mappings(members); err != nil {
+	if err := root.types(members); err != nil {
 		return nil, err
+	}
+	if b.earlier != nil {
+		if err := root.keepTypes(); err != nil {
+			return nil, err
+		}
 	}
 	for i := range b.index.Edges {
 		// The ancestors are shaped, and followed further, as the first row is.

@@ -48,7 +48,8 @@ func (l *changeList) addIfDiffers(was, is any, way Way, what string) {
 	}
 }
 
-// Compare lists what differs between the plan of an index and its next.
+// Compare lists what differs between the plan of an index and its next, but for types,
+// mappings and settings: what those take is for its target to say.
 func Compare(was, is *Index) []Change {
 	changes := changeList{}
 	if was.Key.Table != is.Key.Table {
@@ -58,8 +59,6 @@ func Compare(was, is *Index) []Change {
 		changes.addIfDiffers(was.Routing, is.Routing, Rebuild, "the routing changes")
 		changes.compareDocuments(was, is)
 	}
-	changes.compareMappings(was.Mappings, is.Mappings)
-	changes.compareSettings(was.Settings, is.Settings)
 	changes.addIfDiffers(was.Aliases, is.Aliases, InPlace, "the further aliases change")
 	changes.addIfDiffers(was.Tenant, is.Tenant, InPlace, "the tenants' aliases change")
 	changes.addIfDiffers(was.Validate, is.Validate, InPlace, "the searches under validate change")

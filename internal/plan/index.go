@@ -35,9 +35,12 @@ type Index struct {
 
 	HardDeletes bool          `json:"hard_deletes,omitempty"`
 	PurgeAfter  time.Duration `json:"purge_after,omitempty"`
-	// Settings and Mappings are ready for OpenSearch. Mappings has _waldex.
+	// Types is that of a document. A target derives its mapping from it.
+	Types *FieldType `json:"types,omitempty" format:"2"`
+	// Settings and Mappings are the definition's own, for the target to read. A plan
+	// from format 1 has no Types, and the index's whole mapping in Mappings.
 	Settings json.RawMessage `json:"settings,omitempty"`
-	Mappings json.RawMessage `json:"mappings"`
+	Mappings json.RawMessage `json:"mappings,omitempty"`
 
 	// Aliases are those besides Name, sorted.
 	Aliases  []string  `json:"aliases,omitempty"`

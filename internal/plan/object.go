@@ -11,7 +11,7 @@ type member struct {
 	name    string
 	at      Position
 	typ     expression.Type
-	mapping *mapping
+	mapping *FieldType
 	// column is set for one of the row's own columns.
 	column *Column
 }

@@ -10,6 +10,8 @@ import (
 	"waldex/internal/config"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/sink"
+	"waldex/sink/search"
 )
 
 // What definitions mean, and how they are refused, is tested on real catalogs by
@@ -114,7 +116,7 @@ func TestReplan(t *testing.T) {
 		was, sellers := shop()
 		products, _ := shop()
 		c.alter(products)
-		got, err := plan.Replan(def, earlier, map[model.TableID]*plan.Table{was.ID: was, sellers.ID: sellers}, catalogs(products, sellers))
+		got, err := plan.Replan(def, earlier, map[model.TableID]*plan.Table{was.ID: was, sellers.ID: sellers}, catalogs(products, sellers), search.Fit)
 		switch {
 		case c.refusal != "":
 			if err == nil || !strings.Contains(err.Error(), c.refusal) {
@@ -141,5 +143,28 @@ func TestTableNamesReadAsInSQL(t *testing.T) {
 		if got, ok := plan.ParseTableName(written); ok {
 			t.Errorf("%s gave %#v", written, got)
 		}
+	}
+}
+
+func TestAPlanKnowsNoEngine(t *testing.T) {
+	_, index := build(t, "columns: [id, title], mappings: {properties: {title: {type: wildcard}}}")
+	const want = `[{"kind":"object","fields":{"id":{"kind":"integer"},"title":{"kind":"text"}}},{"properties":{"title":{"type":"wildcard"}}}]`
+	if got := encoded(t, []any{index.Types, index.Mappings}); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAPlanOfFormat1KeepsItsMapping(t *testing.T) {
+	def, fresh := build(t, everything)
+	earlier := *fresh
+	earlier.Types, earlier.Mappings, earlier.Inherited = nil, search.Mappings(fresh), true
+	products, sellers := shop()
+	got, err := plan.Replan(def, &earlier, map[model.TableID]*plan.Table{products.ID: products, sellers.ID: sellers}, catalogs(shop()), search.Fit)
+	check(t, err)
+	if !got.SameDocuments(&earlier) {
+		t.Errorf("got  %s\nwant %s", encoded(t, got), encoded(t, earlier))
+	}
+	if changes, err := new(search.Cluster).Compare(t.Context(), sink.Generation{Plan: got}, fresh); err != nil || len(changes) > 0 {
+		t.Errorf("applying the same definition takes %v, %v", changes, err)
 	}
 }

@@ -15,14 +15,14 @@ import (
 // givenField finds what the definition's mappings say of a field of an object, or gives nil.
 func givenField(given object, name string) object {
 	for part := range strings.SplitSeq(name, ".") {
-		given, _ = properties(given)[part].(object)
+		given, _ = Properties(given)[part].(object)
 	}
 	return given
 }
 
 // givenRoot leaves the mistakes in the definition's mappings to be found with the derived ones at hand.
 func (s *site) givenRoot() object {
-	given, err := decodeObject(s.def.Mappings)
+	given, err := DecodeMapping(s.def.Mappings)
 	if err != nil || expandDots(given) != nil {
 		return nil
 	}

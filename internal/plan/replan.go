@@ -1,22 +1,21 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 
 	"waldex/internal/model"
 )
 
+// Fit says why an index that was made from one plan cannot hold the Types of the next, or
+// gives nil. A *model.Problem says that it cannot tell.
+type Fit func(made, next *Index) error
+
 // Replan is Build after a schema change, for a definition that gave earlier from
 // earlierTables. What was decided then stays: the columns of all, the shapes, the
-// joins found from foreign keys, and the mappings and settings. It fails if a
-// field's type has become one that its mapping cannot hold; an Inherited plan gets
-// other mappings instead.
-func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Table, catalogs Catalogs) (*Index, error) {
-	e := &earlierPlan{Index: earlier, tables: earlierTables, nodes: map[model.Edge]*Node{}}
+// joins found from foreign keys, and the types, mappings and settings. It fails if a
+// field's type has become one that does not fit; an Inherited plan gets the new types instead.
+func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Table, catalogs Catalogs, fit Fit) (*Index, error) {
+	e := &earlierPlan{Index: earlier, fit: fit, tables: earlierTables, nodes: map[model.Edge]*Node{}}
 	var visit func(*Node)
 	visit = func(node *Node) {
 		e.nodes[node.Edge] = node
@@ -38,6 +37,7 @@ func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Ta
 // earlierPlan answers by edge, as one definition always numbers its edges alike.
 type earlierPlan struct {
 	*Index
+	fit    Fit
 	tables map[model.TableID]*Table
 	nodes  map[model.Edge]*Node
 }
@@ -89,63 +89,22 @@ func (e *earlierPlan) successor(id model.TableID, num model.ColumnNum, now *Tabl
 	return nil
 }
 
-func (s *site) stillHolds(derived *mapping, given object) error {
-	fixed, err := decodeObject(s.earlier.Mappings)
-	if err != nil {
-		return fmt.Errorf("reading the mapping of index %s: %w", s.def.Name, err)
-	}
-	return s.checkFields(derived, fixed, given, "")
-}
-
-// checkFields compares the fields of an object with the mapping that the index
-// has, of which given is the definition's part.
-func (s *site) checkFields(derived *mapping, fixed, given object, path string) error {
-	for _, name := range slices.Sorted(maps.Keys(derived.properties)) {
-		field := derived.properties[name]
-		have, _ := properties(fixed)[name].(object)
-		chosen, _ := properties(given)[name].(object)
-		field.origin = cmp.Or(field.origin, derived.origin)
-		if field.was == nil && derived.was != nil {
-			field.was = derived.was.properties[name]
-		}
-		switch {
-		case have == nil:
-		case field.kind == objectKind && holdsFields(have):
-			if err := s.checkFields(field, have, chosen, path+name+"."); err != nil {
-				return err
-			}
-		case chosen != nil && (field.was == nil || reflect.DeepEqual(field.json(), field.was.json())):
-			// The definition chose this mapping for these values, whatever it is.
-		case !holds(have, field):
-			return s.errorf(s.at, "%s no longer fits the field %s, which is mapped as %v; change the type back, "+
-				"or index it under a new mapping", field.origin, Show(path+name), cmp.Or(have["type"], any(objectKind)))
-		}
+// keepTypes gives the plan the types and mappings that its index was made from, if that can hold the present ones.
+func (s *site) keepTypes() error {
+	s.index.Types.passDown()
+	err := s.earlier.fit(s.earlier.Index, s.index)
+	switch {
+	case err == nil:
+		s.index.Types, s.index.Mappings = s.earlier.Types, s.earlier.Mappings
+	case model.IsProblem(err):
+		return err
+	case !s.earlier.Inherited: // An upgrade may correct a field into another kind of value, which then takes a new index.
+		return s.errorf(s.at, "%v", err)
 	}
 	return nil
 }
 
-// holds reports whether a mapping indexes the field's values without loss.
-func holds(have object, field *mapping) bool {
-	is := func(kinds ...string) bool { return slices.Contains(kinds, field.kind) }
-	if is(pointKind, shapeKind) {
-		return holdsShapes(have, field)
-	}
-	switch have["type"] {
-	case nil, "object", "nested":
-		return !holdsFields(have)
-	case "flat_object":
-		return is(objectKind, storedKind)
-	case "text", "keyword", "wildcard", "match_only_text", "search_as_you_type":
-		return !is(objectKind, storedKind, dynamicKind)
-	case "long", "integer", "short", "byte", "unsigned_long":
-		return is("long")
-	case "double", "float", "half_float", "scaled_float", "knn_vector":
-		return is("long", "double", "float")
-	case "date", "date_nanos":
-		return is("date")
-	case "boolean":
-		return is("boolean")
-	}
-	// Types such as ip and geo_point read a text, whatever Postgres calls it.
-	return is("text", "keyword") && field.was != nil && (field.was.kind == "text" || field.was.kind == "keyword")
+// SameMappings reports whether two plans have the same types and mappings.
+func (x *Index) SameMappings(other *Index) bool {
+	return model.SameJSON(x.Types, other.Types) && model.SameJSON(x.Mappings, other.Mappings)
 }

@@ -53,9 +53,9 @@ func (s *site) spread(node *Node, selection *Selection, members []member) ([]mem
 	members = slices.DeleteFunc(members, func(m member) bool { return slices.Contains(node.Spread, m.name) })
 	taken := memberNames(members)
 	for _, m := range slices.Backward(spread) {
-		for _, key := range slices.Sorted(maps.Keys(m.mapping.properties)) {
+		for _, key := range slices.Sorted(maps.Keys(m.mapping.Fields)) {
 			if !node.Withholds(key, taken) {
-				s.spreadKeys, taken = append(s.spreadKeys, member{name: key, at: m.at, mapping: m.mapping.properties[key]}), append(taken, key)
+				s.spreadKeys, taken = append(s.spreadKeys, member{name: key, at: m.at, mapping: m.mapping.Fields[key]}), append(taken, key)
 			}
 		}
 	}
@@ -69,5 +69,5 @@ func (n *Node) Withholds(key string, fields []string) bool {
 		rest, within := strings.CutPrefix(max(key, field), min(key, field))
 		return within && (rest == "" || rest[0] == '.')
 	}
-	return n.Name == "" && clashes(ownField) || slices.ContainsFunc(fields, clashes)
+	return n.Name == "" && clashes(OwnField) || slices.ContainsFunc(fields, clashes)
 }

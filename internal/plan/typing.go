@@ -47,7 +47,7 @@ func (c *Column) valueType() expression.Type { return c.Type.valueType(c.LooseCo
 func (t *Type) valueType(looseCollation bool) expression.Type {
 	switch {
 	case t.Spatial != nil:
-		return expression.Shape(t.Spatial.kind())
+		return expression.Shape(string(t.Spatial.kind()))
 	case t.Class == Array:
 		return expression.ListOf(t.Element.valueType(looseCollation))
 	case t.Class == Composite:

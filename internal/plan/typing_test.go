@@ -8,6 +8,7 @@ import (
 	"waldex/internal/expression"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/sink/search"
 )
 
 var (
@@ -20,7 +21,7 @@ func replanTyped(t *testing.T, def *plan.Definition, earlier *plan.Index) (*plan
 	t.Helper()
 	products, sellers := shop()
 	products.Columns[3].Type, products.Columns[4].Type = numeric, status
-	return plan.Replan(def, earlier, map[model.TableID]*plan.Table{products.ID: products, sellers.ID: sellers}, catalogs(products, sellers))
+	return plan.Replan(def, earlier, map[model.TableID]*plan.Table{products.ID: products, sellers.ID: sellers}, catalogs(products, sellers), search.Fit)
 }
 
 // A plan that differs has all its documents written again.

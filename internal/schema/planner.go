@@ -26,6 +26,7 @@ type Database interface {
 type Planner struct {
 	term      *worker.Term
 	databases map[string]Database
+	targets   *worker.Targets
 
 	// mutex is held to compare snapshots with the layout and to propose the difference.
 	mutex     worker.Mutex
@@ -33,8 +34,8 @@ type Planner struct {
 }
 
 // New asks no database.
-func New(term *worker.Term, databases map[string]Database) *Planner {
-	return &Planner{term: term, databases: databases, snapshots: map[string]snapshot{}}
+func New(term *worker.Term, databases map[string]Database, targets *worker.Targets) *Planner {
+	return &Planner{term: term, databases: databases, targets: targets, snapshots: map[string]snapshot{}}
 }
 
 // source is the planner at work on one database.
@@ -107,10 +108,10 @@ func (s *source) define(found snapshot, published bool) error {
 		if !covered(found.format, g, s.snapshots) {
 			continue
 		}
-		p, err := replan(found.format, g, s.snapshots)
+		p, err := s.replan(found.format, g, s.snapshots)
 		next := raftstate.Planned{Generation: g.ID, Halt: s.haltFor(p, err)}
 		if next.Halt == nil && !model.SameJSON(p, g.Plan) {
-			next.Plan, next.Rebuild = p, !model.SameJSON(p.Mappings, g.Plan.Mappings)
+			next.Plan, next.Rebuild = p, !p.SameMappings(g.Plan)
 			for _, edge := range p.Edges {
 				table := s.snapshots[edge.Table.Source].catalog.Tables[edge.Table.OID]
 				if state.Table(edge.Table) == nil && !slices.Contains(change.Tables, table) {

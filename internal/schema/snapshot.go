@@ -58,7 +58,7 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 	snapshots[s.name] = found
 	var plans []*plan.Index
 	for _, g := range state.Current() {
-		if p, err := replan(found.format, g, snapshots); err == nil {
+		if p, err := s.replan(found.format, g, snapshots); err == nil {
 			plans = append(plans, p)
 		}
 	}
@@ -96,7 +96,7 @@ func covered(format model.Format, g *raftstate.Generation, snapshots map[string]
 
 // replan gives what a generation's definition comes to now. Without all of its
 // catalogs, that is the plan that it has.
-func replan(format model.Format, g *raftstate.Generation, snapshots map[string]snapshot) (*plan.Index, error) {
+func (s *source) replan(format model.Format, g *raftstate.Generation, snapshots map[string]snapshot) (*plan.Index, error) {
 	if !covered(format, g, snapshots) {
 		return g.Plan, nil
 	}
@@ -107,19 +107,19 @@ func replan(format model.Format, g *raftstate.Generation, snapshots map[string]s
 	for _, table := range g.Tables {
 		earlier[table.ID] = table
 	}
-	return replanIn(format, g, earlier, catalogs)
+	return replanIn(format, g, earlier, catalogs, s.targets.Fit(g.Target))
 }
 
 // replanIn is plan.Replan for a cluster that may not have the newest format yet.
-func replanIn(format model.Format, g *raftstate.Generation, tables map[model.TableID]*plan.Table, catalogs plan.Catalogs) (*plan.Index, error) {
+func replanIn(format model.Format, g *raftstate.Generation, tables map[model.TableID]*plan.Table, catalogs plan.Catalogs, fit plan.Fit) (*plan.Index, error) {
 	if format == raftstate.Format {
-		return plan.Replan(g.Definition, g.Plan, tables, catalogs)
+		return plan.Replan(g.Definition, g.Plan, tables, catalogs, fit)
 	}
 	earlier := *g.Plan
 	earlier.Inherited = true
-	p, err := plan.Replan(g.Definition, &earlier, tables, catalogs)
-	if err == nil && !model.SameJSON(p.Mappings, earlier.Mappings) {
-		return plan.Replan(g.Definition, g.Plan, tables, catalogs) // which says what no longer fits
+	p, err := plan.Replan(g.Definition, &earlier, tables, catalogs, fit)
+	if err == nil && !p.SameMappings(&earlier) {
+		return plan.Replan(g.Definition, g.Plan, tables, catalogs, fit) // which says what no longer fits
 	}
 	return model.InFormat(format, p), err
 }

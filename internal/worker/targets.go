@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"waldex/internal/lifecycle"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/raftstate"
 	"waldex/sink"
 )
@@ -59,6 +61,30 @@ func (t *Targets) Of(g *raftstate.Generation) sink.Target {
 		return target
 	}
 	return nil
+}
+
+// Fit is a target's. Where the file lacks the target, no field may change its kind.
+func (t *Targets) Fit(name string) plan.Fit {
+	target, err := t.Require(name)
+	if err == nil {
+		return target.Fit
+	}
+	return func(_, next *plan.Index) error {
+		if next.Types.Changed() {
+			return err
+		}
+		return nil
+	}
+}
+
+// Differ reports whether a target's index would have to change from one plan to another.
+func (t *Targets) Differ(ctx context.Context, name string, was, is *plan.Index) bool {
+	target := t.byName[name]
+	if target == nil {
+		return len(plan.Compare(was, is)) > 0
+	}
+	changes, err := target.Compare(ctx, sink.Generation{Plan: was}, is)
+	return err != nil || len(changes) > 0
 }
 
 // Searchable is nil if the file lacks the target, or it cannot be read back.

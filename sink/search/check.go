@@ -101,7 +101,7 @@ func (c *Cluster) CheckIndex(ctx context.Context, index *plan.Index) (err error)
 		// OpenSearch refuses a template that overlaps another of the same priority.
 		"index_patterns": []string{"waldex-check-" + strings.ToLower(rand.Text())},
 		"priority":       math.MaxInt32 - 7,
-		"template":       object{"settings": settings, "mappings": index.Mappings},
+		"template":       object{"settings": settings, "mappings": Mappings(index)},
 	}, nil)
 	if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusForbidden {
 		return nil

@@ -5,25 +5,9 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/sink"
 )
-
-// Compare adds to [plan.Compare] what the index's own mapping has against the next plan.
-func (c *Cluster) Compare(ctx context.Context, gen sink.Generation, next *plan.Index) (changes []plan.Change, err error) {
-	defer public(&err, "read the mapping of "+gen.Name())
-	changes = plan.Compare(gen.Plan, next)
-	if gen.Identity == "" || plan.Costliest(changes) == plan.Rebuild || model.SameJSON(gen.Plan.Mappings, next.Mappings) {
-		return changes, nil
-	}
-	var indexes map[string]struct{ Mappings json.RawMessage }
-	if err := c.ask(ctx, http.MethodGet, pathOf(gen.Name())+"/_mapping", nil, &indexes); err != nil {
-		return nil, err
-	}
-	more, err := plan.CompareLive(gen.Plan, next, indexes[gen.Name()].Mappings)
-	return append(changes, more...), err
-}
 
 // Configure gives the index the mappings and settings of its plan, where they
 // differ from the earlier one's.
@@ -33,7 +17,7 @@ func (c *Cluster) Configure(ctx context.Context, gen sink.Generation, earlier *p
 		return err
 	}
 	// Settings come first, as they may raise a limit for the mappings.
-	was, _ := plan.FlatSettings(earlier.Settings) // The index was made from them.
+	was, _ := flatSettings(earlier.Settings) // The index was made from them.
 	changed, err := flatSettings(gen.Plan.Settings)
 	if err != nil {
 		return err

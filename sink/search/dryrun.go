@@ -36,13 +36,13 @@ func (c *Cluster) Try(ctx context.Context, index *plan.Index, existing *sink.Gen
 	if err := c.clearScratch(ctx, index.Name); err != nil || len(documents) == 0 {
 		return nil, err
 	}
-	mappings := []json.RawMessage{index.Mappings}
+	mappings := []json.RawMessage{Mappings(index)}
 	if existing != nil {
 		var live map[string]struct{ Mappings json.RawMessage }
 		if err := c.ask(ctx, http.MethodGet, pathOf(existing.Name())+"/_mapping", nil, &live); err != nil {
 			return nil, err
 		}
-		mappings = []json.RawMessage{live[existing.Name()].Mappings, index.Mappings}
+		mappings = []json.RawMessage{live[existing.Name()].Mappings, Mappings(index)}
 	}
 	for range scratchAttempts {
 		t := scratch{c, index.Name + scratchInfix + strings.ToLower(rand.Text()[:8])}

@@ -80,7 +80,7 @@ func (c *Cluster) create(ctx context.Context, gen sink.Generation) error {
 // stampedMappings keeps whatever else the user put in _meta.
 func stampedMappings(gen sink.Generation, withheld []templateAlias) (map[string]json.RawMessage, error) {
 	mappings, all := map[string]json.RawMessage{}, map[string]json.RawMessage{}
-	err := json.Unmarshal(gen.Plan.Mappings, &mappings)
+	err := json.Unmarshal(Mappings(gen.Plan), &mappings)
 	if given := mappings["_meta"]; given != nil && string(given) != "null" {
 		err = json.Unmarshal(given, &all)
 	}

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"strings"
 
 	"waldex/internal/model"
-	"waldex/internal/plan"
 	"waldex/sink"
 )
 
@@ -22,9 +22,24 @@ const (
 // settings are an index's, by their full dotted names.
 type settings map[string]json.RawMessage
 
+// flatSettings gives one spelling to settings, which may be nested or dotted and
+// may leave out "index.".
 func flatSettings(given json.RawMessage) (settings, error) {
-	flat, ok := plan.FlatSettings(given)
-	if !ok {
+	flat := settings{}
+	var add func(prefix string, value json.RawMessage) bool
+	add = func(prefix string, value json.RawMessage) bool {
+		var members map[string]json.RawMessage
+		if json.Unmarshal(value, &members) != nil {
+			return false
+		}
+		for name, member := range members {
+			if string(member) == "null" || !add(prefix+name+".", member) {
+				flat["index."+strings.TrimPrefix(prefix+name, "index.")] = member
+			}
+		}
+		return true
+	}
+	if len(given) > 0 && !add("", given) {
 		return nil, notAnObject("settings")
 	}
 	return flat, nil

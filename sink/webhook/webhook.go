@@ -102,16 +102,17 @@ func (w *Target) Drop(_ context.Context, gen sink.Generation) error {
 // Accepts tests only the secret: no state of a receiver is a reason to keep the other targets waiting.
 func (w *Target) Accepts(context.Context, *plan.Index) error { return w.CheckSecret() }
 
-// Compare is [plan.Compare], less what a receiver never sees.
+// Compare notes what a receiver never sees, too.
 func (*Target) Compare(_ context.Context, gen sink.Generation, next *plan.Index) ([]plan.Change, error) {
-	seen := *next
-	seen.Settings, seen.Mappings = gen.Plan.Settings, gen.Plan.Mappings
-	changes := plan.Compare(gen.Plan, &seen)
-	if !model.SameJSON(next, &seen) {
+	was, changes := gen.Plan, plan.Compare(gen.Plan, next)
+	if !model.SameJSON(was.Settings, next.Settings) || was.Types != nil && !model.SameJSON(was.Mappings, next.Mappings) {
 		changes = append(changes, plan.Change{Way: plan.InPlace, What: "mappings or settings change, which a webhook does not use"})
 	}
 	return changes, nil
 }
+
+// Fit takes any type: a receiver has no mappings.
+func (*Target) Fit(_, _ *plan.Index) error { return nil }
 
 // Configure has nothing to do: a receiver has no mappings.
 func (*Target) Configure(context.Context, sink.Generation, *plan.Index) error { return nil }
