@@ -144,7 +144,7 @@ func (a *Admin) compareLine(ctx context.Context, state *raftstate.State, change 
 	}
 	way := plan.Costliest(c.Changes)
 	switch {
-	case line.Main == nil || !line.Main.Phase.HasAliases() && !slices.ContainsFunc(state.Generations, line.Main.Follows):
+	case line.Main == nil || !line.Main.Phase.HasAliases() && !slices.ContainsFunc(state.GenerationsOf(change.Alias), line.Main.Follows):
 		change.Action = raftstate.Add
 	case has(line.Candidate):
 		change.Action, change.Generation = raftstate.Swap, line.Candidate.ID

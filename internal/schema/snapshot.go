@@ -67,9 +67,15 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 	return found, err
 }
 
-// sameLayout goes by pointers, since a record that changes is copied.
+// sameLayout compares what a review reads, and so not how far builds and loads have come.
+// It goes by pointers, since whatever changes is copied.
 func sameLayout(a, b *raftstate.State) bool {
-	return a.Format() == b.Format() && slices.Equal(a.Generations, b.Generations) && slices.Equal(a.Tables, b.Tables)
+	sameGeneration := func(a, b *raftstate.Generation) bool {
+		return a.ID == b.ID && a.Definition == b.Definition && a.Plan == b.Plan && a.Halt == b.Halt &&
+			a.Phase.Retired() == b.Phase.Retired() && slices.Equal(a.Tables, b.Tables)
+	}
+	sameTable := func(a, b *raftstate.Table) bool { return a.Schema == b.Schema && a.Lost == b.Lost }
+	return a.Format() == b.Format() && slices.EqualFunc(a.Generations, b.Generations, sameGeneration) && slices.EqualFunc(a.Tables, b.Tables, sameTable)
 }
 
 // repairable gives the uses for which waldex itself can add what the publication lacks.
@@ -84,13 +90,10 @@ func (s snapshot) repairable() []replication.Use {
 // definition in this term. A snapshot from before an apply lacks the tables that it added.
 func covered(format model.Format, g *raftstate.Generation, snapshots map[string]snapshot) bool {
 	same := func(asked *raftstate.Generation) bool {
-		return asked != nil && (asked.Definition == g.Definition || model.SameJSON(asked.Definition, g.Definition))
-	}
-	has := func(line raftstate.Line) bool {
-		return same(line.Main) || same(line.Candidate) || same(line.Previous) || same(line.Amendment)
+		return !asked.Phase.Retired() && (asked.Definition == g.Definition || model.SameJSON(asked.Definition, g.Definition))
 	}
 	return !slices.ContainsFunc(g.Plan.Sources(), func(name string) bool {
-		return snapshots[name].format != format || !slices.ContainsFunc(snapshots[name].state.Lines(g.Alias()), has)
+		return snapshots[name].format != format || !slices.ContainsFunc(snapshots[name].state.GenerationsOf(g.Alias()), same)
 	})
 }
 
