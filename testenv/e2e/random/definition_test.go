@@ -42,8 +42,8 @@ func (s *selection) keyOrder() string {
 	return commas(s.key, func(c *column) string { return c.in(s.alias) })
 }
 
-// selection renames every column if its fields may come to lie beside others.
-func (d *drawing) selection(t *table, depth int, rename bool) *selection {
+// bare has no fields yet, and the formulas about a row's own columns.
+func (d *drawing) bare(t *table) *selection {
 	s := &selection{config: object{"table": t.String(), "source": pick(d.dice, d.sources...)}, table: t, alias: d.name("r"), where: "true"}
 	own := func(expression, sql string) formula {
 		return formula{expression, strings.ReplaceAll(sql, "@", s.alias+".")}
@@ -64,6 +64,12 @@ func (d *drawing) selection(t *table, depth int, rename bool) *selection {
 		own(`at > now() - duration("200ms")`, "coalesce(@at > now() - interval '200ms', false)"),
 		own(`at + duration("100ms") < now() ? n : part`, "CASE WHEN @at + interval '100ms' < now() THEN @n ELSE @part END"),
 	}
+	return s
+}
+
+// selection renames every column if its fields may come to lie beside others.
+func (d *drawing) selection(t *table, depth int, rename bool) *selection {
+	s := d.bare(t)
 	d.listColumns(s, rename)
 	embeds := object{}
 	for range d.IntN(depth + 1) {
@@ -201,6 +207,9 @@ func (d *drawing) rows(outer, e *selection) (from, order string, list bool) {
 
 // embed adds an embed to outer, and gives its config.
 func (d *drawing) embed(outer *selection, name string, depth int) object {
+	if d.oneIn(3) {
+		return d.aggregate(outer, name)
+	}
 	flatten := d.oneIn(5)
 	e := d.selection(pick(d.dice, d.tables...), depth, flatten)
 	from, order, list := d.rows(outer, e)
