@@ -28,7 +28,10 @@ func (o *options) planCommand() *cobra.Command {
 		RunE: o.withNode(func(ctx context.Context, client *api.Client, _ []string) error {
 			_, planned, err := o.plan(ctx, client, noSwap)
 			if err == nil {
-				err = o.report(planned, func() { printPlan(os.Stdout, planned.Indexes) })
+				err = o.report(planned, func() {
+					printPlan(os.Stdout, planned.Indexes)
+					printProblems(os.Stdout, "warning", planned.Warnings)
+				})
 			}
 			if err == nil && len(planned.Indexes) > 0 {
 				return errReported

@@ -42,16 +42,17 @@ func printCheck(w io.Writer, report *check.Report) {
 	for _, c := range report.Checks {
 		fmt.Fprintf(w, "%-8s %s\n", c.Outcome, printable(c.Subject))
 	}
-	// Lines stay whole, so that their SQL can be pasted.
-	list := func(label string, problems []model.Problem) {
-		for _, problem := range problems {
-			fmt.Fprint(w, "\n", label, ": ", indented("", problem.Message))
-			if problem.Fix != "" {
-				fmt.Fprint(w, "    ", indented("", problem.Fix))
-			}
+	printProblems(w, "warning", report.Warnings)
+	printProblems(w, "failure", report.Failures)
+	fmt.Fprintf(w, "\n%s, %s.\n", plural(int64(len(report.Failures)), "failure"), plural(int64(len(report.Warnings)), "warning"))
+}
+
+// printProblems keeps lines whole, so that their SQL or YAML can be pasted.
+func printProblems(w io.Writer, label string, problems []model.Problem) {
+	for _, problem := range problems {
+		fmt.Fprint(w, "\n", label, ": ", indented("", problem.Message))
+		if problem.Fix != "" {
+			fmt.Fprint(w, "    ", indented("", problem.Fix))
 		}
 	}
-	list("warning", report.Warnings)
-	list("failure", report.Failures)
-	fmt.Fprintf(w, "\n%s, %s.\n", plural(int64(len(report.Failures)), "failure"), plural(int64(len(report.Warnings)), "warning"))
 }

@@ -1,6 +1,9 @@
 package api
 
-import "waldex/internal/admin"
+import (
+	"waldex/internal/admin"
+	"waldex/internal/model"
+)
 
 // The calls that change a live index. Each names its request, so that the leader
 // knows a repeat, or does no harm when it is done twice.
@@ -25,6 +28,8 @@ type Operation = Call[admin.Operation, admin.Ticket]
 // PlanReply is what `waldex plan --json` prints.
 type PlanReply struct {
 	Indexes []admin.IndexChange `json:"indexes"`
+	// Warnings are about definitions that could cost less, whether or not they change.
+	Warnings []model.Problem `json:"warnings,omitempty"`
 }
 
 // ApplyRequest has the file's definitions.

@@ -168,6 +168,7 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 	if r.judge(subject, err); err != nil {
 		return nil
 	}
+	r.Warnings = append(r.Warnings, plan.Advise(definition, index)...)
 	forecast := sync.OnceValue(func() verify.Forecast { return r.sample(ctx, index, catalogs, sources) })
 	for _, name := range definition.Targets() {
 		if targets[name] != nil && targets[name].Searchable() == nil {

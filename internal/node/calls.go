@@ -40,7 +40,7 @@ func (n *Node) handleOperations(server *api.Server) {
 	for _, call := range []api.Call[api.Definitions, api.PlanReply]{api.Plan, api.PlanNoSwap} {
 		call.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, definitions api.Definitions) (api.PlanReply, error) {
 			changes, err := a.Plan(ctx, definitions, call == api.PlanNoSwap)
-			return api.PlanReply{Indexes: changes}, err
+			return api.PlanReply{Indexes: changes, Warnings: a.Advise(definitions, changes)}, err
 		}))
 	}
 	api.Apply.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.ApplyRequest) (admin.Ticket, error) {
