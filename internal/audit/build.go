@@ -26,9 +26,9 @@ func openJobs(state *raftstate.State, alias string) []job {
 	return jobs
 }
 
-// conclude waits for a build to catch up, restores the index's settings, validates
+// finishJob waits for a build to catch up, restores the index's settings, validates
 // it, and has the log say whether the aliases move. Each step may be repeated.
-func (a *Auditor) conclude(ctx context.Context, j job) {
+func (a *Auditor) finishJob(ctx context.Context, j job) {
 	g := a.term.State().Generation(j.generation)
 	if g == nil || g.Job == nil || a.targets.Of(g) == nil {
 		return
