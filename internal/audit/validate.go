@@ -134,7 +134,7 @@ func (c *count) compare(ctx context.Context, index sink.Generation) (*model.Prob
 		}
 		switch found := stored[i]; {
 		case refused || found.Body != nil && (altered || model.SameJSON(json.RawMessage(found.Body), json.RawMessage(document.Body))):
-		case work.Drained > c.drained && (found.Version > c.version || found.Version == 0): // changed, deleted or moved since
+		case work.Drained > c.drained && (found.Version > c.version || found.Body == nil): // changed, deleted or moved since
 		default:
 			differing++
 		}
