@@ -84,7 +84,7 @@ func TestMistakesInKeysAndValues(t *testing.T) {
 	expectRefused(t, []mistake{
 		{beside("»indices: {}"), "unknown key indices; did you mean indexes?"},
 		{inIndex("»Columns: []"), "index a: unknown key Columns; did you mean columns?"},
-		{inEmbed("»colour: red"), "index a: embed e: unknown key colour; choose from as, columns,"},
+		{inEmbed("»colour: red"), "index a: embed e: unknown key colour; choose from aggregate, as, columns,"},
 		{inEmbed("through:\n»  tabel: x"), "did you mean table?"},
 		{aSearch + anIndex, "source is required"},
 		{aSource + anIndex, "opensearch is required"},

@@ -59,7 +59,7 @@ func TestImportsGoOneWay(t *testing.T) {
 				t.Errorf("%s imports the worker %s; declare the methods that it needs as an interface, and join the two in %s", from, to, supervisor)
 			case (works || from == supervisor) && to == "raftstate/consensus":
 				t.Errorf("%s imports %s; reach the log through worker.Log", from, to)
-			case isTarget(to) && from != wiring && from != "cmd/waldex" && from != "cmd/waldex" && !strings.HasPrefix(from, "testenv"):
+			case isTarget(to) && from != wiring && from != "cmd/waldex" && !strings.HasPrefix(from, "testenv"):
 				t.Errorf("%s imports %s; only %s and the command may know a kind of target, and others use sink.Target", from, to, wiring)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -27,6 +28,8 @@ const (
 	allIndexes  = "/released_*"
 	uuidSetting = "index.uuid"
 )
+
+var historyUUID = regexp.MustCompile(`"history_uuid":"([^"]+)"`)
 
 // emptySearch clears the indexes' names, which the store fixes, now and after the test.
 func emptySearch(t *testing.T) *testenv.OpenSearch {
@@ -53,7 +56,8 @@ func dumpIndexes(t *testing.T, search *testenv.OpenSearch) (indexes map[string]*
 }
 
 // restoreIndexes gives a URL at which the indexes are as they were recorded. OpenSearch chooses an index's UUID
-// itself, and waldex takes a new one for a restored backup, so a gateway shows the recorded one in its place.
+// itself, and waldex takes a new one for a restored backup, so a gateway shows the recorded one in its place. It hides
+// the history of the shards, by which waldex would find them lost and write every document again.
 func (r release) restoreIndexes(t *testing.T, search *testenv.OpenSearch) (url string) {
 	var indexes map[string]*index
 	testenv.Must(t, json.Unmarshal([]byte(r.read(t, indexesFile)), &indexes))
@@ -65,6 +69,11 @@ func (r release) restoreIndexes(t *testing.T, search *testenv.OpenSearch) (url s
 		var made map[string]index
 		testenv.Must(t, search.Call("GET", "/"+name+"?flat_settings=true", nil, &made))
 		uuids = append(uuids, made[name].Settings[uuidSetting], recorded)
+		_, statistics, err := search.Request("GET", "/"+name+"/_stats/indexing?level=shards", nil)
+		testenv.Must(t, err)
+		for _, history := range historyUUID.FindAllSubmatch(statistics, -1) {
+			uuids = append(uuids, string(history[1]), "")
+		}
 
 		var bulk bytes.Buffer
 		for _, hit := range x.Documents {
