@@ -3,8 +3,13 @@ package raftstate
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"waldex/assembler"
 	"waldex/internal/aggregate"
@@ -139,9 +144,7 @@ func (f *family) commit(changes ...simChange) {
 	source, after := f.sources[0], snapshot{}
 	for _, t := range f.tables {
 		after[t] = map[string]simRow{}
-		for key, row := range source.head().after[t] {
-			after[t][key] = row
-		}
+		maps.Copy(after[t], source.head().after[t])
 	}
 	for _, c := range changes {
 		if delete(after[c.table], c.table.keyOf(c.old)); c.op == model.Truncate {
@@ -167,11 +170,28 @@ func (f *family) of(embeds ...*simSelection) *simIndex {
 
 var toChildren = simJoin{{"id", "a"}}
 
+func (f *family) newest(by string) *simSelection {
+	return &simSelection{table: f.children, join: toChildren, columns: []string{"id"}, descendingBy: by, limit: 3, list: true}
+}
+
+// document builds the parent's, and counts the rows that are read for it.
+func (f *family) document(m member) (body string, read int) {
+	view, err := m.View()
+	f.must(err)
+	defer view.Close()
+	build, err := assembler.New(view.Generations[0].Plan)
+	f.must(err)
+	rows := &counted{View: view, saw: map[string]int{}}
+	document, err := build.Document(rows, "1")
+	f.must(err)
+	return string(document.Body), rows.saw["a row"]
+}
+
 func TestDocumentReadsNoMoreRowsForMoreChildren(t *testing.T) {
 	for _, size := range []int{10, 100} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			f := newFamily(t, size)
-			embeds := []*simSelection{{table: f.children, join: toChildren, columns: []string{"b"}, descendingBy: "b", limit: 3, list: true}}
+			embeds := []*simSelection{f.newest("b")}
 			for _, function := range []plan.Function{plan.Count, plan.Sum, plan.Min, plan.Max} {
 				direct := simSelection{table: f.children, join: toChildren, function: function, aboveOne: "b"}
 				if function != plan.Count {
@@ -189,17 +209,61 @@ func TestDocumentReadsNoMoreRowsForMoreChildren(t *testing.T) {
 				{{op: model.Delete, table: f.links, old: f.insert(f.links, 100).new}},
 			} {
 				f.streamed(changes...)
-				view := &counted{View: f.view(), saw: map[string]int{}}
-				build, err := assembler.New(view.Generations[0].Plan)
-				f.must(err)
-				_, err = build.Document(view, "1")
-				view.Close()
-				if f.must(err); view.saw["a row"] != 1+3 {
-					t.Errorf("after %v, %d rows are read for a parent and its newest 3", changes, view.saw["a row"])
+				if _, read := f.document(f.member); read != 1+3 {
+					t.Errorf("after %v, %d rows are read for a parent and its newest 3", changes, read)
 				}
 				f.settle()
 			}
 		})
+	}
+}
+
+func TestDefinitionOfFormat1ReadsFirstRowsAfterTheRaise(t *testing.T) {
+	const size = 3 * familyPage
+	f := newFamily(t, size)
+	f.define(f.of(f.newest("b")))
+	f.settle()
+	old := f.openMember(vfs.NewMem(), "store")
+	defer func() { f.must(old.Close()) }()
+	apply := func(format model.Format, command Command) {
+		_, failure := old.Apply(old.Applied()+1, EncodeIn(format, command, time.Unix(1, 0)))
+		f.must(failure)
+	}
+	for _, entry := range f.log {
+		command, _, err := decode(entry.data)
+		f.must(err)
+		apply(model.FirstFormat, command)
+	}
+	want, read := f.document(old)
+	if read != 1+size || old.State().HasChores() {
+		t.Fatalf("format 1 reads %d rows, and has the chores %+v", read, old.State().Chores)
+	}
+	for apply(Format, &Raise{To: Format}); old.State().HasChores(); apply(Format, &Maintain{}) {
+		if got, _ := f.document(old); got != want {
+			t.Fatalf("while the index is built, the document is %s", got)
+		}
+	}
+	state := old.State()
+	if got, read := f.document(old); got != want || read != 1+3 || state.Rewriting(state.Generations[0].ID) {
+		t.Errorf("%d rows are read for %s, and the work is %+v", read, got, state.Work)
+	}
+}
+
+func TestValueTooLongForAKeyIsFoundAmongTheRows(t *testing.T) {
+	f := newFamily(t, 5)
+	greatest := &simSelection{table: f.children, join: toChildren, function: plan.Max, of: "slug", columns: []string{"slug"}}
+	long := f.insert(f.children, 999)
+	long.new["slug"] = strings.Repeat("z", longestRank)
+	f.define(f.of(f.newest("slug"), greatest))
+	f.settle()
+	before, _ := f.document(f.member)
+	f.streamed(long)
+	if got, _ := f.document(f.member); got != fmt.Sprintf(`{"e0":[{"id":999},{"id":100},{"id":101}],"e1":%q}`, long.new["slug"]) {
+		t.Errorf("with the value, the document is %s", got)
+	}
+	f.streamed(simChange{op: model.Delete, table: f.children, old: long.new})
+	if got, read := f.document(f.member); got != before || read != 1+3 {
+		t.Errorf("without it, %d rows are read for %s", read, got)
 	}
 }
 
