@@ -5,6 +5,7 @@ import (
 
 	"waldex/internal/aggregate"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 // appendAggregate adds the value of an embed with an aggregate.
@@ -35,7 +36,7 @@ func (b *builder) tally(total *aggregate.Tally, s *shape, edge model.Edge, probe
 			total.Add(&one)
 			return true, err
 		}
-		onward, err := b.join(s.Edge, row)
+		onward, err := b.onward(s, row)
 		for i := 0; i < len(onward) && err == nil; i++ {
 			err = b.tally(total, s, s.Edge, onward[i])
 		}
@@ -46,7 +47,7 @@ func (b *builder) tally(total *aggregate.Tally, s *shape, edge model.Edge, probe
 func (s *shape) aggregateFlaw(err error) error {
 	flaw, flawed := errors.AsType[*aggregate.Flaw](err)
 	switch {
-	case errors.Is(err, aggregate.ErrAbsent):
+	case errors.Is(err, plan.ErrAbsent):
 		return errIncomplete
 	case !flawed:
 		return err

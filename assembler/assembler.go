@@ -48,12 +48,21 @@ type Assembler struct {
 	routedBy []plan.TextColumn
 	// ancestors has, for both edges of an embed with recurse, the Recursive one.
 	ancestors map[model.Edge]model.Edge
+	starts    []start
+}
+
+// start is what is known of an edge's From.
+type start struct {
+	reads []model.ColumnNum
+	// simple is set if a row has one key, made of its columns as they are.
+	simple bool
 }
 
 // New prepares for a plan, which must not change afterwards.
 func New(index *plan.Index) (*Assembler, error) {
 	a := &Assembler{index: index, allRoots: plan.Lookup{Table: index.Key.Table}, ancestors: map[model.Edge]model.Edge{}}
 	for number, edge := range index.Edges {
+		a.starts = append(a.starts, start{reads: edge.From.Reads(), simple: edge.From.Direct() && !edge.From.Multiple() && !edge.Recursive})
 		if edge.Recursive {
 			a.ancestors[edge.Parent], a.ancestors[model.Edge(number)] = model.Edge(number), model.Edge(number)
 		}

@@ -1,11 +1,15 @@
 package assembler
 
 import (
+	"errors"
 	"slices"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
+
+// maxRecursedRows bounds the memory that one embed with recurse takes.
+const maxRecursedRows = 100_000
 
 // builder makes documents from one view.
 type builder struct {
@@ -44,26 +48,54 @@ func (b *builder) mergeDue(other model.Moment) { b.due = b.due.Earlier(other) }
 // join gives the probes that lead from a row of an edge's parent to the rows of the
 // edge. Unless the edge is Recursive, they are valid until the next call for it.
 func (b *builder) join(number model.Edge, row model.Row) ([]model.Probe, error) {
-	edge := &b.index.Edges[number]
+	from := &b.index.Edges[number].From
+	if start := &b.starts[number]; !start.simple {
+		for _, column := range start.reads {
+			if err := usable(row.Get(column), "a column of a join"); err != nil {
+				return nil, err
+			}
+		}
+		return from.Probes(row), nil
+	}
 	probe := &b.probes[number][0]
 	probe.Key, probe.Values = probe.Key[:0], probe.Values[:0]
 	joins := true
-	for _, column := range edge.From.Columns {
-		value := row.Get(column.Num)
+	for i := range from.Columns {
+		value := row.Get(from.Columns[i].Num)
 		if err := usable(value, "a column of a join"); err != nil {
 			return nil, err
 		}
-		if joins = joins && value.Joins(); !column.Elements {
-			probe.Key, probe.Values = column.Append(probe.Key, value), append(probe.Values, value)
-		}
+		joins = joins && value.Joins()
+		probe.Key, probe.Values = from.Columns[i].Append(probe.Key, value), append(probe.Values, value)
 	}
-	switch {
-	case !joins:
+	if !joins {
 		return nil, nil
-	case edge.Recursive || edge.From.Multiple():
-		return edge.From.Probes(row), nil
 	}
 	return b.probes[number][:], nil
+}
+
+// onward is join for a row of an embed's join table, which its where may leave out.
+func (b *builder) onward(s *shape, link model.Row) ([]model.Probe, error) {
+	if s.ThroughWhere == nil {
+		return b.join(s.Edge, link)
+	}
+	switch matches, err := s.ThroughWhere.Matches(link, b); {
+	case errors.Is(err, plan.ErrAbsent):
+		return nil, errIncomplete
+	case err != nil:
+		return nil, &rejection{reason: "where under through of " + s.title + ": " + err.Error(), inFilter: true}
+	case !matches:
+		return nil, nil
+	}
+	return b.join(s.Edge, link)
+}
+
+// Reached implements expression.Clock.
+func (b *builder) Reached(moment model.Moment) bool {
+	if moment > b.now {
+		b.due = b.due.Earlier(moment)
+	}
+	return moment <= b.now
 }
 
 // appendEmbed adds an embed's value for a row of the enclosing table.
@@ -128,8 +160,10 @@ type list struct {
 	out            []byte
 	start, written int
 	ranking
-	// path has the keys of the rows that recurse has been to.
-	path map[string]bool
+	way way
+	// seen has the keys of the rows that recurse has been to, and depth is how far it is from the first.
+	seen  map[string]bool
+	depth int
 }
 
 func (l *list) full() bool { return l.limit > 0 && l.written == l.limit }
@@ -148,7 +182,8 @@ func (l *list) each(edge model.Edge, probes []model.Probe, visit func(model.Key,
 
 // link follows a row of the join table.
 func (l *list) link(_ model.Key, row model.Row) (bool, error) {
-	probes, err := l.join(l.Edge, row)
+	l.way.link = row
+	probes, err := l.onward(l.shape, row)
 	if err == nil {
 		err = l.reach(probes)
 	}
@@ -161,6 +196,7 @@ func (l *list) reach(probes []model.Probe) error {
 		return l.each(l.Edge, probes, l.climb)
 	}
 	for i := 0; i < len(probes) && !l.full(); i++ {
+		l.way.place = probes[i].Place
 		served, err := l.reachFirst(probes[i].Key)
 		switch {
 		case served || err != nil:
@@ -216,17 +252,21 @@ func (l *list) reachShared(probe []model.Probe) error {
 	return err
 }
 
-// climb takes a row and then its ancestors.
+// climb takes a row and then its ancestors, or its descendants.
 func (l *list) climb(key model.Key, row model.Row) (bool, error) {
 	switch {
-	case l.path[string(key)]:
+	case l.seen[string(key)]:
 		return true, nil
-	case l.path == nil:
-		l.path = map[string]bool{}
-	case len(l.path) == plan.MaxRecursion:
+	case l.seen == nil:
+		l.seen = map[string]bool{}
+	case l.depth == plan.MaxRecursion:
 		return false, reject("%s has a path of more than %d rows; shorten it, or give the embed a limit", l.title, plan.MaxRecursion)
+	case len(l.seen) == maxRecursedRows:
+		return false, reject("%s reaches more than %d rows by recurse; start it further down, or write the document with query", l.title, maxRecursedRows)
 	}
-	l.path[string(key)] = true
+	l.seen[string(key)] = true
+	l.depth++
+	defer func() { l.depth-- }()
 	if more, err := l.take(key, row); !more || err != nil {
 		return false, err
 	}
@@ -256,7 +296,7 @@ func (l *list) take(_ model.Key, row model.Row) (more bool, err error) {
 // item makes a row into an item that outlives it, unless the list has no use for it.
 func (l *list) item(row model.Row, deferred bool) (i item, matches bool, err error) {
 	scope := l.enter(l.shape, row)
-	if scope.rank, err = appendRank(scope.rank[:0], l.Order, row); err != nil || !l.wants(scope.rank) {
+	if scope.rank, err = l.way.appendRank(scope.rank[:0], l.Order, row); err != nil || !l.wants(scope.rank) {
 		return i, false, err
 	}
 	matches, i.flaw = scope.matches()

@@ -3,6 +3,7 @@ package assembler
 import (
 	"bytes"
 	"slices"
+	"strconv"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -10,8 +11,26 @@ import (
 
 // appendRank adds bytes that compare as the row does under the order.
 func appendRank(rank model.Key, order []plan.SortKey, row model.Row) (model.Key, error) {
+	return way{}.appendRank(rank, order, row)
+}
+
+// way is how a row was reached: by a row of a join table, or by an element of an array.
+type way struct {
+	link  model.Row
+	place int
+}
+
+func (w way) appendRank(rank model.Key, order []plan.SortKey, row model.Row) (model.Key, error) {
 	for i := range order {
-		value := row.Get(order[i].Column)
+		var value model.Value
+		switch order[i].In {
+		case plan.InThrough:
+			value = w.link.Get(order[i].Column)
+		case plan.InArray:
+			value = strconv.AppendInt(nil, int64(w.place), 10)
+		default:
+			value = row.Get(order[i].Column)
+		}
 		if err := usable(value, "a column of order_by"); err != nil {
 			return rank, err
 		}

@@ -75,13 +75,7 @@ func (sc *scope) Input(name string) (any, error) {
 }
 
 // Reached implements expression.Clock.
-func (sc *scope) Reached(moment model.Moment) bool {
-	b := sc.builder
-	if moment > b.now {
-		b.due = b.due.Earlier(moment)
-	}
-	return moment <= b.now
-}
+func (sc *scope) Reached(moment model.Moment) bool { return sc.builder.Reached(moment) }
 
 // value gives a member's JSON, and keeps it for the rest of the row.
 func (sc *scope) value(m *member) (text []byte, err error) {

@@ -133,7 +133,7 @@ func (a *Assembler) describeEmbed(s, parent *shape) {
 	}
 	from := &a.index.Edges[s.firstEdge()].From
 	s.sharedValue = parent.number != 0 || !a.index.Key.PrefixOf(from)
-	s.sharedItems = s.Through != 0 || from.Multiple()
+	s.sharedItems = (s.Through != 0 || from.Multiple()) && !s.RanksByJoin()
 	s.shortcut = a.index.Shortcut(s.Node)
 	s.defers = s.limit > 0 && s.limit <= maxDeferredRows && len(s.Embeds)+len(s.Computed) > 0
 }

@@ -8,6 +8,7 @@ import (
 
 	"waldex/internal/aggregate"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 // An aggregate through a join table has two indexes. The far table's is like any other. The join
@@ -89,9 +90,16 @@ func (a *application) relink(index *joinIndex, key model.Key, old, row model.Row
 
 // reached tallies the far rows of a link.
 func (a *application) reached(index *joinIndex, link model.Row) (total aggregate.Tally) {
-	for _, column := range index.Onward.From.Columns {
-		value := link.Get(column.Num)
-		if _, unusable := value.Unusable(); unusable || value == nil {
+	if where := index.Onward.Where; where != nil {
+		switch matches, err := where.Matches(link, nil); {
+		case err != nil:
+			return flawed
+		case !matches:
+			return total
+		}
+	}
+	for _, column := range index.Onward.From.Reads() {
+		if _, err := plan.ColumnOf(link, column); err != nil {
 			return flawed
 		}
 	}

@@ -50,9 +50,12 @@ func (s *Source) Snapshot(ctx context.Context) (*Snapshot, error) {
 // Close ends the transaction.
 func (s *Snapshot) Close() { hangUp(s.conn) }
 
-// Each visits, in any order, the rows that a lookup finds for probe.Values. For
-// a lookup by id, that is the id as a JSON string. visit may call Each.
+// Each visits, in any order, at least the rows that a lookup finds for probe.Values. For a lookup
+// by id it visits just those, and the value is the id as a JSON string. visit must not call Each.
 func (s *Snapshot) Each(ctx context.Context, table *plan.Table, columns []model.ColumnNum, by *plan.Lookup, probe model.Probe, visit func(values [][]byte) error) error {
+	if by.Evaluated() {
+		return s.source.explain("reading "+table.String(), s.sift(ctx, table, columns, by, probe, visit))
+	}
 	rows, err := s.find(ctx, table, columns, by, probe.Values)
 	if err != nil {
 		return s.source.explain("reading "+table.String(), err)
@@ -63,6 +66,22 @@ func (s *Snapshot) Each(ctx context.Context, table *plan.Table, columns []model.
 		}
 	}
 	return nil
+}
+
+// sift may have to read the whole table, so it keeps no row.
+func (s *Snapshot) sift(ctx context.Context, table *plan.Table, columns []model.ColumnNum, by *plan.Lookup, probe model.Probe, visit func([][]byte) error) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	locked, err := lockTable(ctx, s.conn, table, columns)
+	if err != nil {
+		return err
+	}
+	condition, arrays := Sieve(table, by, []model.Probe{probe})
+	var params [][]byte
+	for _, array := range arrays {
+		params = append(params, arrayOf(array))
+	}
+	return visitRows(s.conn.ExecParams(ctx, locked.selects(columns)+" WHERE "+condition, params, nil, nil, nil), visit)
 }
 
 func (s *Snapshot) find(ctx context.Context, table *plan.Table, columns []model.ColumnNum, by *plan.Lookup, values []model.Value) ([][][]byte, error) {
@@ -144,6 +163,8 @@ func (t *lockedTable) joining(columns []plan.KeyColumn, values []model.Value) (w
 			}
 		}
 		switch {
+		case key.Cast.ToDouble():
+			where.add(before+name+"::float8 = ", "::float8"+after, text, 0)
 		case key.Kind == of.KeyKind():
 			where.add(before+name+" = ", after, of.Literal(text), oid)
 		case key.Kind == model.PaddedKey:

@@ -5,13 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"waldex/internal/expression"
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
-
-// ErrAbsent says that a row lacks a column, as it does until its table has been read again.
-var ErrAbsent = errors.New("a column is absent")
 
 // Flaw is why a row cannot be tallied. It may quote row data.
 type Flaw struct {
@@ -23,38 +19,29 @@ type Flaw struct {
 func (f *Flaw) Error() string { return f.Reason }
 
 // Aggregator is a plan.Aggregate made ready to run. It is safe for concurrent use.
-type Aggregator struct {
-	*plan.Aggregate
-	where, argument *expression.Program
-}
+type Aggregator struct{ *plan.Aggregate }
 
 // New fails only for a plan that this release did not make.
 func New(of *plan.Aggregate) (_ *Aggregator, err error) {
-	a := &Aggregator{Aggregate: of}
 	if of.Where != nil {
-		a.where, err = of.Where.Compile()
+		_, err = of.Where.Compile()
 	}
 	if of.Expression != nil && err == nil {
-		a.argument, err = of.Expression.Compile()
+		_, err = of.Expression.Compile()
 	}
-	return a, err
+	return &Aggregator{Aggregate: of}, err
 }
 
-// Of tallies one row. The error is ErrAbsent or a *Flaw.
+// Of tallies one row. The error is plan.ErrAbsent or a *Flaw.
 func (a *Aggregator) Of(row model.Row) (_ Tally, err error) {
 	inWhere := true
 	defer func() {
-		// While a column changes its type, rows meet programs that were checked for the
-		// other one. A panic here would stop every member, at each replay of the entry.
-		if recover() != nil {
-			err = errors.New("a value is not of its column's type")
-		}
-		if err != nil && !errors.Is(err, ErrAbsent) {
+		if err != nil && !errors.Is(err, plan.ErrAbsent) {
 			err = &Flaw{InWhere: inWhere, Reason: err.Error()}
 		}
 	}()
-	if a.where != nil {
-		if matches, err := a.where.Matches(inputs{a.Where, row}); !matches {
+	if a.Where != nil {
+		if matches, err := a.Where.Matches(row, nil); !matches {
 			return Tally{}, err
 		}
 	}
@@ -63,10 +50,10 @@ func (a *Aggregator) Of(row model.Row) (_ Tally, err error) {
 		return Tally{Count: 1}, nil
 	}
 	var value model.Value
-	if a.argument != nil {
-		value, err = a.argument.AppendJSON(nil, inputs{a.Expression, row})
+	if a.Expression != nil {
+		value, err = a.Expression.Value(row)
 	} else {
-		value, err = columnOf(row, a.Column)
+		value, err = plan.ColumnOf(row, a.Column)
 	}
 	switch {
 	case err != nil || value.IsNull():
@@ -99,31 +86,4 @@ func (a *Aggregator) Value(t *Tally) (model.Value, error) {
 		return t.exactSum().over(t.Count).text(), nil
 	}
 	return t.exactSum().text(), nil
-}
-
-func columnOf(row model.Row, column model.ColumnNum) (model.Value, error) {
-	value := row.Get(column)
-	if value == nil {
-		return nil, ErrAbsent
-	}
-	if reason, unusable := value.Unusable(); unusable {
-		return nil, errors.New(reason)
-	}
-	return value, nil
-}
-
-// inputs are a row's columns for one expression.
-type inputs struct {
-	*plan.RowExpression
-	row model.Row
-}
-
-// Input implements expression.Inputs.
-func (in inputs) Input(name string) (any, error) {
-	input := in.Inputs[slices.IndexFunc(in.Inputs, func(input plan.RowInput) bool { return input.Name == name })]
-	value, err := columnOf(in.row, input.Column)
-	if err != nil {
-		return nil, err
-	}
-	return expression.Decode(value, input.Type)
 }

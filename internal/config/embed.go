@@ -48,7 +48,6 @@ func (r *indexReader) fields(f field, s *plan.Selection, depth int) {
 	}
 	for _, child := range f.get("embed").named("embed") {
 		embed := r.joined(child, depth+1)
-		embed.Join = child.get("join").pairs()
 		if child.get("aggregate").given() {
 			readAggregate(child, embed)
 		} else {
@@ -62,13 +61,7 @@ func (r *indexReader) fields(f field, s *plan.Selection, depth int) {
 func (r *indexReader) watches(f field, depth int) []*plan.Embed {
 	var watches []*plan.Embed
 	for _, child := range f.get("watch").named("watch") {
-		watch, join := r.joined(child, depth+1), child.get("join")
-		watch.Unjoined = join.is(mapping) && len(join.value.entries) == 0
-		if !watch.Unjoined {
-			watch.Join = join.pairs()
-		} else if watch.Through != nil || watch.Recurse != nil {
-			join.failf("join: {} watches the whole table, so it goes with neither through nor recurse")
-		}
+		watch := r.joined(child, depth+1)
 		columns := child.get("columns")
 		watch.All, watch.Columns = columns.columns()
 		watch.All = watch.All || !columns.given()
@@ -81,7 +74,7 @@ func (r *indexReader) watches(f field, depth int) []*plan.Embed {
 	return watches
 }
 
-// joined reads how an embed or a watch hangs from the enclosing table, but for its join.
+// joined reads how an embed or a watch hangs from the enclosing table.
 func (r *indexReader) joined(f field, depth int) *plan.Embed {
 	if depth > maxNesting {
 		f.failf("embeds and watches may nest %d deep; for a chain of parents, use recurse", maxNesting)
@@ -90,30 +83,47 @@ func (r *indexReader) joined(f field, depth int) *plan.Embed {
 	if named := f.get("table"); named.given() {
 		table = named.table()
 	}
-	embed := &plan.Embed{Name: f.name, Selection: r.table(f, table), Recurse: f.get("recurse").pairs()}
+	embed := &plan.Embed{Name: f.name, Selection: r.table(f, table), When: f.get("when").expression(), Recurse: f.get("recurse").pairs()}
 	if embed.Recurse != nil {
 		r.count(f)
 	}
 	if through := f.get("through"); through.is(mapping) {
 		joinTable := r.table(through, through.get("table").table())
 		embed.Through = &plan.Through{Source: joinTable.Source, Table: joinTable.Table, Join: through.get("join").pairs()}
+		order := through.get("order_by")
+		embed.Through.Where, embed.Through.OrderBy = through.get("where").expression(), order.terms()
+		if order.given() && (embed.Recurse != nil || f.get("aggregate").given()) {
+			order.failf("order_by under through goes with neither recurse nor aggregate; remove it")
+		}
 	} else if through.given() {
 		r.count(f)
 		embed.Through = &plan.Through{Table: through.table()}
+	}
+	join := f.get("join")
+	embed.Unjoined = join.is(mapping) && len(join.value.entries) == 0
+	if !embed.Unjoined {
+		embed.Join = join.pairs()
+	} else if embed.Through != nil || embed.Recurse != nil {
+		join.failf("join: {} takes the whole table, so it goes with neither through nor recurse")
 	}
 	return embed
 }
 
 var orderTerm = regexp.MustCompile(`(?is)^(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?$`)
 
-func readShape(f field, embed *plan.Embed) {
-	for _, word := range f.get("order_by").words() {
+func (f field) terms() (terms []plan.Term) {
+	for _, word := range f.words() {
 		parts := orderTerm.FindStringSubmatch(word.Text)
 		word.Text = parts[1]
 		descending := strings.EqualFold(parts[2], "desc")
 		nullsFirst := strings.EqualFold(parts[3], "first") || parts[3] == "" && descending
-		embed.OrderBy = append(embed.OrderBy, plan.Term{Column: word, Descending: descending, NullsFirst: nullsFirst})
+		terms = append(terms, plan.Term{Column: word, Descending: descending, NullsFirst: nullsFirst})
 	}
+	return terms
+}
+
+func readShape(f field, embed *plan.Embed) {
+	embed.OrderBy = f.get("order_by").terms()
 	embed.Limit = f.get("limit").positive()
 	embed.Pluck = f.get("pluck").word()
 	embed.Flatten = f.get("flatten").choice("false", "true") == "true"

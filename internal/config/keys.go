@@ -30,11 +30,11 @@ func fixedKeys(plain string, nested map[string]*keys) *keys {
 }
 
 func fileKeys() *keys {
-	through := fixedKeys("table source join", nil)
 	embeds, watches := &keys{noun: "embed"}, &keys{noun: "watch"}
-	embeds.each = fixedKeys("table source columns join recurse where computed exclude spread order_by limit as pluck flatten aggregate",
-		map[string]*keys{"through": through, "embed": embeds})
-	watches.each = fixedKeys("table source columns join recurse", map[string]*keys{"through": through, "watch": watches})
+	embeds.each = fixedKeys("table source columns join when recurse where computed exclude spread order_by limit as pluck flatten aggregate",
+		map[string]*keys{"through": fixedKeys("table source join where order_by", nil), "embed": embeds})
+	watches.each = fixedKeys("table source columns join when recurse",
+		map[string]*keys{"through": fixedKeys("table source join", nil), "watch": watches})
 	searches := fixedKeys("query min_hits", nil)
 	searches.listed = true
 	index := fixedKeys("table source columns id routing where computed exclude spread deletes purge_after settings mappings query refresh "+

@@ -177,4 +177,6 @@ func (k Key) appendTime(text string) Key {
 type Probe struct {
 	Key    Key
 	Values []Value
+	// Place is where an array first has the value, counting from 0.
+	Place int
 }

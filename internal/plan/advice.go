@@ -54,7 +54,8 @@ type rewrite struct {
 // try replaces a list if its expressions allow. The first aggregate takes its name.
 func (r *rewrite) try(embed *Embed, node *Node) {
 	plainRows := node.List && node.Limit == 0 && node.Recurse == 0 && node.Embeds == nil && node.Computed == nil
-	if !plainRows || !excludes(&r.Selection, embed.Name) || readsClock.MatchString(embed.Where.Text) {
+	timed := readsClock.MatchString(embed.Where.Text) || embed.Through != nil && readsClock.MatchString(embed.Through.Where.Text)
+	if !plainRows || !excludes(&r.Selection, embed.Name) || timed {
 		return
 	}
 	var calls, names []string

@@ -35,6 +35,9 @@ type site struct {
 	// path and at place an error that has no word of its own.
 	path string
 	at   Position
+	// where is the condition on its rows, and through is set for a join table.
+	where   Word
+	through bool
 	// given is the part of the definition's mappings that its objects go into.
 	given object
 	// inline names the members that have no field of their own there: those plucked or spread.
@@ -54,7 +57,7 @@ func (b *builder) build() (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	root.at, b.index.Key = def.At, root.table.Key()
+	root.at, root.where, b.index.Key = def.At, def.Where, root.table.Key()
 	if err := root.address(); err != nil {
 		return nil, err
 	}
@@ -80,7 +83,7 @@ func (b *builder) build() (*Index, error) {
 		}
 	}
 	for i := range b.index.Edges {
-		// The ancestors are shaped, and followed further, as the first row is.
+		// The rows that recurse finds are shaped, and followed further, as the first row is.
 		if edge := &b.index.Edges[i]; edge.Recursive {
 			first := &b.index.Edges[edge.Parent]
 			edge.Columns, edge.AnyChange = append(edge.Columns, first.Columns...), first.AnyChange

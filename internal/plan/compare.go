@@ -28,61 +28,47 @@ func (t *Type) sqlName() string {
 	return Show(t.Name)
 }
 
-// joinKind gives the kind under which values of two types have equal keys just
-// when Postgres's = holds between them, if there is one.
-func joinKind(a, b *Type) (model.KeyKind, bool) {
-	exact := func(t *Type) bool { return t.Class == Integer || t.Class == Numeric }
-	switch {
-	case exact(a) && exact(b):
-		return model.NumberKey, true
-	case a.Class != b.Class || !a.scalar():
-		return "", false
-	case a.Name == b.Name:
-		return a.KeyKind(), a.sortable() || slices.Contains(equalAsText, a.Name)
-	case a.Class != Text:
-		return "", false
-	case a.Name == "bpchar" || b.Name == "bpchar":
-		// Beside text, only char(n)'s own trailing spaces are dropped.
-		return model.PaddedKey, a.Name == "varchar" || b.Name == "varchar"
+// joinColumns gives the columns under which values of two types have equal keys just
+// when Postgres's = holds between them in UTC, if there are any.
+func joinColumns(a, b *Type) (from, to KeyColumn, ok bool) {
+	both := func(kind model.KeyKind, ok bool) (KeyColumn, KeyColumn, bool) {
+		return KeyColumn{Kind: kind}, KeyColumn{Kind: kind}, ok
+	}
+	named := func(one, other string) bool {
+		return a.Name == one && b.Name == other || a.Name == other && b.Name == one
+	}
+	switch kind := a.KeyKind(); {
+	case !a.scalar() || !b.scalar():
+		return both("", false)
+	case a.Class == b.Class && a.Name == b.Name:
+		return both(kind, a.sortable() || slices.Contains(equalAsText, a.Name))
+	case kind == model.NumberKey && b.KeyKind() == kind && (a.Class == Float || b.Class == Float):
+		return KeyColumn{Kind: kind, Cast: a.toDouble()}, KeyColumn{Kind: kind, Cast: b.toDouble()}, true
+	case kind == model.NumberKey || kind == model.TimeKey:
+		return both(kind, b.KeyKind() == kind)
+	case a.Class != Text || b.Class != Text:
+		return both(model.TextKey, named("bit", "varbit"))
+	case named("bpchar", "varchar"):
+		return both(model.PaddedKey, true)
+	// Beside text, only char(n)'s own trailing spaces are dropped.
+	case a.Name == "bpchar":
+		return KeyColumn{Kind: model.PaddedKey, Cast: CharToText}, KeyColumn{Kind: model.TextKey}, true
+	case b.Name == "bpchar":
+		return KeyColumn{Kind: model.TextKey}, KeyColumn{Kind: model.PaddedKey}, true
 	}
 	// Beside another type of text, citext is cast to text and so minds case.
-	return model.TextKey, true
+	return both(model.TextKey, true)
+}
+
+func (t *Type) toDouble() Cast {
+	if t.Name == "float4" {
+		return RealToDouble
+	}
+	return NumberToDouble
 }
 
 // keyedInOrder reports whether the store's order of rows is that of the primary key.
 func (t *Table) keyedInOrder() bool {
 	return slices.Equal(t.Identity, t.primaryKey()) &&
 		!slices.ContainsFunc(t.Identity, func(num model.ColumnNum) bool { return t.Column(num).Type.Class == Enum })
-}
-
-// order gives the terms and then the rest of the primary key.
-func (s *site) order(terms []Term) ([]SortKey, error) {
-	var order []SortKey
-	add := func(column *Column, term Term) error {
-		key := column.sortKey()
-		key.Descending, key.NullsFirst = term.Descending, term.NullsFirst
-		if !slices.ContainsFunc(order, func(k SortKey) bool { return k.Column == column.Num }) {
-			order = append(order, key)
-		}
-		return s.useScalar(term.Column.At, column, "the order of "+s.table.String())
-	}
-	for _, term := range terms {
-		column, err := s.column(term.Column)
-		if err != nil {
-			return nil, err
-		}
-		if !column.Type.sortable() {
-			return nil, s.errorf(term.Column.At, "order_by cannot sort %s as Postgres does; sort by a number, text, date, time, "+
-				"boolean, uuid or enum, or write the document with query", column.described())
-		}
-		if err := add(column, term); err != nil {
-			return nil, err
-		}
-	}
-	for _, num := range s.table.primaryKey() {
-		if err := add(s.table.Column(num), Term{}); err != nil {
-			return nil, err
-		}
-	}
-	return order, nil
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -42,6 +43,9 @@ type follower struct {
 	needed bool
 }
 
+// unseen stands for an expression in a link. The SQL shows no join by it, so its watch is taken on trust.
+var unseen = &Column{}
+
 func newCoverage(root *site, reads Reads, drafts map[model.Edge]*watchDraft) *coverage {
 	c := &coverage{
 		root: root, uses: reads.Uses, joins: slices.Clone(reads.Joins),
@@ -71,7 +75,12 @@ func newCoverage(root *site, reads Reads, drafts map[model.Edge]*watchDraft) *co
 			f.parent, f.through = c.followers[edge.Parent], f.watch.Through != nil && drafts[edge.Parent] != f.watch
 		}
 		for j, from := range edge.From.Columns {
-			f.links = append(f.links, link{from: f.parent.table.Column(from.Num), to: f.table.Column(edge.To.Columns[j].Num)})
+			f.links = append(f.links, link{
+				from: cmp.Or(f.parent.table.Column(from.Num), unseen), to: cmp.Or(f.table.Column(edge.To.Columns[j].Num), unseen),
+			})
+		}
+		if edge.From.When != nil {
+			f.links = append(f.links, link{from: unseen, to: unseen})
 		}
 		if f.recursive {
 			f.parent.columns = slices.Concat(f.parent.columns, f.columns)
@@ -209,7 +218,7 @@ func (c *coverage) linksBetween(parent *Table, parentUse, use int) (links []link
 			clashes := func(other link) bool {
 				return other.from == l.from || other.to == l.to || other.from.Type.Class == Array && l.from.Type.Class == Array
 			}
-			if _, err := c.root.linkKind(l); err == nil && !slices.ContainsFunc(links, clashes) {
+			if _, _, why := l.keyColumns(); why == "" && !slices.ContainsFunc(links, clashes) {
 				links = append(links, l)
 			}
 		}

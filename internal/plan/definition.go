@@ -117,7 +117,9 @@ type Formula struct {
 type Embed struct {
 	Name string `json:"name"`
 	Selection
-	// Unjoined is set for a watch with join: {}.
+	// When is a condition on the enclosing row.
+	When Word `json:"when,omitzero" format:"2"`
+	// Unjoined is set for join: {}.
 	Unjoined bool `json:"unjoined,omitempty" format:"2"`
 	// Join is empty to follow the one foreign key. With Through, it starts from
 	// the join table.
@@ -130,7 +132,7 @@ type Embed struct {
 	As      Word `json:"as,omitzero"`
 	Pluck   Word `json:"pluck,omitzero"`
 	Flatten bool `json:"flatten,omitempty"`
-	// Aggregate goes only with a table, its joins and Where.
+	// Aggregate goes only with a table, its joins and their conditions.
 	Aggregate *Call `json:"aggregate,omitempty" format:"2"`
 }
 
@@ -140,7 +142,8 @@ const (
 	AsObject = "object"
 )
 
-// Pair equates a column of the table that a join starts from with one of the table it leads to.
+// Pair equates a value of the table that a join starts from with one of the table it
+// leads to. Each is a column or an expression.
 type Pair struct {
 	From Word `json:"from"`
 	To   Word `json:"to"`
@@ -153,6 +156,9 @@ type Through struct {
 	Table  TableRef `json:"table"`
 	// Join leads here from the enclosing table. It is empty to follow the foreign key.
 	Join []Pair `json:"join,omitempty"`
+	// Where and OrderBy are of the join table's rows.
+	Where   Word   `json:"where,omitzero" format:"2"`
+	OrderBy []Term `json:"order_by,omitempty" format:"2"`
 }
 
 // Term is one item of order_by.

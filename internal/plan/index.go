@@ -73,7 +73,7 @@ type Query struct {
 
 // Edge is one use of a table. An embed with through has two: the join table,
 // and the embedded table as its child. So has one with recurse: the first row,
-// and its ancestors as a Recursive child.
+// and its ancestors or descendants as a Recursive child.
 type Edge struct {
 	Table model.TableID `json:"table"`
 	// Columns are those whose change matters here, ascending: the identity, both
@@ -90,8 +90,8 @@ type Edge struct {
 	Parent model.Edge `json:"parent"`
 	From   Lookup     `json:"from,omitzero"`
 	To     Lookup     `json:"to,omitzero"`
-	// Recursive is set when the join is also applied to the rows it finds. To is
-	// then unique.
+	// Recursive is set when the join is also applied to the rows it finds. One of
+	// its ends is then unique.
 	Recursive bool `json:"recursive,omitempty"`
 }
 
@@ -100,9 +100,11 @@ type Node struct {
 	// Name is the field in the enclosing object. The root has none.
 	Name string     `json:"name,omitempty"`
 	Edge model.Edge `json:"edge"`
-	// Through is the edge of the join table, and Recurse that of the ancestors.
+	// Through is the edge of the join table, and Recurse the Recursive one.
 	Through model.Edge `json:"through,omitempty"`
 	Recurse model.Edge `json:"recurse,omitempty"`
+	// ThroughWhere is a condition on the rows of the join table.
+	ThroughWhere *RowExpression `json:"through_where,omitempty" format:"2"`
 
 	// An object has its Fields, then its Embeds, then its Computed, less Exclude.
 	Fields   []Field    `json:"fields,omitempty"`
@@ -148,6 +150,7 @@ type Computed struct {
 
 // SortKey is one term of an order.
 type SortKey struct {
+	In     SortSource      `json:"in,omitempty" format:"2"`
 	Column model.ColumnNum `json:"column"`
 	Kind   model.KeyKind   `json:"kind"`
 	// Folding is for a FoldedKey.
@@ -158,7 +161,7 @@ type SortKey struct {
 	NullsFirst bool     `json:"nulls_first,omitempty"`
 }
 
-// MaxRecursion is the most rows that recurse lists. A longer path is a reject.
+// MaxRecursion is the most rows on one path of recurse. A longer one is a reject.
 const MaxRecursion = 1000
 
 // Lookups lists every way in which the assembler finds rows for this index.

@@ -6,60 +6,120 @@ import (
 	"slices"
 	"strings"
 
+	"waldex/internal/expression"
 	"waldex/internal/model"
 )
-
-// link is one pair of columns of a join.
-type link struct {
-	from, to *Column
-	at       Position
-}
 
 // attach adds the edges of an embed or a watch, and gives that of its own table.
 func (s *site) attach(noun string, embed *Embed, node *Node) (*site, error) {
 	path, source := s.path+": "+noun+" "+Show(embed.Name), embed.Source.or(s.table.ID.Source)
+	first := model.Edge(len(s.index.Edges))
 	if s.edge == model.RootEdge {
-		s.firstEdges[embed.Name] = model.Edge(len(s.index.Edges))
+		s.firstEdges[embed.Name] = first
 	}
-	parent := s
+	parent := s.under(path)
 	var taken []link
 	if through := embed.Through; through != nil {
 		joinTable, err := s.addEdge(path, through.Source.or(source), through.Table)
 		if err != nil {
 			return nil, err
 		}
-		spell := func(pairs string) string {
-			return fmt.Sprintf("through: {table: %s, join: %s}", Show(through.Table.String()), pairs)
-		}
-		if taken, err = joinTable.join(s, through.Join, nil, spell); err != nil {
+		joinTable.where, joinTable.through = through.Where, true
+		if taken, err = joinTable.joinThrough(parent, embed, node); err != nil {
 			return nil, err
 		}
-		parent, node.Through = joinTable, joinTable.edge
+		parent = joinTable
 	}
 	own, err := s.addEdge(path, source, embed.Table)
 	if err != nil {
 		return nil, err
 	}
-	own.at, node.Edge = embed.At, own.edge
-	if _, err := own.join(parent, embed.Join, taken, func(pairs string) string { return "join: " + pairs }); err != nil {
+	own.at, own.where, node.Edge = embed.At, embed.Where, own.edge
+	if embed.Unjoined {
+		own.joinAll(parent, !embed.When.IsZero() || embed.Aggregate != nil)
+	} else if err := own.joinOwn(parent, embed, taken); err != nil {
 		return nil, err
 	}
-	if len(embed.Recurse) == 0 {
-		return own, nil
+	if !embed.When.IsZero() {
+		if s.index.Edges[first].From.When, err = s.under(path).rowCondition("when", embed.When); err != nil {
+			return nil, err
+		}
 	}
-	ancestors, err := s.addEdge(path, source, embed.Table)
+	if len(embed.Recurse) > 0 {
+		err = own.recurse(embed, node)
+	}
+	return own, err
+}
+
+// under gives the same edge, with the errors of another path.
+func (s *site) under(path string) *site {
+	same := *s
+	same.path = path
+	return &same
+}
+
+func (s *site) joinOwn(parent *site, embed *Embed, taken []link) error {
+	links, err := s.join(parent, embed.Join, taken, func(pairs string) string { return "join: " + pairs })
+	if err != nil || embed.Join == nil {
+		return err
+	}
+	return s.refuseIfNew(s.polymorphic(parent, links, embed))
+}
+
+// joinThrough hangs a join table from its parent.
+func (s *site) joinThrough(parent *site, embed *Embed, node *Node) ([]link, error) {
+	through := embed.Through
+	links, err := s.join(parent, through.Join, nil, func(pairs string) string {
+		return fmt.Sprintf("through: {table: %s, join: %s}", Show(through.Table.String()), pairs)
+	})
+	if err == nil && through.Join != nil {
+		err = s.refuseIfNew(s.polymorphic(parent, links, embed))
+	}
+	if err == nil && !through.Where.IsZero() {
+		compile := expression.CompileWithClock
+		if embed.Aggregate != nil {
+			compile = expression.Compile
+		}
+		node.ThroughWhere, err = s.compileCondition("through: where", through.Where, compile)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if _, err := ancestors.join(own, embed.Recurse, nil, nil); err != nil {
-		return nil, err
+	node.Through = s.edge
+	return links, s.orderThrough(node, through.OrderBy)
+}
+
+// joinAll gives every row of the parent all rows here. Where the store is to keep
+// an index of one end, both have the same constant as their key.
+func (s *site) joinAll(parent *site, indexed bool) {
+	edge := &s.index.Edges[s.edge]
+	edge.Parent, edge.From, edge.To = parent.edge, Lookup{Table: parent.table.ID}, Lookup{Table: s.table.ID}
+	if indexed {
+		constant := KeyColumn{Kind: model.NumberKey, Expression: &RowExpression{Source: "0"}, Type: expressionTypes[expression.IntKind]}
+		edge.From.Columns, edge.To.Columns = []KeyColumn{constant}, []KeyColumn{constant}
 	}
-	if !ancestors.findsOne() {
-		return nil, own.errorf(embed.Recurse[0].From.At, "recurse climbs from a row to its one parent, so it must lead "+
-			"from plain columns to a unique key of %s, such as {parent_id: id}", own.table)
+}
+
+// Unjoined reports whether the edge has no key, so that each of its rows bears on every document.
+func (e *Edge) Unjoined() bool { return e.To.Table != model.TableID{} && len(e.To.Columns) == 0 }
+
+// recurse adds the edge that leads on from the embed's rows. Its rows form trees, so
+// there is one way between a row that changes and each row that lists it.
+func (s *site) recurse(embed *Embed, node *Node) error {
+	further, err := s.addEdge(s.path, s.table.ID.Source, embed.Table)
+	if err != nil {
+		return err
 	}
-	node.Recurse, s.index.Edges[ancestors.edge].Recursive = ancestors.edge, true
-	return own, nil
+	if _, err := further.join(s, embed.Recurse, nil, func(pairs string) string { return "recurse: " + pairs }); err != nil {
+		return err
+	}
+	edge := &s.index.Edges[further.edge]
+	if edge.From.Evaluated() || edge.To.Evaluated() || edge.From.Multiple() || !s.table.uniqueBy(&edge.To) && !s.table.uniqueBy(&edge.From) {
+		return s.errorf(embed.Recurse[0].From.At, "recurse pairs plain columns, and those of one side must be a unique key of %s, as in:\n"+
+			"    recurse: {parent_id: id}  # ancestors\n    recurse: {id: parent_id}  # descendants", s.table)
+	}
+	node.Recurse, edge.Recursive = further.edge, true
+	return nil
 }
 
 // join hangs the edge from its parent by the given pairs, or else by a foreign key
@@ -79,37 +139,39 @@ func (s *site) join(parent *site, pairs []Pair, taken []link, spell func(string)
 	}
 	sortLinks(links, parent.table, s.table)
 	from, to := Lookup{Table: parent.table.ID}, Lookup{Table: s.table.ID}
-	for _, l := range links {
-		kind, err := s.linkKind(l)
-		if err != nil {
-			return nil, err
+	for i, l := range links {
+		start, end, why := l.keyColumns()
+		if why != "" {
+			return nil, s.errorf(l.at, "cannot join %s to %s: %s; %s", l.from.described(), l.to.described(), why, remedy(links, i, spell))
 		}
-		elements := l.from.Type.Class == Array
-		if elements && from.Multiple() {
+		if start.Elements && from.Multiple() {
 			return nil, s.errorf(l.at, "a join may start from one array column only")
 		}
-		if err := cmp.Or(parent.use(l.at, l.from), s.use(l.at, l.to)); err != nil {
+		if err := cmp.Or(parent.useKey(l.at, l.from, start), s.useKey(l.at, l.to, end)); err != nil {
 			return nil, err
 		}
-		var folding model.Folding
-		if kind == model.FoldedKey {
-			folding = l.to.Type.Folding // Between two databases, the one that is searched decides.
-		}
-		from.Columns = append(from.Columns, KeyColumn{Num: l.from.Num, Kind: kind, Folding: folding, Elements: elements})
-		to.Columns = append(to.Columns, KeyColumn{Num: l.to.Num, Kind: kind, Folding: folding})
+		from.Columns, to.Columns = append(from.Columns, start), append(to.Columns, end)
 	}
 	edge := &s.index.Edges[s.edge]
 	edge.Parent, edge.From, edge.To = parent.edge, from, to
 	return links, nil
 }
 
+// useKey leaves an expression alone, which has taken its columns.
+func (s *site) useKey(at Position, column *Column, key KeyColumn) error {
+	if key.Expression != nil {
+		return nil
+	}
+	return s.use(at, column)
+}
+
 func (s *site) givenLinks(parent *site, pairs []Pair) ([]link, error) {
 	var links []link
 	for _, pair := range pairs {
-		start := *parent
-		start.path = s.path
-		from, errFrom := start.column(pair.From)
-		to, errTo := s.column(pair.To)
+		l := link{at: pair.From.At}
+		var errFrom, errTo error
+		l.from, l.fromExpression, errFrom = parent.operand(pair.From)
+		l.to, l.toExpression, errTo = s.operand(pair.To)
 		if err := cmp.Or(errFrom, errTo); err != nil {
 			if parent.table.find(pair.To.Text) != nil && s.table.find(pair.From.Text) != nil {
 				return nil, s.errorf(pair.From.At, "the column of %s goes first, and that of %s second; did you mean {%s: %s}?",
@@ -117,7 +179,7 @@ func (s *site) givenLinks(parent *site, pairs []Pair) ([]link, error) {
 			}
 			return nil, err
 		}
-		links = append(links, link{from, to, pair.From.At})
+		links = append(links, l)
 	}
 	return links, nil
 }
@@ -170,7 +232,7 @@ func foreignKeys(from, to *Table) [][]link {
 func reversed(links []link) []link {
 	var back []link
 	for _, l := range links {
-		back = append(back, link{l.to, l.from, l.at})
+		back = append(back, link{from: l.to, to: l.from, at: l.at})
 	}
 	return back
 }
@@ -213,38 +275,28 @@ func sortLinks(links []link, from, to *Table) {
 	})
 }
 
-func (s *site) linkKind(l link) (model.KeyKind, error) {
-	from := l.from.Type
-	if from.Class == Array {
-		from = from.Element
-	}
-	kind, ok := joinKind(from, l.to.Type)
-	var why string
-	switch {
-	case l.to.Type.Class == Array:
-		why = "a join may start from an array, but not lead to one"
-	case !ok && from.Name == l.to.Type.Name:
-		why = "values of this type can be equal while their texts differ"
-	case !ok:
-		why = "Postgres does not compare these types value for value"
-	case l.from.LooseCollation || l.to.LooseCollation:
-		why = "under a nondeterministic collation, only Postgres knows which texts are equal"
-	default:
-		return kind, nil
-	}
-	return "", s.errorf(l.at, "cannot join %s to %s: %s; join other columns, or write the document with query",
-		l.from.described(), l.to.described(), why)
-}
-
 // findsOne reports whether a row of the edge's parent joins at most one row here.
 func (s *site) findsOne() bool {
 	edge := &s.index.Edges[s.edge]
+	return !edge.From.Multiple() && s.table.uniqueBy(&edge.To)
+}
+
+// uniqueBy reports whether no two rows have the same key by a lookup.
+func (t *Table) uniqueBy(by *Lookup) bool {
 	var columns []model.ColumnNum
-	for _, column := range edge.To.Columns {
+	for _, key := range by.Columns {
+		num := key.Num
+		if function, of := key.Conversion(); function == "string" {
+			num = of
+		}
+		switch column := t.Column(num); {
+		case column == nil:
+		// Long numbers may round to one double.
+		case key.Cast.ToDouble() && slices.Contains([]string{"int8", "numeric"}, column.Type.Name):
 		// A unique varchar may hold values that differ only in padding.
-		if column.Kind == model.TextKey || column.Kind == s.table.Column(column.Num).Type.KeyKind() {
-			columns = append(columns, column.Num)
+		case key.Kind == model.TextKey || key.Kind == column.Type.KeyKind():
+			columns = append(columns, num)
 		}
 	}
-	return !edge.From.Multiple() && s.table.unique(columns)
+	return t.unique(columns)
 }

@@ -17,6 +17,8 @@ type JoinIndex struct {
 type Hop struct {
 	From Lookup `json:"from"`
 	To   Lookup `json:"to"`
+	// Where is a condition on the rows that it starts from.
+	Where *RowExpression `json:"where,omitempty"`
 }
 
 // Plain reports whether it only finds rows. The others are shortcuts: reading
@@ -38,8 +40,10 @@ func (x *JoinIndex) Far() *JoinIndex { return &JoinIndex{By: x.Onward.To, Aggreg
 func (x *Index) Shortcut(node *Node) *JoinIndex {
 	edge := &x.Edges[node.Edge]
 	switch {
+	case edge.Unjoined() || node.RanksByJoin():
 	case node.Aggregate != nil && node.Through != 0:
-		return &JoinIndex{By: x.Edges[node.Through].To, Aggregate: node.Aggregate, Onward: &Hop{From: edge.From, To: edge.To}}
+		onward := &Hop{From: edge.From, To: edge.To, Where: node.ThroughWhere}
+		return &JoinIndex{By: x.Edges[node.Through].To, Aggregate: node.Aggregate, Onward: onward}
 	case node.Aggregate != nil:
 		return &JoinIndex{By: edge.To, Aggregate: node.Aggregate}
 	case len(node.Order) > 0 && (node.Limit > 0 || !node.List) && node.Through == 0 && node.Recurse == 0:

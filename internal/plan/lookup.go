@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"math"
 	"net/netip"
@@ -19,9 +20,12 @@ type Lookup struct {
 	Columns []KeyColumn   `json:"columns,omitempty"`
 	// ID makes the key Key.AppendText of the row's document id.
 	ID *IDFormat `json:"id,omitempty"`
+	// When leaves a row without a key unless it is true.
+	When *RowExpression `json:"when,omitempty" format:"2"`
 }
 
-// KeyColumn is a column of a lookup. Both ends of a join have the same Kind and Folding.
+// KeyColumn is one value of a lookup. Both ends of a join have the same Kind and
+// Folding, except that char(n) is padded also where it meets text.
 type KeyColumn struct {
 	Num  model.ColumnNum `json:"num"`
 	Kind model.KeyKind   `json:"kind"`
@@ -30,11 +34,61 @@ type KeyColumn struct {
 	// Elements is set on an array column that joins by each of its elements. At
 	// most one column of a lookup has it.
 	Elements bool `json:"elements,omitempty"`
+	// Expression gives a value of Type in place of the column Num.
+	Expression *RowExpression `json:"expression,omitempty" format:"2"`
+	Type       *Type          `json:"type,omitempty" format:"2"`
+	Cast       Cast           `json:"cast,omitempty" format:"2"`
+}
+
+// Cast is what Postgres does to a value before it compares it with one of another type.
+type Cast string
+
+// The casts.
+const (
+	CharToText     Cast = "char_to_text"
+	NumberToDouble Cast = "number_to_double"
+	RealToDouble   Cast = "real_to_double"
+)
+
+// ToDouble reports whether values are compared as double precision.
+func (c Cast) ToDouble() bool { return c == NumberToDouble || c == RealToDouble }
+
+func (c Cast) of(value model.Value) model.Value {
+	if c == "" || !value.Joins() {
+		return value
+	}
+	if c == CharToText {
+		return append(slices.Clip(bytes.TrimRight(value[:len(value)-1], " ")), '"')
+	}
+	bits := 64
+	if c == RealToDouble {
+		bits = 32
+	}
+	// NaN and the infinities are in quotes, and stay.
+	if number, err := strconv.ParseFloat(string(value), bits); err == nil {
+		return strconv.AppendFloat(nil, number, 'f', -1, 64)
+	}
+	return value
 }
 
 // Append adds one of the column's values to a key.
-func (c KeyColumn) Append(key model.Key, value model.Value) model.Key {
+func (c *KeyColumn) Append(key model.Key, value model.Value) model.Key {
 	return key.AppendFolded(c.Kind, c.Folding, value)
+}
+
+// value gives nil if an expression fails.
+func (c *KeyColumn) value(row model.Row) model.Value {
+	if c.Expression == nil {
+		return row.Get(c.Num)
+	}
+	if value, err := c.Expression.Value(row); err == nil {
+		return value
+	}
+	return nil
+}
+
+func (c KeyColumn) equal(other KeyColumn) bool {
+	return c == other || c.Expression != nil && other.Expression != nil && model.SameJSON(c, other)
 }
 
 // Equal reports whether both find the same rows by the same keys.
@@ -48,21 +102,57 @@ func (l *Lookup) Equal(other *Lookup) bool {
 // PrefixOf reports whether a row's key by l starts its key by other.
 func (l *Lookup) PrefixOf(other *Lookup) bool {
 	return l.Table == other.Table && l.ID == nil && other.ID == nil &&
-		len(l.Columns) <= len(other.Columns) && slices.Equal(l.Columns, other.Columns[:len(l.Columns)])
+		len(l.Columns) <= len(other.Columns) && slices.EqualFunc(l.Columns, other.Columns[:len(l.Columns)], KeyColumn.equal) &&
+		(l.When == other.When || model.SameJSON(l.When, other.When))
 }
 
-// AppendKey adds the row's key by a lookup that has no Elements column. It
-// reports false if a value is NULL or absent, so that the row joins nothing.
+// Evaluated reports whether the key has an expression in it.
+func (l *Lookup) Evaluated() bool {
+	return slices.ContainsFunc(l.Columns, func(c KeyColumn) bool { return c.Expression != nil })
+}
+
+// Direct reports whether every row's key is made of its columns as they are.
+func (l *Lookup) Direct() bool {
+	return l.When == nil && !slices.ContainsFunc(l.Columns, func(c KeyColumn) bool { return c.Expression != nil || c.Cast != "" })
+}
+
+// Reads lists the columns that decide a row's keys, ascending.
+func (l *Lookup) Reads() []model.ColumnNum {
+	columns := l.When.Reads()
+	for _, column := range l.Columns {
+		if column.Expression == nil {
+			columns = append(columns, column.Num)
+		}
+		columns = append(columns, column.Expression.Reads()...)
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
+
+func (l *Lookup) admits(row model.Row) bool {
+	if l.When == nil {
+		return true
+	}
+	matches, err := l.When.Matches(row, nil)
+	return matches && err == nil
+}
+
+// AppendKey adds the row's key by a lookup that has no Elements column. It reports
+// false if the row joins nothing: When is not true, or a value is NULL, absent or fails.
 func (l *Lookup) AppendKey(key model.Key, row model.Row) (model.Key, bool) {
 	if l.ID != nil {
 		return key.AppendText(string(l.ID.Of(row))), true
 	}
-	for _, column := range l.Columns {
-		value := row.Get(column.Num)
+	if !l.admits(row) {
+		return key, false
+	}
+	for i := range l.Columns {
+		column := &l.Columns[i]
+		value := column.value(row)
 		if !value.Joins() {
 			return key, false
 		}
-		key = column.Append(key, value)
+		key = column.Append(key, column.Cast.of(value))
 	}
 	return key, true
 }
@@ -72,29 +162,36 @@ func (l *Lookup) Multiple() bool {
 	return slices.ContainsFunc(l.Columns, func(c KeyColumn) bool { return c.Elements })
 }
 
-// Probes gives the row's distinct keys by columns, in order: none if a value is
-// NULL, and one for each element of an Elements column.
+// Probes gives the row's distinct keys by columns, in order: none if it joins
+// nothing, and one for each element of an Elements column.
 func (l *Lookup) Probes(row model.Row) []model.Probe {
+	if !l.admits(row) {
+		return nil
+	}
 	probes := []model.Probe{{}}
-	for _, column := range l.Columns {
-		values := []model.Value{row.Get(column.Num)}
+	for i := range l.Columns {
+		column := &l.Columns[i]
+		values := []model.Value{column.value(row)}
 		if column.Elements {
 			values = elements(nil, values[0])
 		}
 		var longer []model.Probe
 		for _, probe := range probes {
-			for _, value := range values {
-				if value.Joins() {
-					longer = append(longer, model.Probe{
-						Key:    column.Append(slices.Clip(probe.Key), value),
-						Values: append(slices.Clip(probe.Values), value),
-					})
+			for place, value := range values {
+				if !value.Joins() {
+					continue
 				}
+				value = column.Cast.of(value)
+				longer = append(longer, model.Probe{
+					Key:    column.Append(slices.Clip(probe.Key), value),
+					Values: append(slices.Clip(probe.Values), value),
+					Place:  probe.Place + place,
+				})
 			}
 		}
 		probes = longer
 	}
-	slices.SortFunc(probes, func(a, b model.Probe) int { return bytes.Compare(a.Key, b.Key) })
+	slices.SortFunc(probes, func(a, b model.Probe) int { return cmp.Or(bytes.Compare(a.Key, b.Key), a.Place-b.Place) })
 	return slices.CompactFunc(probes, func(a, b model.Probe) bool { return bytes.Equal(a.Key, b.Key) })
 }
 

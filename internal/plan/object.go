@@ -236,7 +236,7 @@ func (s *site) embed(parent *Node, embed *Embed) (whole member, parts []member, 
 }
 
 // shape decides whether the embed is a list, and in what order.
-func (s *site) shape(node *Node, embed *Embed) (err error) {
+func (s *site) shape(node *Node, embed *Embed) error {
 	oneRow := node.Through == 0 && s.findsOne()
 	switch {
 	case s.earlier != nil:
@@ -254,9 +254,10 @@ func (s *site) shape(node *Node, embed *Embed) (err error) {
 	case embed.Limit > 0 && !node.List:
 		return s.errorf(s.at, "limit is for lists, and this embed is one object; remove it, or add as: list")
 	}
-	asFound := oneRow || node.Through == 0 && node.Recurse == 0 && !s.index.Edges[s.edge].From.Multiple() && s.table.keyedInOrder()
+	climbs := node.Recurse == 0 || s.table.uniqueBy(&s.index.Edges[node.Recurse].To)
+	asFound := oneRow && climbs || node.Through == 0 && node.Recurse == 0 && !s.index.Edges[s.edge].From.Multiple() && s.table.keyedInOrder()
 	if len(embed.OrderBy) > 0 || !asFound {
-		node.Order, err = s.order(embed.OrderBy)
+		return s.orderEmbed(node, embed)
 	}
-	return err
+	return nil
 }

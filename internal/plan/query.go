@@ -94,7 +94,7 @@ func (s *site) watch(watches []*Embed, drafts map[model.Edge]*watchDraft) error 
 	for _, watch := range watches {
 		var edges Node
 		first := len(s.index.Edges)
-		own, err := s.attachWatch(watch, &edges)
+		own, err := s.attach("watch", watch, &edges)
 		if err != nil {
 			return err
 		}
@@ -121,22 +121,3 @@ func (s *site) watch(watches []*Embed, drafts map[model.Edge]*watchDraft) error 
 	}
 	return nil
 }
-
-func (s *site) attachWatch(watch *Embed, edges *Node) (*site, error) {
-	if !watch.Unjoined {
-		return s.attach("watch", watch, edges)
-	}
-	own, err := s.addEdge(s.path+": watch "+Show(watch.Name), watch.Source.or(s.table.ID.Source), watch.Table)
-	if err != nil {
-		return nil, err
-	}
-	if s.edge == model.RootEdge {
-		s.firstEdges[watch.Name] = own.edge
-	}
-	edge := &s.index.Edges[own.edge]
-	own.at, edge.Parent, edge.From, edge.To = watch.At, s.edge, Lookup{Table: s.table.ID}, Lookup{Table: own.table.ID}
-	return own, nil
-}
-
-// Unjoined reports whether the edge is that of a watch with join: {}, whose every row bears on every document.
-func (e *Edge) Unjoined() bool { return e.To.Table != model.TableID{} && len(e.To.Columns) == 0 }

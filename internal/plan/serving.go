@@ -87,8 +87,8 @@ func (s *site) urgent(name Word) error {
 	edges := s.index.Edges
 	root := &edges[model.RootEdge]
 	if first, isEmbed := s.firstEdges[name.Text]; isEmbed {
-		for _, column := range edges[first].From.Columns {
-			root.Urgent = appendNew(root.Urgent, column.Num)
+		for _, column := range edges[first].From.Reads() {
+			root.Urgent = appendNew(root.Urgent, column)
 		}
 		edges[first].UrgentRows = true
 		for i := int(first) + 1; i < len(edges) && edges[i].Parent != model.RootEdge; i++ {

@@ -67,8 +67,14 @@ func (d *watchDraft) keys() (keys []string) {
 	if d.Unjoined {
 		keys = append(keys, "join: {}")
 	}
+	if !d.When.IsZero() {
+		keys = append(keys, "when: "+scalar(d.When.Text))
+	}
 	if through := d.Through; through != nil {
 		inner := append([]string{"table: " + Show(through.Table.String())}, joinKeys(through.Source, through.Join)...)
+		if !through.Where.IsZero() {
+			inner = append(inner, "where: "+scalar(through.Where.Text))
+		}
 		keys = append(keys, "through: {"+strings.Join(inner, ", ")+"}")
 	}
 	if d.Recurse != nil {

@@ -64,9 +64,13 @@ func (r *rows) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit f
 	t := r.tables[by.Table]
 	identity := t.Key()
 	err := r.snapshots[by.Table.Source].Each(r.ctx, t.Table, t.used, by, probe, func(values [][]byte) error {
-		row := slices.Clone(t.tuples.Row(values))
+		row := t.tuples.Row(values)
+		joins := func(own model.Probe) bool { return bytes.Equal(own.Key, probe.Key) }
+		if by.ID == nil && !slices.ContainsFunc(by.Probes(row), joins) {
+			return nil
+		}
 		if key, _ := identity.AppendKey(nil, row); bytes.Compare(key, after) > 0 {
-			found = append(found, keyed{key, row})
+			found = append(found, keyed{key, slices.Clone(row)})
 		}
 		return nil
 	})

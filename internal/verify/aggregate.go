@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"waldex/internal/aggregate"
-	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
@@ -12,9 +11,7 @@ import (
 // average of exact numbers. With an expression, a float or a tie to break, the rows are tallied here.
 type totals struct {
 	*aggregate.Aggregator
-	// columns are those of a row to be tallied, and places are where its cells have them.
-	columns []model.ColumnNum
-	places  []int
+	reader
 }
 
 func newTotals(of *plan.Aggregate, rows *statement) (_ *totals, err error) {
@@ -22,10 +19,7 @@ func newTotals(of *plan.Aggregate, rows *statement) (_ *totals, err error) {
 	rows.anyOrder = true
 	switch {
 	case of.Where != nil || of.Expression != nil || of.Order != nil || of.Arithmetic != plan.Exact:
-		t.columns = of.Columns()
-		for _, column := range t.columns {
-			t.places = append(t.places, rows.json(column))
-		}
+		t.reader = rows.reader(of.Columns())
 	case of.Function == plan.Count:
 		rows.total = "count(*)"
 	default:
@@ -36,9 +30,9 @@ func newTotals(of *plan.Aggregate, rows *statement) (_ *totals, err error) {
 }
 
 // aggregates gives an aggregate's value for each owner.
-func (s *snapshot) aggregates(e *embed, from seeds, owners int) ([]value, error) {
+func (s *snapshot) aggregates(e *embed, from []leg, owners int) ([]value, error) {
 	values, tallies := make([]value, owners), make([]aggregate.Tally, owners)
-	err := s.pages(e.rows, from, func(page [][][]byte) error {
+	err := s.joined(e.rows, from, func(page [][][]byte) error {
 		for _, cells := range page {
 			owner := ownerOf(cells)
 			if e.rows.total != "" {
@@ -58,11 +52,7 @@ func (s *snapshot) aggregates(e *embed, from seeds, owners int) ([]value, error)
 }
 
 func (t *totals) add(total *aggregate.Tally, cells [][]byte) error {
-	var row model.Row
-	for i, column := range t.columns {
-		row = row.Append(column, cellJSON(cells[t.places[i]]))
-	}
-	one, err := t.Of(row)
+	one, err := t.Of(t.row(cells))
 	total.Add(&one)
 	return err
 }

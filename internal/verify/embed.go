@@ -12,38 +12,30 @@ import (
 // embed is an object that is joined to the rows of another.
 type embed struct {
 	*object
-	// joinAt has the places, in an enclosing row, of the values that it joins by.
-	joinAt []int
-	// links reads a join table that is in another database than the embedded one,
-	// and linkAt has the places of the values that lead on from it.
-	links  *statement
-	linkAt []int
+	start start
+	// links is nil unless a join table is read by itself.
+	links *links
 	// totals is set for an aggregate.
 	totals *totals
 }
 
 func (j *join) hop(number model.Edge) hop {
 	edge := j.index.Edges[number]
-	return hop{from: j.tables[edge.From.Table], to: j.tables[edge.Table], edge: edge}
-}
-
-// starts has a statement select the values that a hop starts from.
-func (s *statement) starts(h hop) (places []int) {
-	for _, column := range h.edge.From.Columns {
-		places = append(places, s.text(column.Num))
-	}
-	return places
+	return hop{from: j.tables[edge.From.Table], to: j.tables[edge.Table], edge: edge, probed: !edge.From.Direct() || edge.To.Evaluated()}
 }
 
 func (j *join) newEmbed(node *plan.Node, enclosing *statement) (_ *embed, err error) {
-	e, first := &embed{}, j.hop(node.Edge)
-	rows := &statement{hops: []hop{first}, order: node.Order}
+	e, last := &embed{}, j.hop(node.Edge)
+	last.probed = last.probed || node.Through == 0 && node.RanksByJoin()
+	first, rows := last, newStatement(last)
+	rows.order, rows.placed = node.Order, node.RanksByJoin()
 	if node.Through != 0 {
-		if first = j.hop(node.Through); first.to.ID.Source == rows.table().ID.Source {
-			rows.hops = []hop{first, rows.hops[0]}
+		first = j.hop(node.Through)
+		apart := first.to.ID.Source != last.to.ID.Source || first.edge.To.Evaluated() || last.probed
+		if apart || rows.placed || node.ThroughWhere != nil {
+			e.links, rows.order = newLinks(node, first, last)
 		} else {
-			e.links = &statement{hops: []hop{first}}
-			e.linkAt = e.links.starts(rows.hops[0])
+			rows.hops = []hop{first, last}
 		}
 	}
 	if node.Recurse != 0 {
@@ -57,9 +49,24 @@ func (j *join) newEmbed(node *plan.Node, enclosing *statement) (_ *embed, err er
 			return nil, err
 		}
 	}
-	e.joinAt = enclosing.starts(first)
+	e.start = enclosing.starts(first)
 	e.object, err = j.newObject(node, rows)
 	return e, err
+}
+
+// newLinks also gives the order of the embedded table, with the rank of a link in place of the join table's terms.
+func newLinks(node *plan.Node, first, last hop) (*links, []plan.SortKey) {
+	rows, order := newStatement(first), node.Order
+	for ; len(order) > 0 && order[0].In == plan.InThrough; order = order[1:] {
+		term := order[0]
+		term.In = ""
+		rows.order, rows.ranks = append(rows.order, term), true
+	}
+	rows.anyOrder = !rows.ranks
+	if rows.ranks {
+		order = append([]plan.SortKey{{In: plan.InThrough}}, order...)
+	}
+	return &links{rows: rows, onward: rows.starts(last), where: node.ThroughWhere, reader: rows.reader(node.ThroughWhere.Reads())}, order
 }
 
 // seeds are a statement's parameters: the owners, and then each value's column.
@@ -131,17 +138,26 @@ func (s *snapshot) complete(o *object, page [][][]byte) ([]row, error) {
 	}
 	for at, e := range o.embeds {
 		// Rows that join by the same values share one owner. Owner 0 joins nothing.
-		var from seeds
+		var from []leg
 		owners, numbers := make([]int, len(page)), map[string]int{}
 		for i, cells := range page {
-			if texts := textsAt(cells, e.joinAt); texts != nil {
-				key := keyOf(texts)
-				if numbers[key] == 0 {
-					numbers[key] = len(numbers) + 1
-					from.add(numbers[key], texts)
-				}
-				owners[i] = numbers[key]
+			legs := e.start.legs(cells)
+			if legs == nil {
+				continue
 			}
+			var values []string
+			for _, l := range legs {
+				values = append(append(values, l.texts...), strconv.Itoa(l.Place))
+			}
+			key := keyOf(values)
+			if numbers[key] == 0 {
+				numbers[key] = len(numbers) + 1
+				for _, l := range legs {
+					l.owner = numbers[key]
+					from = append(from, l)
+				}
+			}
+			owners[i] = numbers[key]
 		}
 		values, err := s.values(e, from, 1+len(numbers))
 		if err != nil {
@@ -155,16 +171,29 @@ func (s *snapshot) complete(o *object, page [][][]byte) ([]row, error) {
 }
 
 // values gives an embed's value for each owner.
-func (s *snapshot) values(e *embed, from seeds, owners int) ([]value, error) {
-	from, err := s.follow(e, from)
-	if err != nil {
-		return nil, err
+func (s *snapshot) values(e *embed, from []leg, owners int) (values []value, err error) {
+	flaws := make([]error, owners)
+	if e.links != nil {
+		if from, err = s.follow(e.links, from, flaws); err != nil {
+			return nil, err
+		}
 	}
 	if e.totals != nil {
-		return s.aggregates(e, from, owners)
+		values, err = s.aggregates(e, from, owners)
+	} else {
+		values, err = s.lists(e, from, owners)
 	}
+	for owner, flaw := range flaws {
+		if flaw != nil {
+			values[owner] = value{flaw: flaw}
+		}
+	}
+	return values, err
+}
+
+func (s *snapshot) lists(e *embed, from []leg, owners int) ([]value, error) {
 	lists := make([]items, owners)
-	err = s.pages(e.rows, from, func(page [][][]byte) error {
+	err := s.joined(e.rows, from, func(page [][][]byte) error {
 		wanted := page[:0]
 		for _, cells := range page {
 			if !lists[ownerOf(cells)].full {
@@ -182,25 +211,6 @@ func (s *snapshot) values(e *embed, from seeds, owners int) ([]value, error) {
 		values[owner] = found.finish(e.List)
 	}
 	return values, err
-}
-
-// follow turns seeds for a join table in another database into those for the embedded table.
-func (s *snapshot) follow(e *embed, from seeds) (next seeds, err error) {
-	if e.links == nil {
-		return from, nil
-	}
-	err = s.pages(e.links, from, func(page [][][]byte) error {
-		for _, cells := range page {
-			if texts := textsAt(cells, e.linkAt); texts != nil {
-				next.add(ownerOf(cells), texts)
-			}
-			if err := s.spend(cells[e.linkAt[0]]); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return next, err
 }
 
 // items is an embed's value in the making.

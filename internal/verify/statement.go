@@ -18,7 +18,13 @@ import (
 type statement struct {
 	// hops are two where a join table lies between.
 	hops []hop
-	// climb leads from the rows that were found to their ancestors.
+	// search, if set, turns legs into those to the keys of their rows.
+	search *search
+	// placed is set if a seed ends in the place of its leg, which a term of the order that is no column stands for.
+	placed bool
+	// ranks has each row end in its rank under the order.
+	ranks bool
+	// climb leads from the rows that were found to their ancestors or descendants.
 	climb *hop
 	// order is empty for that of the table's identity, or for upwards in a climb.
 	order []plan.SortKey
@@ -37,6 +43,21 @@ type statement struct {
 type hop struct {
 	from, to *plan.Table
 	edge     plan.Edge
+	// probed is set if the values are worked out here, and an array is sent as its elements.
+	probed bool
+}
+
+// startType is that of one of the values that the hop starts from, or of its elements.
+func (h hop) startType(i int) *plan.Type {
+	start := h.edge.From.Columns[i]
+	of := start.Type
+	if start.Expression == nil {
+		of = h.from.Column(start.Num).Type
+	}
+	if start.Elements {
+		return of.Element
+	}
+	return of
 }
 
 func (s *statement) table() *plan.Table { return s.hops[len(s.hops)-1].to }
@@ -130,11 +151,14 @@ func numsOf(lookup plan.Lookup) (nums []model.ColumnNum) {
 
 func (s *statement) sql(r *replication.Reading) string {
 	width := len(s.hops[0].edge.From.Columns)
-	arrays := []string{"$1::int[]"}
+	arrays, names := []string{"$1::int[]"}, numbered("v", width)
 	for i := range width {
 		arrays = append(arrays, fmt.Sprintf("$%d::text[]", i+2))
 	}
-	from := fmt.Sprintf("unnest(%s) AS seed(owner, %s)", list(arrays), list(numbered("v", width)))
+	if s.placed {
+		arrays, names = append(arrays, fmt.Sprintf("$%d::int[]", width+2)), append(names, "place")
+	}
+	from := fmt.Sprintf("unnest(%s) AS seed(%s)", list(arrays), list([]string{"owner"}, names))
 	values := numbered("seed.v", width)
 	if len(s.hops) == 2 {
 		from += s.hops[0].join(r, values, "link")
@@ -147,6 +171,9 @@ func (s *statement) sql(r *replication.Reading) string {
 	if s.total != "" {
 		return fmt.Sprintf("SELECT seed.owner, %s FROM %s GROUP BY seed.owner", s.total, from)
 	}
+	if s.ranks {
+		return fmt.Sprintf("SELECT %s, dense_rank() OVER (ORDER BY %s) FROM %s", list([]string{"seed.owner"}, s.selected), s.terms(r), from)
+	}
 	if s.limit == 0 {
 		return fmt.Sprintf("SELECT %s FROM %s ORDER BY seed.owner, %s", list([]string{"seed.owner"}, s.selected), from, s.terms(r))
 	}
@@ -157,17 +184,19 @@ func (s *statement) sql(r *replication.Reading) string {
 
 // join gives the clauses that lead from the values to the hop's table.
 func (h hop) join(r *replication.Reading, values []string, alias string) (clauses string) {
-	var equal []string
+	equal := []string{"true"}
 	for i, start := range h.edge.From.Columns {
 		end := h.edge.To.Columns[i].Num
-		from, to := h.from.Column(start.Num).Type, h.to.Column(end).Type
+		from, to := h.startType(i), h.to.Column(end).Type
 		column, value, brackets := columnOf(alias, h.to, end), values[i], ""
-		if start.Elements {
-			from, brackets = from.Element, "[]"
+		if start.Elements && !h.probed {
+			brackets = "[]"
 		}
 		// The value may be of another database, so its type is named by what this one has.
 		cast := from.Name
 		switch {
+		case start.Cast.ToDouble():
+			cast = "float8"
 		case from.Class == plan.Integer:
 			cast = "int8"
 		case from.Name == to.Name:
@@ -178,7 +207,7 @@ func (h hop) join(r *replication.Reading, values []string, alias string) (clause
 		if to.Class == plan.Enum { // A domain over an enum has no = of its own.
 			column, value = column+"::"+cast, value+"::text"+brackets
 		}
-		if value += "::" + cast + brackets; start.Elements {
+		if value += "::" + cast + brackets; brackets != "" {
 			clauses += fmt.Sprintf(" CROSS JOIN LATERAL (SELECT DISTINCT unnest(%s)) AS %s_array(element)", value, alias)
 			value = alias + "_array.element"
 		}
@@ -187,7 +216,7 @@ func (h hop) join(r *replication.Reading, values []string, alias string) (clause
 	return fmt.Sprintf("%s JOIN %s AS %s ON %s", clauses, nameOf(h.to), alias, strings.Join(equal, " AND "))
 }
 
-// ancestors widens a FROM list to each row above those that it finds, once for each owner.
+// ancestors widens a FROM list to each row above or below those that it finds, once for each owner.
 func (s *statement) ancestors(r *replication.Reading, first string) string {
 	table, upward := s.table(), numsOf(s.climb.edge.From)
 	keys := numbered("k", len(table.Identity))
@@ -226,12 +255,9 @@ func (s *statement) terms(r *replication.Reading) string {
 	}
 	var terms []string
 	for _, key := range order {
-		term, of := columnOf("t", s.table(), key.Column), s.table().Column(key.Column).Type
-		switch {
-		case of.KeyKind() == model.FoldedKey:
-			term = r.InByteOrder("lower(" + term + `::text COLLATE "default")`)
-		case of.Class == plan.Text || of.Class == plan.Other:
-			term = r.InByteOrder(term + "::text")
+		term := "seed.place"
+		if key.In == "" {
+			term = s.sortedBy(r, key.Column)
 		}
 		if key.Descending {
 			term += " DESC"
@@ -243,4 +269,15 @@ func (s *statement) terms(r *replication.Reading) string {
 		}
 	}
 	return list(terms)
+}
+
+func (s *statement) sortedBy(r *replication.Reading, num model.ColumnNum) string {
+	name, of := columnOf("t", s.table(), num), s.table().Column(num).Type
+	switch {
+	case of.KeyKind() == model.FoldedKey:
+		return r.InByteOrder("lower(" + name + `::text COLLATE "default")`)
+	case of.Class == plan.Text || of.Class == plan.Other:
+		return r.InByteOrder(name + "::text")
+	}
+	return name
 }

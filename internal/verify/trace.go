@@ -45,11 +45,11 @@ const (
 // traced is what one edge has of a document in Postgres.
 type traced struct {
 	// rows is nil for a Recursive edge, whose rows are among its parent's.
-	rows *statement
-	// joinAt has the places in the parent's cells, and columnAt those of the edge's columns.
-	joinAt, columnAt []int
-	cells            [][][]byte
-	found            []model.Row
+	rows  *statement
+	start start
+	reader
+	cells [][][]byte
+	found []model.Row
 }
 
 // trace fills in the rows behind a document, and what waits for them in the store.
@@ -115,43 +115,41 @@ func (j *join) trace(ctx context.Context, holders []root, at Positions) ([]trace
 	for number, edge := range j.index.Edges {
 		t, table := &edges[number], j.tables[edge.Table]
 		// A whole table that is watched has no rows that belong to this document.
-		if edge.Unjoined() || number > 0 && edges[edge.Parent].rows == nil {
+		if edge.Unjoined() && j.index.Query != nil || number > 0 && edges[edge.Parent].rows == nil {
 			continue
 		}
 		h := lookupBy(table, table.Identity)
 		if number > 0 {
 			h = j.hop(model.Edge(number))
-			t.joinAt = edges[edge.Parent].rows.starts(h)
+			t.start = edges[edge.Parent].rows.starts(h)
 		}
 		if edge.Recursive {
 			edges[edge.Parent].rows.climb = &h
 			continue
 		}
-		t.rows = &statement{hops: []hop{h}, limit: tracedRows + 1}
-		for _, column := range edge.Columns {
-			t.columnAt = append(t.columnAt, t.rows.json(column))
-		}
+		t.rows = newStatement(h)
+		t.rows.limit, t.reader = tracedRows+1, t.rows.reader(edge.Columns)
 	}
 	err := j.read(ctx, j.index.Edges, at, func(s *snapshot) error {
 		for number, edge := range j.index.Edges {
 			t := &edges[number]
-			var keys []rowKey
-			for _, holder := range holders {
-				keys = append(keys, holder.key)
+			t.cells, t.found = nil, nil
+			if t.rows == nil {
+				continue
 			}
-			if t.cells, t.found = nil, nil; number > 0 {
-				keys = nil
+			var legs []leg
+			if number == 0 {
+				for _, holder := range holders {
+					legs = append(legs, leg{texts: textsOf(holder.key)})
+				}
+			} else {
 				for _, cells := range edges[edge.Parent].cells {
-					if texts := textsAt(cells, t.joinAt); texts != nil && t.rows != nil {
-						keys = append(keys, keyOf(texts))
-					}
+					legs = append(legs, t.start.legs(cells)...)
 				}
 			}
-			var from seeds
-			for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
-				from.add(0, textsOf(key))
-			}
-			if err := s.pages(t.rows, from, func(page [][][]byte) error { return t.take(page, edge.Columns) }); err != nil {
+			slices.SortFunc(legs, func(a, b leg) int { return slices.Compare(a.texts, b.texts) })
+			legs = slices.CompactFunc(legs, func(a, b leg) bool { return slices.Equal(a.texts, b.texts) })
+			if err := s.joined(t.rows, legs, t.take); err != nil {
 				return err
 			}
 		}
@@ -163,13 +161,9 @@ func (j *join) trace(ctx context.Context, holders []root, at Positions) ([]trace
 	return edges, err
 }
 
-func (t *traced) take(page [][][]byte, columns []model.ColumnNum) error {
+func (t *traced) take(page [][][]byte) error {
 	for _, cells := range page {
-		var row model.Row
-		for i, column := range columns {
-			row = row.Append(column, cellJSON(cells[t.columnAt[i]]))
-		}
-		t.cells, t.found = append(t.cells, cells), append(t.found, row)
+		t.cells, t.found = append(t.cells, cells), append(t.found, t.row(cells))
 	}
 	return nil
 }
