@@ -66,7 +66,7 @@ func (c lineCall) judge(_ context.Context, state *raftstate.State, order raftsta
 	var inapplicable error
 	for _, line := range lines {
 		if c.needsAliases() && c.admin.targets.WriteOnly(line.Main.Target) {
-			inapplicable = cmp.Or(inapplicable, error(notForWebhooks(c.Index)))
+			inapplicable = cmp.Or(inapplicable, error(noAliases(c.Index)))
 			continue
 		}
 		g, refused := c.choose(line)
@@ -90,8 +90,8 @@ func (c lineCall) judge(_ context.Context, state *raftstate.State, order raftsta
 // targets may have it.
 const nothingToDo = "no_such_generation"
 
-func notForWebhooks(index string) *model.Problem {
-	return model.Problemf(nothingToDo, "To send its documents again, run `waldex backfill`.", "index %s goes to webhooks alone, which have no alias to move", index)
+func noAliases(index string) *model.Problem {
+	return model.Problemf(nothingToDo, "To send its documents again, run `waldex backfill`.", "index %s has no target with aliases to move", index)
 }
 
 // Reindex builds the next generation from the store, or one tenant of it.

@@ -86,6 +86,7 @@ const (
 	Amendment Role = "amendment"
 )
 
+// traits are what Waiting, Tracked, Partial and HasAliases report.
 type traits uint8
 
 const (

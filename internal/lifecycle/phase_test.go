@@ -75,14 +75,17 @@ func TestRulesOfEveryTransition(t *testing.T) {
 		if _, ends := from.Next(Loaded); ends != from.Waiting() {
 			t.Errorf("%s: a phase must wait for rows exactly if their arrival ends it", from)
 		}
+		if _, holds := from.Next(Reload); holds != (from.Tracked() && !from.Waiting()) {
+			t.Errorf("%s: a phase that is written to must take Reload, to hold its writes while tables are read again", from)
+		}
 		for event, to := range phases[from].next {
 			for rule, broken := range map[string]bool{
-				"only a promotion gives the aliases":               !from.HasAliases() && to.HasAliases() && event != Promote,
-				"the aliases stay until they are taken":            from.HasAliases() && !to.HasAliases() && event != Demote && event != Drop,
-				"the aliases go only to a whole index that is fed": event == Promote && (from.Partial() || !from.Tracked()),
-				"an index that is in use misses no change":         from.Tracked() && !to.Tracked() && !to.Retired(),
-				"a retired generation never comes back":            from.Retired() && !to.Retired(),
-				"an index is retired before it is forgotten":       to == Gone && !from.Retired() && from.Role() != Amendment,
+				"only a promotion gives the aliases":            !from.HasAliases() && to.HasAliases() && event != Promote,
+				"the aliases stay until they are taken":         from.HasAliases() && !to.HasAliases() && event != Demote && event != Drop,
+				"the aliases go only to a whole, tracked index": event == Promote && (from.Partial() || !from.Tracked()),
+				"an index that is in use misses no change":      from.Tracked() && !to.Tracked() && !to.Retired(),
+				"a retired generation never comes back":         from.Retired() && !to.Retired(),
+				"an index is retired before it is forgotten":    to == Gone && !from.Retired() && from.Role() != Amendment,
 			} {
 				if broken {
 					t.Errorf("%s, on %s, to %s: %s", from, event, to, rule)

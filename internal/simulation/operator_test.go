@@ -203,7 +203,7 @@ func (s *simulation) repairEdits(ctx context.Context) error {
 	if !edited {
 		return nil
 	}
-	return s.repair(ctx, "last")
+	return s.repair(ctx, "at "+time.Now().String())
 }
 
 func (s *simulation) wait() { s.command("wait", s.awaitSearchable) }

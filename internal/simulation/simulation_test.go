@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -27,7 +28,11 @@ var milestones = []string{
 
 func TestSimulation(t *testing.T) {
 	saw := map[string]int{}
-	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+	// Go's scheduler has a say in what a seed comes to, so more are run while a milestone is missing.
+	missing := func() bool {
+		return *seedCount >= 12 && slices.ContainsFunc(milestones, func(milestone string) bool { return saw[milestone] == 0 })
+	}
+	for seed := *firstSeed; seed < *firstSeed+*seedCount || missing() && seed < *firstSeed+10**seedCount; seed++ {
 		synctest.Test(t, func(t *testing.T) {
 			s := newSimulation(t, seed, saw)
 			s.run()
@@ -100,6 +105,9 @@ func (s *simulation) run() {
 		}
 	}
 	s.finish()
+	if s.ctx.Err() == nil {
+		s.repairAtRest()
+	}
 }
 
 func (s *simulation) shutDown() {

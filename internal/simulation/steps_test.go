@@ -222,6 +222,12 @@ func (s *simulation) editDocument() {
 	s.tracef("opensearch", "someone overwrites %v in %s", edit, x.name)
 }
 
+// repairAtRest follows finish, so that its repair can hide nothing that the run left wrong.
+func (s *simulation) repairAtRest() {
+	s.locked(s.editDocument)
+	s.finish()
+}
+
 // finish ends the faults, lets all work end, and looks at the outcome.
 func (s *simulation) finish() {
 	s.locked(func() {

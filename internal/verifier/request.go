@@ -81,7 +81,7 @@ func (v *Verifier) verifiable(state *raftstate.State, index, field string) (alia
 		aliases = append(aliases, g.Alias())
 	}
 	if aliases == nil {
-		return nil, model.Problemf("nothing_to_verify", "Only OpenSearch can be asked what it holds.", "%s goes to webhooks alone", cmp.Or(index, "every index"))
+		return nil, model.Problemf("nothing_to_verify", "Only OpenSearch can be asked what it holds.", "%s has no target that can be read back", cmp.Or(index, "the cluster"))
 	}
 	return slices.Compact(aliases), nil
 }
