@@ -20,8 +20,9 @@ func (p *page) send(doc model.Document) (err error) {
 		}
 		return nil
 	}
-	listed := false
-	if p.turn.listing.Kept {
+	// After a recovery, the entry that listed an address may be gone with the lost members.
+	listed := p.term.Recovered && doc.Action != model.Write
+	if p.turn.listing.Kept && !listed {
 		if listed, err = p.view.Listed(p.revision.ID, model.IDMark(doc.ID, doc.Routing)); err != nil {
 			return err
 		}

@@ -159,3 +159,14 @@ func TestADocumentWrittenJustBeforeACrashIsRemovedLater(t *testing.T) {
 	testenv.Must(t, p.nodes[0].Start())
 	p.requireEqual(postsQuery)
 }
+
+// The survivor may have a change, and lack the later entry that listed its document.
+func TestADocumentThatOnlyLostMembersListedIsRemoved(t *testing.T) {
+	p := startPosts(t)
+	p.nodes[0].Kill()
+	p.search.Do(t, "PUT", "/"+p.alias+"_v1/_doc/100?refresh", `{"id": 100, "title": "For a moment"}`)
+	p.db.Exec(t, `DELETE FROM posts WHERE id = 100`)
+	p.run("member recover --yes --node "+p.nodes[0].Name, 0)
+	testenv.Must(t, p.nodes[0].Start())
+	p.requireEqual(postsQuery)
+}
