@@ -37,6 +37,7 @@ func (a *Admin) Apply(ctx context.Context, definitions []*plan.Definition, optio
 	for _, definition := range definitions {
 		names = append(names, definition.Name)
 	}
+	a.awaitUpgradedPlans(ctx)
 	return a.order(ctx, options.Request, names, applyCall{a, definitions, options})
 }
 

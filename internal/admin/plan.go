@@ -35,6 +35,7 @@ type IndexChange struct {
 
 // Plan compares definitions with those that the cluster runs, and changes no index.
 func (a *Admin) Plan(ctx context.Context, definitions []*plan.Definition, noSwap bool) ([]IndexChange, error) {
+	a.awaitUpgradedPlans(ctx)
 	state, err := a.term.AwaitStarted(ctx)
 	if err != nil {
 		return nil, err

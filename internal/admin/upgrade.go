@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,4 +43,18 @@ func (a *Admin) Raise(ctx context.Context, members Members, definitions []*plan.
 			return
 		}
 	}
+}
+
+// replanTimeout bounds the wait for plans whose source may be down.
+const replanTimeout = 10 * time.Second
+
+// awaitUpgradedPlans keeps what an upgrade is about to change from being taken for a change of the file.
+func (a *Admin) awaitUpgradedPlans(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, replanTimeout)
+	defer cancel()
+	due := func(g *raftstate.Generation) bool {
+		return g.Plan.Inherited && g.Halt == nil && !slices.ContainsFunc(g.Sources, a.down)
+	}
+	// After a time-out the comparison shows the difference, which is true.
+	_, _ = a.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool { return !slices.ContainsFunc(s.Current(), due) })
 }

@@ -129,6 +129,7 @@ func TestAFilterThatComesLaterRemovesWhatWasWrittenBefore(t *testing.T) {
 	p.edit("    verify:", "    where: public && board.open\n    verify:")
 	p.run("apply --yes --force --no-wait", 0)
 	p.run("resume ALIAS", 0)
+	p.search.AwaitEqual(t, p.alias, p.db, postsQuery) // wait covers commits, and not an apply
 	p.requireEqual(postsQuery)
 	p.items.Store(0)
 	p.requireCost(`UPDATE boards SET name = 'Renamed'`, 10)
