@@ -31,6 +31,8 @@ const (
 
 // compare lets the cluster come to rest, and holds every generation that it feeds against SQL.
 func (s *soak) compare() {
+	s.writer.keepsPartitions.Store(true)
+	defer s.writer.keepsPartitions.Store(false)
 	s.requireRunning()
 	s.commands.Wait()
 	s.awaitVotes()

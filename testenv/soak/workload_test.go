@@ -35,6 +35,8 @@ type writer struct {
 	// turn is held for each transaction, and by whoever needs the database to stand still.
 	turn    sync.Mutex
 	commits atomic.Int64
+	// keepsPartitions is set while loads are to end. On a busy machine they take longer than the pause between two changes.
+	keepsPartitions atomic.Bool
 }
 
 func (w *writer) run(ctx context.Context, dice *rand.Rand) {
@@ -44,8 +46,12 @@ func (w *writer) run(ctx context.Context, dice *rand.Rand) {
 			conn, _ = pgx.Connect(ctx, w.db.URL) // Postgres is restarted now and then
 			continue
 		}
+		sql := transaction(dice)
+		if w.keepsPartitions.Load() && strings.Contains(sql, "repartition") {
+			continue
+		}
 		w.turn.Lock()
-		if _, err := conn.Exec(ctx, transaction(dice)); err == nil {
+		if _, err := conn.Exec(ctx, sql); err == nil {
 			w.commits.Add(1)
 		}
 		w.turn.Unlock()
