@@ -25,6 +25,10 @@ func restOf(state *raftstate.State, g *raftstate.Generation) (r rest, resting bo
 	if !g.Writable() || g.Job != nil || g.Since != nil || state.Loading(g) {
 		return r, false
 	}
+	// The marks of a moment that has passed are about to be made.
+	if state.Work[g.ID].Due.Reached(state.Now(g.Plan.Key.Table.Source)) {
+		return r, false
+	}
 	r.generation = g
 	for i, lane := range state.Work[g.ID].Lanes {
 		if lane.Sealed.Marks > 0 || lane.Open.Marks > 0 {
