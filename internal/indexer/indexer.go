@@ -58,9 +58,13 @@ func writable(state *raftstate.State, alias string) (revisions []worker.Revision
 
 // feed runs the loops of one generation.
 func (x *Indexer) feed(ctx context.Context, revision worker.Revision) {
-	state := x.term.State()
+	// The supervisor may miss a short pause, and would then not start this again.
+	state, err := x.term.Await(ctx, revision.Topic(), func(s *raftstate.State) bool { return revision.In(s) != nil })
+	if err != nil {
+		return
+	}
 	g := revision.In(state)
-	if g == nil || x.targets.Of(g) == nil {
+	if x.targets.Of(g) == nil {
 		return // the reconciler says so
 	}
 	var loops sync.WaitGroup

@@ -68,8 +68,8 @@ func (t *timer) step(ctx context.Context) error {
 	if left := min(due.Time().Sub(t.shown), rereadClockAfter) - time.Since(t.asked); !t.asked.IsZero() && left > 0 {
 		asleep, wake := context.WithTimeout(ctx, left)
 		defer wake()
-		// However that ends, the next step looks again.
-		_, _ = t.term.Await(asleep, t.revision.Topic(), func(s *raftstate.State) bool { return t.due(s) != due || due.Reached(s.Now(t.source)) })
+		// now() is no part of the index's topic. However this ends, the next step looks again.
+		_, _ = t.term.Await(asleep, raftstate.Anything, func(s *raftstate.State) bool { return t.due(s) != due || due.Reached(s.Now(t.source)) })
 		return ctx.Err()
 	}
 	return t.readClock(ctx)
