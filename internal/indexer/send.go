@@ -13,19 +13,16 @@ import (
 const mostUnlistedBytes = 1 << 20
 
 // send hands a document to the sink, unless the target is known to be as it would leave it.
-func (p *page) send(doc model.Document) (err error) {
+func (p *page) send(doc model.Document) error {
 	if doc.Action == model.Skip {
 		if doc.Reject == "" {
 			p.record.Skipped++
 		}
 		return nil
 	}
-	// After a recovery, the entry that listed an address may be gone with the lost members.
-	listed := p.term.Recovered && doc.Action != model.Write
-	if p.turn.listing.Kept && !listed {
-		if listed, err = p.view.Listed(p.revision.ID, model.IDMark(doc.ID, doc.Routing)); err != nil {
-			return err
-		}
+	listed, err := p.listed(doc)
+	if err != nil {
+		return err
 	}
 	verdict, err := p.turn.decide(doc, listed)
 	switch {
@@ -49,6 +46,22 @@ func (p *page) send(doc model.Document) (err error) {
 		p.targets.DeletesSent(p.revision.ID).Add(1)
 	}
 	return p.batch.Add(doc)
+}
+
+// listed also counts, for a removal, the addresses that the list cannot answer for.
+func (p *page) listed(doc model.Document) (bool, error) {
+	if !p.turn.listing.Kept {
+		return false, nil
+	}
+	if doc.Action != model.Write {
+		// After a recovery, the entry that listed it may be gone with the lost members.
+		// A reject may be a repair's delete of what someone else wrote.
+		rejected, err := p.view.HasNote(p.revision.ID, raftstate.Rejected, doc.ID)
+		if p.term.Recovered || rejected || err != nil {
+			return true, err
+		}
+	}
+	return p.view.Listed(p.revision.ID, model.IDMark(doc.ID, doc.Routing))
 }
 
 func (p *page) sendOnceListed(doc model.Document) error {

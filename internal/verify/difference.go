@@ -162,6 +162,23 @@ type mapping struct {
 
 func mappingOf(index *plan.Index) (m mapping) {
 	_ = json.Unmarshal(index.Mappings, &m) // What has another shape is left out.
+	return m.with(index.Types)
+}
+
+// with adds the fields that the definition's own mappings do not name.
+func (m mapping) with(derived *plan.FieldType) mapping {
+	if derived == nil {
+		return m
+	}
+	if m.Type == "" && !slices.Contains([]plan.FieldKind{plan.ObjectField, plan.JSONField, plan.UnknownField}, derived.Kind) {
+		m.Type = string(derived.Kind)
+	}
+	for name, field := range derived.Fields {
+		if m.Properties == nil {
+			m.Properties = map[string]mapping{}
+		}
+		m.Properties[name] = m.Properties[name].with(field)
+	}
 	return m
 }
 

@@ -16,9 +16,9 @@ func TestStagesImportOnlyTheVocabulary(t *testing.T) {
 	for stage, own := range map[string][]string{
 		"replication":         {"internal/tick"},
 		"decoder":             nil,
-		"raftstate":           {"raftstate/consensus"},
+		"raftstate":           {"raftstate/consensus", "internal/aggregate", "internal/lifecycle"},
 		"raftstate/consensus": {"internal/certs", "internal/tick"},
-		"assembler":           {"internal/expression"},
+		"assembler":           {"internal/expression", "internal/aggregate"},
 		"sink":                nil,
 	} {
 		found, err := build.ImportDir(filepath.Join(root, stage), 0)
@@ -26,7 +26,7 @@ func TestStagesImportOnlyTheVocabulary(t *testing.T) {
 		allowed := append(own, "internal/model", "internal/plan")
 		for _, path := range found.Imports {
 			if inner, ours := strings.CutPrefix(path, "waldex/"); ours && !slices.Contains(allowed, inner) {
-				t.Errorf("%s imports %s; stages meet only in internal/leader", stage, inner)
+				t.Errorf("%s imports %s; stages meet only in the workers", stage, inner)
 			}
 		}
 	}
