@@ -18,6 +18,8 @@ type Searchable interface {
 	// Check tests that the target answers, and is of a version that waldex supports.
 	Check(context.Context) error
 	Refresh(context.Context, Generation) error
+	// RefreshAll is Refresh in a few requests. It does not say which generation an error is about.
+	RefreshAll(context.Context, []Generation) error
 	// Try finds which of some documents a plan's mapping refuses, and leaves nothing behind.
 	// The fields that an existing generation has mapped count too.
 	Try(ctx context.Context, index *plan.Index, existing *Generation, documents []model.Document) ([]Misfit, error)

@@ -101,8 +101,23 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
 		}
 	}
 	await(changed)
-	await(a.workers.Reconciler.Drifted(ctx, unchanged))
+	await(a.unsound(ctx, state, unchanged))
 	return indexes.Wait()
+}
+
+// unsound checks generations together that have not changed since the last wait. It gives
+// those whose index or aliases have drifted, and all of a target on which a shard does not answer.
+func (a *Admin) unsound(ctx context.Context, state *raftstate.State, generations []*raftstate.Generation) []*raftstate.Generation {
+	indexes, failed := map[string][]sink.Generation{}, map[string]bool{}
+	for _, g := range generations {
+		indexes[g.Target] = append(indexes[g.Target], a.targets.Generation(state, g))
+	}
+	for name := range indexes {
+		target := a.targets.Searchable(name)
+		failed[name] = target != nil && target.RefreshAll(ctx, indexes[name]) != nil
+	}
+	drifted := a.workers.Reconciler.Drifted(ctx, generations)
+	return slices.DeleteFunc(generations, func(g *raftstate.Generation) bool { return !failed[g.Target] && !slices.Contains(drifted, g) })
 }
 
 // searchableOnReplicas is searchable for a search that any copy of a shard may answer.

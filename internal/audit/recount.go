@@ -25,8 +25,12 @@ func uncounted(state *raftstate.State) (revisions []worker.Revision) {
 
 // recount counts a generation's documents each time that is requested.
 func (a *Auditor) recount(ctx context.Context, f worker.Revision) {
-	g := f.In(a.term.State())
-	if g == nil || a.targets.Searchable(g.Target) == nil {
+	state, err := a.term.AwaitRevision(ctx, f)
+	if err != nil {
+		return
+	}
+	g := f.In(state)
+	if a.targets.Searchable(g.Target) == nil {
 		return
 	}
 	for {

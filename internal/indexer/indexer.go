@@ -58,8 +58,7 @@ func writable(state *raftstate.State, alias string) (revisions []worker.Revision
 
 // feed runs the loops of one generation.
 func (x *Indexer) feed(ctx context.Context, revision worker.Revision) {
-	// The supervisor may miss a short pause, and would then not start this again.
-	state, err := x.term.Await(ctx, revision.Topic(), func(s *raftstate.State) bool { return revision.In(s) != nil })
+	state, err := x.term.AwaitRevision(ctx, revision)
 	if err != nil {
 		return
 	}

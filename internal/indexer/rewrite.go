@@ -14,7 +14,7 @@ import (
 func (x *Indexer) refresh(ctx context.Context, revision worker.Revision) {
 	failed := worker.Task{Subject: "the refresh of a query's documents", Code: "write_failed", Health: model.Degraded, Fix: "waldex keeps trying."}
 	for ctx.Err() == nil {
-		state, err := x.term.Await(ctx, revision.Topic(), func(s *raftstate.State) bool { return revision.In(s) != nil })
+		state, err := x.term.AwaitRevision(ctx, revision)
 		if err != nil {
 			return
 		}
@@ -33,15 +33,17 @@ func (x *Indexer) refresh(ctx context.Context, revision worker.Revision) {
 // listRows completes the list of a generation that was written before it had one.
 func (x *Indexer) listRows(ctx context.Context, revision worker.Revision) {
 	failed := worker.Task{Subject: "listing the documents of " + revision.Alias, Code: "write_failed", Health: model.Degraded, Fix: "waldex keeps trying."}
-	x.term.Retry(ctx, failed, func(ctx context.Context) (err error) {
-		for err == nil && ctx.Err() == nil {
-			state := x.term.State()
-			if revision.In(state) == nil || state.Work[revision.ID].Listing.From == nil {
-				break
+	x.term.Retry(ctx, failed, func(ctx context.Context) error {
+		for ctx.Err() == nil {
+			state, err := x.term.AwaitRevision(ctx, revision)
+			if err != nil || state.Work[revision.ID].Listing.From == nil {
+				return err
 			}
-			err = x.term.Propose(&raftstate.ListRows{Generation: revision.ID})
+			if err := x.term.Propose(&raftstate.ListRows{Generation: revision.ID}); err != nil {
+				return err
+			}
 		}
-		return err
+		return ctx.Err()
 	})
 }
 

@@ -38,6 +38,12 @@ func (r Revision) In(state *raftstate.State) *raftstate.Generation {
 // Topic changes with the generation and its work.
 func (r Revision) Topic() raftstate.Topic { return raftstate.Index(r.Alias) }
 
+// AwaitRevision gives a state that has the revision. A loop must not end where it does not find
+// its own: the supervisor may miss a short pause, and would then not start it again.
+func (t *Term) AwaitRevision(ctx context.Context, r Revision) (*raftstate.State, error) {
+	return t.Await(ctx, r.Topic(), func(s *raftstate.State) bool { return r.In(s) != nil })
+}
+
 // MarksOf gives the marks that have these addresses written again.
 func MarksOf(addresses []sink.Address) (marks []model.Mark) {
 	for _, at := range addresses {

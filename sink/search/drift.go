@@ -115,6 +115,11 @@ func (c *Cluster) askAbout(names []string, ask func(list string) error) error {
 		}
 		c.exactNames.renew(time.Hour)
 	}
+	return inParts(names, ask)
+}
+
+// inParts gives ask the names in as few lists as fit into a request's path.
+func inParts(names []string, ask func(list string) error) error {
 	for len(names) > 0 {
 		n := max(1, sort.Search(len(names), func(i int) bool { return !fits(names[:i+1]) }))
 		if err := ask(strings.Join(names[:n], ",")); err != nil {

@@ -236,11 +236,25 @@ func (c *Cluster) Refresh(ctx context.Context, gen sink.Generation) (err error) 
 // shardCount says how many shards took part in a request.
 type shardCount struct{ Total, Successful, Failed int }
 
+// RefreshAll names each index, since a pattern could match someone else's.
+func (c *Cluster) RefreshAll(ctx context.Context, generations []sink.Generation) (err error) {
+	defer public(&err, "refresh indexes")
+	var names []string
+	for _, gen := range generations {
+		names = append(names, gen.Name())
+	}
+	return inParts(names, func(list string) error { return c.refreshNames(ctx, list) })
+}
+
 func (c *Cluster) refresh(ctx context.Context, gen sink.Generation) error {
+	return c.refreshNames(ctx, gen.Name())
+}
+
+func (c *Cluster) refreshNames(ctx context.Context, list string) error {
 	var reply struct {
 		Shards shardCount `json:"_shards"`
 	}
-	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_refresh", nil, &reply); err != nil {
+	if err := c.ask(ctx, http.MethodPost, pathOf(list)+"/_refresh", nil, &reply); err != nil {
 		return err
 	}
 	switch shards := reply.Shards; {
@@ -251,7 +265,7 @@ func (c *Cluster) refresh(ctx context.Context, gen sink.Generation) error {
 	}
 	// A copy without a node is not counted as failed, be it a spare replica or a shard's only one.
 	nothing := object{"query": object{"match_none": object{}}}
-	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_count", nothing, &reply); err != nil {
+	if err := c.ask(ctx, http.MethodPost, pathOf(list)+"/_count", nothing, &reply); err != nil {
 		return err
 	}
 	return reply.Shards.whole()

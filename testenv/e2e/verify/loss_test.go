@@ -202,7 +202,6 @@ func TestWaitGoesOnWhileARefreshMissesAShard(t *testing.T) {
 		}
 		server.ServeHTTP(w, r)
 	})
-	db.Exec(t, "UPDATE items SET name = name || '!' WHERE id = 1")
 	s.Wait(t)
 	equal(t, refreshes.Load() > 3, "true")
 }
