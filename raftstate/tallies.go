@@ -245,7 +245,7 @@ func (a *application) refreshLinksTo(chore *indexChore, value model.Key, room *i
 			return false
 		}
 		*room--
-		if key := model.Key(slices.Concat(keyStart, rest)); chore.covers(key) {
+		if key := slices.Concat(keyStart, rest); chore.covers(key) {
 			link := a.get(nil, areaRow.key(rows, key))
 			a.relink(index, key, link, link)
 		}

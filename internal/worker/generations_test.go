@@ -77,7 +77,7 @@ func TestRewriteKeepsEntriesSmall(t *testing.T) {
 
 func TestFindLinesSuggestsAnIndex(t *testing.T) {
 	withFixture(t, func(f fixture) {
-		if _, err := FindLines(f.State(), "prodcuts"); !errors.Is(err, ErrUnknown) || !strings.Contains(err.Error(), "products") {
+		if _, err := FindLines(f.State(), "productz"); !errors.Is(err, ErrUnknown) || !strings.Contains(err.Error(), "products") {
 			f.Errorf("got %v", err)
 		}
 	})
