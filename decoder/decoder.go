@@ -210,6 +210,10 @@ func (d *Decoder) rowChange(kind byte, table *relation, r *reader) {
 	}
 	// Without the identity in the stream's key, an update may have changed it unseen.
 	identified := len(table.schema.Identity) > 0 && (change.Op == model.Insert || table.keyHasIdentity)
+	if table.schema.Keyless {
+		// Rows that differ from the stored ones in their columns could not be found again.
+		identified = !table.mismatched && (change.Op == model.Insert || hasOld)
+	}
 	d.encoder.outdated = false
 	if identified && hasOld {
 		d.oldRow, identified = d.encoder.appendRow(d.oldRow[:0], table.columns, table.before)
@@ -223,6 +227,9 @@ func (d *Decoder) rowChange(kind byte, table *relation, r *reader) {
 	// then only its values show it.
 	if table.mismatched || !identified || d.encoder.outdated {
 		d.mismatch(table)
+	}
+	if table.schema.Keyless {
+		change.Op, change.XID = model.Copies, d.xid
 	}
 	if identified {
 		d.changes = append(d.changes, change)

@@ -69,7 +69,7 @@ func (t *relation) describe(r *reader) {
 	}
 	t.described = r.done()
 	t.keyHasIdentity = identityKeys == len(t.schema.Identity)
-	t.mismatched = reordered || found != len(t.columns) || !t.keyHasIdentity || !full && keys != identityKeys
+	t.mismatched = reordered || found != len(t.columns) || !t.keyHasIdentity || !full && (keys != identityKeys || t.schema.Keyless)
 }
 
 // readTuples fills before with the old identity, if it was sent, and after with
@@ -103,7 +103,7 @@ func (t *relation) readTuples(op model.Op, r *reader) (hasOld bool) {
 		if t.after[i].state == absent && old.state == present {
 			t.after[i] = old
 		}
-		if !t.columns[i].identity {
+		if !t.columns[i].identity && !t.schema.Keyless {
 			t.before[i] = cell{}
 		}
 	}

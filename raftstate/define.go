@@ -98,19 +98,8 @@ func (a *application) updateTable(schema *plan.Table) {
 		a.wantLoad(t, "")
 		return
 	}
-	if key := schema.Key(); !key.Equal(&t.key) {
-		for _, g := range a.Current() {
-			if g.Plan.Key.Table == schema.ID {
-				a.markOldAddresses(g)
-			}
-			if g.uses(schema.ID) {
-				a.suspend(g)
-			}
-		}
-		a.erased = append(a.erased, a.prefixes(t)...)
-		a.forgetFar(t)
-		a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}, RowSpace: a.Contents.get(t.Space).RowSpace})
-		a.wantLoad(t, "its key changed")
+	if key := schema.Key(); !key.Equal(&t.key) || schema.Keyless != t.Schema.Keyless {
+		a.loadAfresh(t, "its key changed")
 	} else if schema.Rewritten(t.Schema, t.shownColumns()) {
 		a.wantLoad(t, "its rows may have changed with nothing in the WAL to say so")
 	} else {
@@ -120,11 +109,27 @@ func (a *application) updateTable(schema *plan.Table) {
 		was, is := t.Schema.Column(num), schema.Column(num)
 		return is == nil || is.Name != was.Name || !model.SameJSON(is.Type, was.Type)
 	}
-	if t.Lost || !slices.Equal(schema.Identity, t.Schema.Identity) || !slices.Equal(schema.Partitions, t.Schema.Partitions) ||
+	if t.Lost || schema.Keyless != t.Schema.Keyless || !slices.Equal(schema.Identity, t.Schema.Identity) || !slices.Equal(schema.Partitions, t.Schema.Partitions) ||
 		(schema.Partitioning == nil) != (t.Schema.Partitioning == nil) || slices.ContainsFunc(t.Columns, decodesOtherwise) {
 		a.Sources[schema.ID.Source].Revision = a.index
 	}
 	t.Schema, t.Lost = schema, false
+}
+
+// loadAfresh loads a table from nothing, while the generations that use it wait.
+func (a *application) loadAfresh(t *Table, reason string) {
+	for _, g := range a.Current() {
+		if g.Plan.Key.Table == t.Schema.ID {
+			a.markOldAddresses(g)
+		}
+		if g.uses(t.Schema.ID) {
+			a.suspend(g)
+		}
+	}
+	a.erased = append(a.erased, a.prefixes(t)...)
+	a.forgetFar(t)
+	a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}, RowSpace: a.Contents.get(t.Space).RowSpace})
+	a.wantLoad(t, reason)
 }
 
 // shownColumns are those that documents depend on. A query may read any.
@@ -194,6 +199,9 @@ func (a *application) syncTables() {
 }
 
 func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
+	if t.Schema.Keyless { // Its rows are known by all that is stored of them, so giving a column up would cost a load.
+		used = slices.Concat(used, t.Columns)
+	}
 	// A halted generation may name columns that are gone, or are no longer streamed.
 	columns := slices.DeleteFunc(slices.Clone(used), func(num model.ColumnNum) bool {
 		return t.Schema.Column(num) == nil || t.Schema.Column(num).Unfit != nil
@@ -203,12 +211,14 @@ func (a *application) storeColumns(t *Table, used []model.ColumnNum) {
 		return
 	}
 	added := slices.ContainsFunc(columns, func(num model.ColumnNum) bool { return !slices.Contains(t.Columns, num) })
-	if t.Columns != nil && (added || a.Load(t).tracking()) {
+	if t.Columns != nil && t.Schema.Keyless {
+		a.loadAfresh(t, forColumns)
+	} else if t.Columns != nil && (added || a.Load(t).tracking()) {
 		a.wantLoad(t, forColumns)
 	}
 	dropped := slices.ContainsFunc(t.Columns, func(num model.ColumnNum) bool { return !slices.Contains(columns, num) })
 	t.Columns, a.Sources[t.Schema.ID.Source].Revision = columns, a.index
-	if dropped {
+	if dropped && !t.Schema.Keyless {
 		a.Contents.edit(t.Space).Untrimmed = firstKey
 	}
 }

@@ -103,7 +103,11 @@ type Changes []byte
 func (c Changes) Append(change model.Change) Changes {
 	c = binary.AppendUvarint(append(c, byte(change.Op)), uint64(change.Table))
 	c = append(binary.AppendUvarint(c, uint64(len(change.Old))), change.Old...)
-	return append(binary.AppendUvarint(c, uint64(len(change.New))), change.New...)
+	c = append(binary.AppendUvarint(c, uint64(len(change.New))), change.New...)
+	if change.Op == model.Copies {
+		c = binary.AppendUvarint(c, uint64(change.XID))
+	}
+	return c
 }
 
 func (c Changes) all() iter.Seq[model.Change] {
@@ -121,7 +125,11 @@ func (c Changes) all() iter.Seq[model.Change] {
 			return row
 		}
 		for len(rest) > 0 {
-			if !yield(model.Change{Op: model.Op(number()), Table: model.OID(number()), Old: row(), New: row()}) {
+			change := model.Change{Op: model.Op(number()), Table: model.OID(number()), Old: row(), New: row()}
+			if change.Op == model.Copies {
+				change.XID = uint32(number())
+			}
+			if !yield(change) {
 				return
 			}
 		}

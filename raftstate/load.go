@@ -43,6 +43,9 @@ type Load struct {
 	Next   plan.Region `json:"next,omitempty" format:"2"`
 	// Unread are the partitions that were attached since the table was last Loaded.
 	Unread []model.OID `json:"unread,omitempty" format:"2"`
+	// Snapshot is what the rows of a Keyless table are read in. Counted is set once each stored row has a count.
+	Snapshot *model.Snapshot `json:"snapshot,omitempty" format:"2"`
+	Counted  bool            `json:"counted,omitempty" format:"2"`
 	// Began is the source's last commit when it started.
 	Began model.LSN `json:"began,omitempty"`
 	// Touched is set once the stream has touched a key, Emptied once all of them.
@@ -187,6 +190,8 @@ type Chunk struct {
 	Fence model.LSN `json:"fence"`
 	// After is the key of the last row, for a read by keyset.
 	After []string `json:"after,omitempty"`
+	// Snapshot is the same in all chunks of a Keyless table.
+	Snapshot *model.Snapshot `json:"snapshot,omitempty" format:"2"`
 	// Last ends the reading by keyset.
 	Last bool    `json:"last,omitempty"`
 	Rows Changes `json:"-"`
@@ -199,12 +204,10 @@ func (c *Chunk) apply(a *application) error {
 	if t == nil || !a.passed(c.Table.Source, c.Fence) {
 		return ErrStale
 	}
-	if load.Fresh {
-		// The generations mark everything when they stop waiting.
-		unwatched := *t
-		unwatched.watchers = nil
-		t = &unwatched
+	if t.Schema.Keyless {
+		return c.applyKeyless(a, t, load)
 	}
+	t = t.unwatchedIn(load)
 	for change := range c.Rows.all() {
 		if load.Phase == Reading {
 			load.Read++
@@ -235,6 +238,16 @@ func (c *Chunk) apply(a *application) error {
 	return nil
 }
 
+// unwatchedIn spares a fresh load its marks: the generations mark everything when they stop waiting.
+func (t *Table) unwatchedIn(load *Load) *Table {
+	if !load.Fresh {
+		return t
+	}
+	unwatched := *t
+	unwatched.watchers = nil
+	return &unwatched
+}
+
 // fill gives a touched row the values that it lacks.
 func (a *application) fill(t *Table, key model.Key, read model.Row, sees model.LSN) {
 	lacking := a.lack(t, key)
@@ -263,7 +276,12 @@ func (c *Sweep) apply(a *application) error {
 	if t == nil {
 		return ErrStale
 	}
-	unfinished := !load.Fresh && !load.ByKey && a.sweep(t, load)
+	var unfinished bool
+	if t.Schema.Keyless {
+		unfinished = a.sweepKeyless(t, load)
+	} else if !load.Fresh && !load.ByKey {
+		unfinished = a.sweep(t, load)
+	}
 	a.check(a.eachLacking(a.db, t, *load, func(model.Row) bool {
 		unfinished = true
 		return false

@@ -118,6 +118,8 @@ func (a *application) change(c *Transactions, change model.Change) {
 		// The load starts from nothing, and after this change.
 	case change.Op == model.Truncate:
 		a.truncate(t)
+	case change.Op == model.Copies:
+		a.changeCopies(t, change)
 	default:
 		a.changeRow(t, change, c.Last.End)
 	}

@@ -215,6 +215,7 @@ func (r *relation) table(source string, types typeSet, p *publication) *plan.Tab
 		Partitioned: r.Kind == "p",
 		Unfit:       r.unfit(p),
 	}
+	table.Keyless = table.Unfit == nil && table.Identity == nil
 	table.Refused = r.storedElsewhere
 	if table.Refused != nil && table.Unfit != nil {
 		table.Unfit = table.Refused // a hypertable's chunks are heirs

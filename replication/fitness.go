@@ -87,8 +87,8 @@ func (r *relation) unfitWithoutKey() *model.Problem {
 			"%s has no primary key, so a new partition would have no replica identity, and publishing it would make its updates and deletes fail", r.SQLName)
 	case virtual:
 		return newProblem("no_key", addKey, "%s has no primary key, and its virtual column rules out REPLICA IDENTITY FULL", r.SQLName)
-	case candidate.Columns == nil:
-		return newProblem("no_key", addKey, "%s has no primary key, so its rows cannot be told apart", r.SQLName)
+	case r.ReplicaIdentity == identityFull:
+		return nil
 	}
 	fix := alter + " REPLICA IDENTITY FULL;"
 	return newProblem("no_key", fix, "%s has no primary key or other replica identity, so publishing it would make its updates and deletes fail", r.SQLName)

@@ -31,6 +31,7 @@ type Database interface {
 
 	Estimate(context.Context, *plan.Table) int64
 	ReadChunk(ctx context.Context, request replication.ChunkRequest, visit func(values [][]byte) error) (replication.Chunk, error)
+	ReadWhole(ctx context.Context, table *plan.Table, columns []model.ColumnNum, visit func(*model.Snapshot, [][][]byte) error) error
 	ReadKeys(ctx context.Context, table *plan.Table, columns []model.ColumnNum, keys [][]model.Value,
 		after model.LSN, waiting func(what string), visit func(values [][]byte) error) error
 	Ask(context.Context, replication.Asking) error

@@ -97,6 +97,8 @@ func (l *loader) run(ctx context.Context, moved func()) error {
 			return nil //nolint:nilerr // It has ended, or must start again under another id.
 		case l.progress.Phase == raftstate.Wanted:
 			err = l.begin(ctx)
+		case l.progress.Phase == raftstate.Reading && l.table.Schema.Keyless:
+			err = l.readKeyless(ctx, moved)
 		case l.progress.Phase == raftstate.Reading:
 			err = l.read(ctx, moved)
 		default:

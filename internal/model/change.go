@@ -16,6 +16,9 @@ const (
 	// UnknownPartition says that rows follow of a partition that the catalog that
 	// waldex holds lacks. It is of format 2.
 	UnknownPartition
+	// Copies is a change to a table with no key: a copy of Old goes, and one of New
+	// comes. Each is whole, or nil. It is of format 2.
+	Copies
 )
 
 // Change is one step of a transaction, reduced to the columns in use.
@@ -28,4 +31,6 @@ type Change struct {
 	// New lacks the TOAST values that an Update left unchanged, except in
 	// identity columns.
 	New Row
+	// XID is the transaction, for Copies.
+	XID uint32
 }

@@ -18,6 +18,8 @@ func Build(def *Definition, catalogs Catalogs) (*Index, error) {
 
 // builder makes one Index.
 type builder struct {
+	// keyless has the edges of tables that are so.
+	keyless  []*site
 	def      *Definition
 	catalogs Catalogs
 	index    *Index
@@ -71,6 +73,11 @@ func (b *builder) build() (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, s := range b.keyless {
+		if err := s.fitKeyless(); err != nil {
+			return nil, err
+		}
+	}
 	if err := root.serving(); err != nil {
 		return nil, err
 	}
@@ -104,9 +111,11 @@ func (b *builder) addEdge(path, source string, name TableRef) (*site, error) {
 	switch {
 	case s.table == nil:
 		return nil, s.errorf(name.At, "there is no table %s in %s%s", name.TableName, database(source), suggestTable(name.TableName, catalog.Others))
+	case s.edge == model.RootEdge && s.table.lacksAnyKey():
+		return nil, s.needsKey(name.At, "an index's own table needs one")
 	case s.table.Unfit != nil:
 		return nil, s.unfit(name.At, s.table.Unfit)
-	case len(s.table.Identity) == 0:
+	case len(s.table.Identity) == 0 && !s.table.Keyless:
 		return nil, s.errorf(name.At, "%s has no key; give it a primary key", s.table)
 	}
 	if s.table.Refused != nil {
@@ -115,6 +124,9 @@ func (b *builder) addEdge(path, source string, name TableRef) (*site, error) {
 		}
 	}
 	b.index.Edges = append(b.index.Edges, Edge{Table: s.table.ID})
+	if s.table.Keyless {
+		b.keyless = append(b.keyless, s)
+	}
 	for _, num := range s.table.Identity {
 		if err := s.useScalar(name.At, s.table.Column(num), "the key of "+s.table.String()); err != nil {
 			return nil, err
@@ -226,6 +238,6 @@ func (t *Table) primaryKey() []model.ColumnNum {
 // unique reports whether no two rows agree in all of the columns.
 func (t *Table) unique(columns []model.ColumnNum) bool {
 	return slices.ContainsFunc(append([][]model.ColumnNum{t.Identity, t.primaryKey()}, t.Uniques...), func(set []model.ColumnNum) bool {
-		return !slices.ContainsFunc(set, func(num model.ColumnNum) bool { return !slices.Contains(columns, num) })
+		return len(set) > 0 && !slices.ContainsFunc(set, func(num model.ColumnNum) bool { return !slices.Contains(columns, num) })
 	})
 }

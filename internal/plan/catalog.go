@@ -45,8 +45,10 @@ type Table struct {
 	Columns    []Column          `json:"columns"`
 	PrimaryKey []model.ColumnNum `json:"primary_key,omitempty"`
 	// Identity is what the stream names a row by, and the store keys it by: the
-	// replica identity's index, else the primary key.
+	// replica identity's index, else the primary key, else under REPLICA IDENTITY FULL a unique index.
 	Identity []model.ColumnNum `json:"identity,omitempty"`
+	// Keyless is set if it has no Identity, but the stream sends whole rows.
+	Keyless bool `json:"keyless,omitempty" format:"2"`
 	// Uniques are the column sets of valid, whole, plain unique indexes.
 	Uniques     [][]model.ColumnNum `json:"uniques,omitempty"`
 	ForeignKeys []ForeignKey        `json:"foreign_keys,omitempty"`

@@ -88,7 +88,7 @@ func (s *site) orderEmbed(node *Node, embed *Embed) error {
 			"    through: {table: %s, order_by: [COLUMN]}", Show(embed.Through.Table.String()))
 	case node.Recurse != 0 || !s.index.Edges[s.edge].From.Multiple():
 		err = s.errorf(embed.OrderBy[i].Column.At, "order_by: array needs a join that starts from an array, and no recurse; sort by a column:\n"+
-			"    order_by: [%s]", Show(s.table.Column(s.table.primaryKey()[0]).Name))
+			"    order_by: [%s]", Show(s.table.Columns[0].Name))
 	}
 	return err
 }

@@ -62,14 +62,19 @@ func (r *rows) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit f
 	}
 	var found []keyed
 	t := r.tables[by.Table]
-	identity := t.Key()
+	identity, copies := t.Key(), map[string]int{}
 	err := r.snapshots[by.Table.Source].Each(r.ctx, t.Table, t.used, by, probe, func(values [][]byte) error {
 		row := t.tuples.Row(values)
 		joins := func(own model.Probe) bool { return bytes.Equal(own.Key, probe.Key) }
 		if by.ID == nil && !slices.ContainsFunc(by.Probes(row), joins) {
 			return nil
 		}
-		if key, _ := identity.AppendKey(nil, row); bytes.Compare(key, after) > 0 {
+		key, _ := identity.AppendKey(nil, row)
+		if t.Keyless {
+			key = row.Digest().Copy(copies[string(row)])
+			copies[string(row)]++
+		}
+		if bytes.Compare(key, after) > 0 {
 			found = append(found, keyed{key, slices.Clone(row)})
 		}
 		return nil

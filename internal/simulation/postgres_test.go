@@ -290,7 +290,11 @@ func (*postgres) AwaitVisible(context.Context, func(string)) error           { r
 func (*postgres) AwaitCommits(context.Context, []uint32, func(string)) error { return nil }
 func (*postgres) Estimate(context.Context, *plan.Table) int64                { return 0 }
 
-// No step adopts, tears down or defines an index by a query.
+// No step adopts, tears down, defines an index by a query, or has a table with no key.
+
+func (*postgres) ReadWhole(context.Context, *plan.Table, []model.ColumnNum, func(*model.Snapshot, [][][]byte) error) error {
+	return errors.ErrUnsupported
+}
 
 func (*postgres) HasSlot(context.Context, string) (bool, error) { return false, errors.ErrUnsupported }
 func (*postgres) DropPublication(context.Context) error         { return errors.ErrUnsupported }

@@ -242,7 +242,7 @@ func lookupBy(table *plan.Table, columns []model.ColumnNum) hop {
 
 // terms order text by its bytes in UTF-8, whatever the column's collation.
 func (s *statement) terms(r *replication.Reading) string {
-	if s.anyOrder {
+	if s.anyOrder || len(s.order) == 0 && s.table().Keyless {
 		return "1"
 	}
 	order := s.order

@@ -172,6 +172,9 @@ func (t *traced) take(page [][][]byte) error {
 func (t *traced) beside(store Store, columns []model.ColumnNum, by *plan.Lookup, probes []model.Probe) (TableRows, error) {
 	table := t.rows.table()
 	list := TableRows{Source: table.ID.Source, Table: table.String(), Rows: []Row{}, More: len(t.found) > tracedRows}
+	if table.Keyless {
+		return t.besideCopies(list, store, columns, by, probes)
+	}
 	identity, listed := table.Key(), map[string]bool{}
 	for _, found := range t.found[:min(len(t.found), tracedRows)] {
 		key, _ := identity.AppendKey(nil, found)
