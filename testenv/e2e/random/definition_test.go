@@ -22,7 +22,9 @@ type selection struct {
 	alias string
 	// laterals join the embeds' values to the row.
 	laterals, where string
-	fields          []field
+	// array has the SQL of the one that it is joined from, and of what equals an element.
+	array  *[2]string
+	fields []field
 	// conditions and values are what its expressions are drawn from.
 	conditions, values []formula
 }
@@ -150,61 +152,6 @@ func (d *drawing) listColumns(s *selection, rename bool) {
 	}
 }
 
-// join pairs columns of an outer table with those of an inner one.
-type join [][2]*column
-
-func (d *drawing) join(outer, inner *table) join {
-	up, down, parts := [2]*column{outer.up, inner.id}, [2]*column{outer.id, inner.up}, [2]*column{outer.part, inner.part}
-	array := [2]*column{outer.refs, inner.id}
-	return pick(d.dice, join{up}, join{up}, join{up, parts}, join{down}, join{down, parts}, join{array}, join{parts, array},
-		join{{outer.id, inner.id}}, join{{outer.n, inner.part}, up}, join{{outer.slug, inner.slug}})
-}
-
-func (j join) config() object {
-	pairs := object{}
-	for _, pair := range j {
-		pairs[pair[0].name] = pair[1].name
-	}
-	return pairs
-}
-
-func (j join) sql(outer, inner string) string {
-	return strings.Join(mapped(j, func(pair [2]*column) string {
-		if pair[0].array {
-			return fmt.Sprintf("%s = ANY(%s)", pair[1].in(inner), pair[0].in(outer))
-		}
-		return pair[1].in(inner) + " = " + pair[0].in(outer)
-	}), " AND ")
-}
-
-func (j join) findsOne(t *table) bool {
-	return !slices.ContainsFunc(t.key, func(c *column) bool {
-		return !slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[1] == c && !pair[0].array })
-	})
-}
-
-// rows draws how an embed is joined. It gives a FROM item, its order, and whether that is a list.
-func (d *drawing) rows(outer, e *selection) (from, order string, list bool) {
-	if d.oneIn(5) {
-		through := pick(d.dice, d.tables...)
-		in, out := d.join(outer.table, through), d.join(through, e.table)
-		e.config["through"], e.config["join"] = object{"table": through.String(), "join": in.config()}, out.config()
-		return fmt.Sprintf("(SELECT x.* FROM %s link JOIN %s x ON %s WHERE %s)", through, e.table, out.sql("link", "x"), in.sql(outer.alias, "link")),
-			e.keyOrder(), true
-	}
-	j := d.join(outer.table, e.table)
-	e.config["join"] = j.config()
-	if !j.findsOne(e.table) || !d.oneIn(3) {
-		return fmt.Sprintf("(SELECT x.* FROM %s x WHERE %s)", e.table, j.sql(outer.alias, "x")), e.keyOrder(), !j.findsOne(e.table)
-	}
-	parent := join{{e.up, e.id}, {e.part, e.part}}[:len(e.key)]
-	e.config["recurse"] = parent.config()
-	return fmt.Sprintf(`(WITH RECURSIVE path AS (
-			SELECT x.*, ARRAY[(x.id, x.part)::text] AS seen FROM %[1]s x WHERE %[2]s
-			UNION ALL SELECT x.*, seen || (x.id, x.part)::text FROM path JOIN %[1]s x ON %[3]s WHERE (x.id, x.part)::text <> ALL(seen)
-		) SELECT * FROM path)`, e.table, j.sql(outer.alias, "x"), parent.sql("path", "x")), "cardinality(" + e.alias + ".seen)", true
-}
-
 // embed adds an embed to outer, and gives its config.
 func (d *drawing) embed(outer *selection, name string, depth int) object {
 	if d.oneIn(3) {
@@ -217,6 +164,7 @@ func (d *drawing) embed(outer *selection, name string, depth int) object {
 		direction := pick(d.dice, "", " desc", " asc nulls first", " DESC NULLS LAST")
 		e.config["order_by"], order = []string{c.name + direction}, c.in(e.alias)+direction+", "+e.keyOrder()
 	}
+	order = d.joinOrder(e, order)
 	if list && (flatten || d.oneIn(6)) {
 		e.config["as"], list = "object", false
 	} else if !list && !flatten && d.oneIn(6) {
