@@ -118,6 +118,11 @@ func (l link) keyColumns() (from, to KeyColumn, why string) {
 	if l.toExpression != nil {
 		to.Expression, to.Type = l.toExpression, l.to.Type
 	}
+	for _, key := range []*KeyColumn{&from, &to} {
+		if function, _ := key.Conversion(); function == "string" && key.Expression.Inputs[0].Type.SQL.IsTime() {
+			key.Cast = TimeToText
+		}
+	}
 	return from, to, why
 }
 

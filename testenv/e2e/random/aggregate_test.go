@@ -3,6 +3,7 @@ package random
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 var exactTypes = []string{"smallint", "integer", "bigint", "counter", "numeric", "numeric(8,2)"}
@@ -16,7 +17,8 @@ func (d *drawing) aggregate(outer *selection, name string) object {
 		from, _, _ = d.rows(outer, e)
 	}
 	if d.oneIn(2) {
-		condition := pick(d.dice, e.conditions...)
+		timed := func(f formula) bool { return strings.Contains(f.expression, "now()") }
+		condition := pick(d.dice, slices.DeleteFunc(e.conditions, timed)...)
 		e.config["where"], e.where = condition.expression, "("+condition.sql+")"
 	}
 	rows := fmt.Sprintf("FROM %s %s WHERE %s", from, e.alias, e.where)

@@ -2,6 +2,7 @@ package random
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -97,6 +98,10 @@ func (d *drawing) queried(t *table) *selection {
 		{"id", "r.id"}, {"body", "r.body"},
 		{"children", fmt.Sprintf("(SELECT count(c.flag) FROM %s c WHERE %s)", child, down.sql("r", "c"))},
 		{"total", fmt.Sprintf("(SELECT sum(g.n)::bigint FROM %s c JOIN %s g ON %s WHERE %s)", child, grandchild, further.sql("c", "g"), down.sql("r", "c"))},
+	}
+	// A join by an expression is taken on trust, for one use of its table.
+	if down.evaluated() {
+		s.fields = slices.Delete(s.fields, 2, 3)
 	}
 	watched := object{"table": grandchild.String(), "join": further.config(), "columns": []string{"n"}}
 	s.config = object{

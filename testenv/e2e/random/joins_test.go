@@ -51,6 +51,10 @@ func (j join) sql(outer, inner string) string {
 	}), "true"), " AND ")
 }
 
+func (j join) evaluated() bool {
+	return slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[0].kind == nil || pair[1].kind == nil })
+}
+
 func (j join) findsOne(t *table) bool {
 	return !slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[0].array }) && !slices.ContainsFunc(t.key, func(c *column) bool {
 		return !slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[1] == c })
