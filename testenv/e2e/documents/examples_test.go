@@ -155,3 +155,76 @@ func TestClasses(t *testing.T) {
 	}
 	s.change(t, s.db, "TRUNCATE enrollments")
 }
+
+func (s *site) expectHits(t *testing.T, index, query string, want int) {
+	t.Helper()
+	s.search.Refresh(t, s.prefix+index)
+	var reply struct{ Count int }
+	testenv.Must(t, s.search.Call("POST", "/"+s.prefix+index+"/_count", `{"query": `+query+`}`, &reply))
+	if reply.Count != want {
+		t.Errorf("%s finds %d documents, want %d", query, reply.Count, want)
+	}
+}
+
+// schedule runs SQL in which $1 is a moment just ahead, and compares the indexes once that has passed.
+func (s *site) schedule(t *testing.T, sql string) {
+	t.Helper()
+	before := s.digest(t)
+	s.db.Exec(t, strings.ReplaceAll(sql, "$1", "now() + interval '1 second'"))
+	s.db.Exec(t, "SELECT pg_sleep(1)")
+	if s.digest(t) == before {
+		t.Fatal("this changes no document, and so tests nothing")
+	}
+	s.requireEqual(t)
+}
+
+func TestSocial(t *testing.T) {
+	t.Parallel()
+	s := newExample(t, "social", "posts", "")
+	s.expectPreview(t, "posts", "1")
+	s.start(t)
+	s.expectHits(t, "posts", `{"term": {"hashtags": "beach"}}`, 2)
+
+	s.change(t, s.db,
+		"UPDATE posts SET subject_type = 'Link', photo_ids = '{1,2}', html = '<p>Rain <i>#inside</i></p>' WHERE id = 1",
+		"UPDATE links SET title = 'Tides'; UPDATE photos SET caption = 'A shell' WHERE id = 1",
+		"UPDATE likes SET target_type = 'Post' WHERE target_type = 'Photo'; DELETE FROM likes WHERE account_id = 3",
+		"UPDATE posts SET visibility = 'public' WHERE id = 3",
+		"UPDATE posts SET deleted_at = now() WHERE id = 2; UPDATE accounts SET suspended_at = now() WHERE id = 3",
+	)
+}
+
+func TestTracker(t *testing.T) {
+	t.Parallel()
+	s := newExample(t, "tracker", "issues", "")
+	s.expectPreview(t, "issues", "issue_1")
+	s.start(t)
+	s.expectHits(t, "issues", `{"bool": {"must": {"match": {"title": "login"}},
+		"filter": {"bool": {"should": [{"term": {"public": true}}, {"term": {"readers": 2}}]}}}}`, 2)
+
+	s.schedule(t, "UPDATE memberships SET expires_at = $1 WHERE user_id IN (1, 3)")
+	s.change(t, s.db,
+		"UPDATE groups SET parent_id = 3 WHERE id = 1",
+		"UPDATE memberships SET scope_type = 'Project' WHERE user_id = 2",
+		"UPDATE issues SET project_id = 2, parent_id = 5 WHERE id = 2",
+		"UPDATE issue_labels SET position = -position; UPDATE projects SET public = NOT public",
+		"INSERT INTO time_entries VALUES (3, 5, 2); DELETE FROM issues WHERE id IN (1, 3)",
+	)
+}
+
+func TestStorefront(t *testing.T) {
+	t.Parallel()
+	s := newExample(t, "storefront", "products", "")
+	s.expectPreview(t, "products", "1")
+	s.start(t)
+	s.expectHits(t, "products", `{"geo_distance": {"distance": "20km", "stores.location": {"lat": 52.5, "lon": 13.4}}}`, 1)
+
+	s.schedule(t, `UPDATE offers SET ends_at = $1 WHERE id = 1; UPDATE offers SET starts_at = $1 WHERE id = 2;
+		UPDATE products SET available_at = $1 WHERE id = 3`)
+	s.change(t, s.db,
+		"UPDATE translations SET product_id = 2, name = 'Becher' WHERE locale = 'de'",
+		"UPDATE stock SET quantity = 4 - quantity; UPDATE stores SET latitude = 53.6 WHERE id = 2",
+		`UPDATE products SET attributes = '{"slots": 2, "price": 1}', supplier = '{"brand_id": 2}' WHERE id = 3`,
+		"UPDATE settings SET currency = 'CHF'; UPDATE brands SET name = 'Beck' WHERE id = 2",
+	)
+}
