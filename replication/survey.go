@@ -13,7 +13,9 @@ import (
 const surveySQL = `
 SELECT json_build_object(
 	'OID', c.oid::int8, 'Database', current_database(), 'Visible', pg_table_is_visible(c.oid), 'Stored', relkind IN ('r', 'p'),
-	'RowSecurity', relrowsecurity, 'Rows', CASE WHEN reltuples > 0 THEN reltuples::int8 ELSE pg_stat_get_live_tuples(c.oid) END)
+	'RowSecurity', relrowsecurity, 'Rows', CASE WHEN reltuples > 0 THEN reltuples::int8 ELSE pg_stat_get_live_tuples(c.oid) END,
+	'Types', (SELECT json_object_agg(attname, most_common_vals::text::text[] || histogram_bounds::text::text[])
+		FROM pg_stats WHERE schemaname = nspname AND tablename = relname AND attname ~ '(_type|Type)$'))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 ORDER BY nspname COLLATE "C", relname COLLATE "C"`
@@ -30,6 +32,8 @@ type Surveyed struct {
 	Visible, Stored bool
 	// Rows is an estimate, or 0.
 	Rows int64
+	// Types has the values that ANALYZE saw in each column named x_type or xType. They are row data.
+	Types map[string][]string
 	// RowSecurity is set if policies may hide rows from some role.
 	RowSecurity bool
 	// Publications is filled by SurveyPublications. It has each of the database's, with nil for those that lack the table.

@@ -20,8 +20,9 @@ func initCommand() *cobra.Command {
 		Use:   "init TABLE...",
 		Short: "Print a config drawn from the foreign keys",
 		Long: "Prints a config with an index for each table, embedding the tables that foreign\n" +
-			"keys and join tables lead to. Columns that look private and lists that may grow\n" +
-			"without end are commented out. It reads only the catalog, and changes nothing.",
+			"keys, join tables and x_type/x_id pairs lead to. Lists that may grow without end\n" +
+			"are counted. Deleted rows, and what looks private, are left out. It reads only\n" +
+			"the catalog and its statistics, and changes nothing.",
 		Example: "  waldex init products > waldex.yaml",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

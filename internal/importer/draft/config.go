@@ -56,6 +56,8 @@ type Object struct {
 	Embeds []*Embed
 	// Off is why the whole is commented out.
 	Off string
+	// columnNotes and embedNotes are comments that follow the columns and the embeds.
+	columnNotes, embedNotes Notes
 }
 
 // Index is one entry under indexes.
@@ -93,6 +95,10 @@ type Embed struct {
 	As                string
 	// Pluck is set if the one field stands for the whole object.
 	Pluck bool
+	// When, Where and ThroughWhere are conditions on the enclosing row, the embed's and the join table's.
+	When, Where, ThroughWhere string
+	// Aggregate takes the place of the fields.
+	Aggregate string
 }
 
 // Walk visits the embeds that are not commented out, each with the path of its field.
@@ -220,17 +226,28 @@ func (i *Index) entries() Map {
 	m.add(i.HardDeletes, "deletes", "hard")
 	m.add(len(i.Aliases) > 0, "aliases", list(i.Aliases))
 	m.add(i.Where != "", "where", i.Where)
-	m = append(m, i.Fields.entries(false)...)
-	m = append(m, i.embeds()...)
+	m = slices.Concat(m, i.Fields.entries(false), i.columnNotes.remarks(), i.embeds(), i.embedNotes.remarks())
 	m.add(len(i.Settings) > 0, "settings", i.Settings)
 	m.add(len(i.Mappings) > 0, "mappings", i.Mappings)
+	return m
+}
+
+func (n *Notes) remarks() Map {
+	var m Map
+	for _, note := range *n {
+		m = append(m, Entry{Value: remark(note)})
+	}
 	return m
 }
 
 func (o *Object) embeds() Map {
 	var embeds section
 	for _, embed := range o.Embeds {
-		embeds = append(embeds, Entry{Key: embed.Name, Value: section(embed.entries()), comment: embed.Off, off: embed.Off != ""})
+		entry := Entry{Key: embed.Name, Value: section(embed.entries()), comment: embed.Off, off: embed.Off != ""}
+		if embed.terse {
+			entry.Value = row(embed.entries())
+		}
+		embeds = append(embeds, entry)
 	}
 	var m Map
 	m.add(len(embeds) > 0, "embed", embeds)
@@ -240,15 +257,23 @@ func (o *Object) embeds() Map {
 func (e *Embed) entries() Map {
 	var m Map
 	m.add(e.Table != plan.TableName{Name: e.Name}, "table", e.Table.String())
-	m.add(e.Through.Name != "" && e.ThroughJoin == nil, "through", e.Through.String())
-	m.add(e.ThroughJoin != nil, "through", Map{{Key: "table", Value: e.Through.String()}, {Key: "join", Value: e.ThroughJoin}})
+	through := Map{{Key: "table", Value: e.Through.String()}}
+	through.add(e.ThroughJoin != nil, "join", e.ThroughJoin)
+	through.add(e.ThroughWhere != "", "where", e.ThroughWhere)
+	m.add(e.Through.Name != "" && len(through) == 1, "through", e.Through.String())
+	m.add(len(through) > 1, "through", through)
 	m.add(e.Join != nil, "join", e.Join)
+	m.add(e.When != "", "when", e.When)
+	m.add(e.Where != "", "where", e.Where)
 	m.add(e.As != "", "as", e.As)
+	if e.Aggregate != "" {
+		return m.With("aggregate", e.Aggregate)
+	}
 	m = append(m, e.Fields.entries(e.Pluck)...)
 	if e.Pluck && e.List[0].Expression == "" {
 		m = m.With("pluck", e.List[0].Column)
 	} else if e.Pluck {
 		m = m.With("pluck", e.List[0].Name)
 	}
-	return append(m, e.embeds()...)
+	return slices.Concat(m, e.columnNotes.remarks(), e.embeds())
 }

@@ -20,10 +20,11 @@ func TestAnyNameComesBackFromTheFile(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		name := names.Draw(t, "name")
 		table := plan.TableName{Schema: name, Name: name}
-		fields := Fields{List: []Field{{Name: name, Column: name}, {Name: "x", Column: "y", Off: name}, {Name: name, Expression: Field{Column: name}.Value()}}}
+		fields := Fields{List: []Field{{Name: name, Column: name}, {Name: name, Expression: Field{Column: name}.Value()}}}
+		fields.terse = rapid.Bool().Draw(t, "terse")
 		c := &Config{Heading: name}
 		c.AddIndex(&Index{Name: name, Source: c.AddSource("", &Source{}), Settings: Map{{Key: name, Value: []any{name}}}, Object: Object{Table: table, Embeds: []*Embed{
-			{Name: name, Join: Map{{Key: name, Value: name}}, Object: Object{Table: table, Fields: fields}},
+			{Name: name, Join: Map{{Key: name, Value: name}}, Object: Object{Table: table, Fields: fields, columnNotes: Notes{name}}},
 			{Name: "off", Object: Object{Table: table, Fields: fields, Off: name}},
 		}}})
 		file, err := config.Read("draft", strings.NewReader(c.YAML()))

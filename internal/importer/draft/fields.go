@@ -14,9 +14,7 @@ type Field struct {
 	// Expression names columns only, never other fields, so fields may be renamed and dropped freely.
 	Expression string
 	// Type is the column's, or nil if that is not known.
-	Type *plan.Type
-	// Off is why the field is commented out.
-	Off     string
+	Type    *plan.Type
 	Comment string
 }
 
@@ -48,6 +46,8 @@ type Fields struct {
 	Rest bool
 	// gone are the columns that Rest no longer stands for.
 	gone []string
+	// terse writes the columns, and an embed that has them, on as few lines as fit. No field may have a comment.
+	terse bool
 }
 
 // AllColumns gives a field for each column of the table, which may be nil if it is not known.
@@ -149,7 +149,7 @@ func (f *Fields) entries(plucked bool) Map {
 	var columns items
 	var computed section
 	for _, field := range f.List {
-		entry := Entry{Key: field.Name, Value: field.Column, comment: field.Off + field.Comment, off: field.Off != ""}
+		entry := Entry{Key: field.Name, Value: field.Column, comment: field.Comment}
 		switch {
 		case field.Expression != "" || f.Rest && field.Name != field.Column:
 			entry.Value = field.Value()
@@ -166,13 +166,10 @@ func (f *Fields) entries(plucked bool) Map {
 	case f.Rest:
 		m = m.With("columns", "all")
 	case plucked:
-	case slices.ContainsFunc(columns, func(e Entry) bool { return !e.off }):
-		m = m.With("columns", columns)
+	case f.terse:
+		m = m.With("columns", filled(columns))
 	default:
-		m = m.With("columns", items{})
-		if len(columns) > 0 {
-			m = append(m, Entry{Key: "columns", Value: columns, off: true})
-		}
+		m = m.With("columns", columns)
 	}
 	if len(computed) > 0 {
 		m = m.With("computed", computed)

@@ -43,24 +43,3 @@ func Private(name string) string {
 	}
 	return ""
 }
-
-// piling matches the names of tables whose rows pile up for as long as their parent lives.
-var piling = regexp.MustCompile(`(event|log|logentry|audit|history|histories|version|revision|activity|activities|comment|review|message|` +
-	`notification|order|payment|transaction|invoice|session|view|visit|click|like|vote|rating|follow|follower|favorite|bookmark|reaction|` +
-	`subscription|reading|metric)s?$`)
-
-// piles looks at what a table's name says besides its parent's, since product_catalog is no log.
-func piles(table, parent string) bool {
-	last := strings.TrimPrefix(words(table), singular(words(parent)))
-	last = last[strings.LastIndex(last, "_")+1:]
-	return last != "" && piling.FindString(last) == last
-}
-
-func singular(name string) string {
-	for _, ending := range [][2]string{{"ies", "y"}, {"sses", "ss"}, {"xes", "x"}, {"ches", "ch"}, {"ss", "ss"}, {"s", ""}} {
-		if stem, found := strings.CutSuffix(name, ending[0]); found {
-			return stem + ending[1]
-		}
-	}
-	return name
-}

@@ -12,6 +12,7 @@ const (
 	// Longer lists and mappings get a line for each item.
 	maxInlineList = 96
 	maxInlineMap  = 72
+	maxRow        = 104
 )
 
 type (
@@ -21,6 +22,12 @@ type (
 	section Map
 	// items is a list whose entries may have comments. Their keys are unused.
 	items []Entry
+	// row is a Map that stays on one line for longer.
+	row Map
+	// filled is a list without comments that has as many items on each line as fit.
+	filled items
+	// remark is a comment that stands by itself. Its key is unused.
+	remark string
 )
 
 func (m Map) lines() []string {
@@ -33,9 +40,14 @@ func (m Map) lines() []string {
 
 // lines writes the entry after lead, which is its key or a list's dash.
 func (e Entry) lines(lead string) []string {
+	if text, ok := e.Value.(remark); ok {
+		return comment(string(text))
+	}
 	lines := []string{lead}
 	if text, fits := inline(e.Value); fits {
 		lines[0] += " " + text
+	} else if list, ok := e.Value.(filled); ok {
+		lines = list.lines(lead)
 	} else {
 		for _, line := range block(e.Value) {
 			lines = append(lines, "  "+line)
@@ -56,8 +68,31 @@ func (e Entry) lines(lead string) []string {
 	return lines
 }
 
+func (f filled) lines(lead string) []string {
+	lines := []string{lead + " ["}
+	for i, item := range f {
+		text, fits := inline(item.Value)
+		if !fits {
+			text = "{" + strings.Join(block(item.Value), "") + "}"
+		}
+		switch last := len(lines) - 1; {
+		case i == 0:
+		case len(lines[last])+len(text) < maxInlineList:
+			lines[last] += ", "
+		default:
+			lines[last] += ","
+			lines = append(lines, "  ")
+		}
+		lines[len(lines)-1] += text
+	}
+	lines[len(lines)-1] += "]"
+	return lines
+}
+
 func block(value any) []string {
 	switch value := value.(type) {
+	case row:
+		return Map(value).lines()
 	case section:
 		return Map(value).lines()
 	case Map:
@@ -90,8 +125,13 @@ func inline(value any) (text string, fits bool) {
 			return string(value), true
 		}
 		return quote(string(value)), true
-	case section:
+	case section, remark:
 		return "", false
+	case filled:
+		return inline(items(value))
+	case row:
+		text, fits = inlineEntries(value, func(e Entry) string { return quote(e.Key) + ": " })
+		return "{" + text + "}", fits && len(text) <= maxRow
 	case Map:
 		text, fits = inlineEntries(value, func(e Entry) string { return quote(e.Key) + ": " })
 		return "{" + text + "}", fits && len(text) <= maxInlineMap

@@ -16,25 +16,36 @@ func TestInitDrawsConfigsThatRun(t *testing.T) {
 	}{
 		{"rails", "articles", "articles", "1", `{
 			"id": 1, "title": "Tides", "body": "text", "metadata": {"a": 1}, "author_id": 1, "editor_id": null, "created_at": "2024-01-02T00:00:00",
-			"author": {"id": 1, "name": "one", "reset_password_sent_at": null, "email_public": true}, "editor": null,
+			"author": {"id": 1, "name": "one"}, "editor": null,
 			"written_in": "en", "written_in_language": {"code": "en", "name": "English"},
 			"source_language": "da", "source_language_details": {"code": "da", "name": "Danish"},
-			"article_images": [{"id": 1, "caption": "Shore"}], "tags": [{"id": 1, "name": "sea"}]}`,
-			[]string{"# - email # looks like an e-mail address", "# - encrypted_password # looks like a password", "# - data # binary",
-				"rows of comments seem to pile up", "about 300 rows for each", "articles_categories has no primary key", "# categories:"}},
+			"article_images": [{"id": 1, "caption": "Shore"}], "tags": [{"id": 1, "name": "sea"}],
+			"comments_count": 1, "article_scans_count": 300}`,
+			[]string{"Left out: data (binary data)", "Not embedded: articles_categories (", "articles_categories has no primary key"}},
 		{"django", "catalog_product", "catalog_product", "1", `{
 			"id": 1, "name": "Kettle", "price": 9.50, "owner_id": 1, "parent_id": null, "owner": {"id": 1, "username": "one"}, "parent": null,
 			"catalog_datasheet": {"id": 1, "grams": 800}, "labels": [{"id": 1, "slug": "steel"}],
 			"catalog_holding": [{"id": 1, "depot_id": 1, "quantity": 5, "depot": {"id": 1, "town": "Hull"}}],
-			"related_by_from_product_id": [{"id": 2, "name": "Lid", "price": null, "owner_id": null, "parent_id": 1}], "related_by_to_product_id": []}`,
-			[]string{"# - password #", "rows of catalog_pricepoint seem to pile up", "# children:"}},
+			"related_by_from_product_id": [{"id": 2, "name": "Lid"}], "related_by_to_product_id": [],
+			"children_count": 1, "catalog_pricepoint_count": 1}`,
+			nil},
 		{"prisma", "Post", "post", "p1", `{
 			"id": "p1", "createdAt": "2024-01-02T00:00:00", "authorId": "u1", "author": "guest", "keywords": ["a"],
 			"null": 1, "it's \"a\": #1": 2, "${HOME}": 3, "a_b": 4, "id_2": 5, "two\nlines": 6,
-			"author_user": {"id": "u1", "displayName": "one", "role": "ADMIN"}, "category": [{"id": 1, "name": "news"}]}`,
-			[]string{"# - APIKey # looks like a token", "# - passwordHash #", "# post_view:", "its name suggests a token"}},
+			"author_user": {"id": "u1", "displayName": "one"}, "category": [{"id": 1, "name": "news"}], "post_view_count": 1}`,
+			[]string{"Not embedded: ShareToken (private, by the name)"}},
+		{"social", "statuses", "statuses", "1", `{
+			"id": 1, "account_id": 1, "in_reply_to_id": null, "text": "Low tide", "visibility": 0, "bookmarks_count": 7,
+			"account": {"id": 1, "username": "one", "display_name": "One"}, "in_reply_to": null,
+			"tags": [{"id": 1, "name": "sea"}], "previews": {"id": 1, "title": "Of a status"},
+			"favourites_count": 2, "reactions_count": 1, "mentions_count": 1, "children_count": 1}`,
+			[]string{"where: 'deleted_at == nil'", "If visibility hides rows", "notifications (a log, by the name)", "drafts (polymorphic"}},
+		{"social", "reactions", "reactions", "2", `{
+			"id": 2, "target_type": "Account", "target_id": "1", "emoji": "wave",
+			"target_account": {"id": 1, "username": "one", "display_name": "One"}, "target_status": null}`, nil},
+		{"social", "drafts", "drafts", "1", `{"id": 1, "owner_type": "Status", "owner_id": 1}`, []string{"owner_id looks polymorphic"}},
 	} {
-		t.Run(c.style, func(t *testing.T) {
+		t.Run(c.style+" "+c.table, func(t *testing.T) {
 			t.Parallel()
 			db, search := testenv.Database(t), testenv.SharedOpenSearch(t)
 			testenv.Must(t, db.RunFile("testdata/"+c.style+".sql"))
@@ -45,6 +56,28 @@ func TestInitDrawsConfigsThatRun(t *testing.T) {
 			wantDocument(t, c.id, search.Documents(t, alias)[c.id], json.RawMessage(c.document))
 		})
 	}
+}
+
+func TestInitIsShortAndHoldsNoSecret(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	testenv.Must(t, db.RunFile("testdata/social.sql"))
+	config, _ := draft(t, db.URL, "init", "statuses", "accounts")
+	t.Log(config)
+	if lines := strings.Count(config, "\n"); lines > 80 {
+		t.Errorf("%d lines", lines)
+	}
+	for line := range strings.Lines(config) {
+		live, _, _ := strings.Cut(line, "#")
+		for _, secret := range []string{"private_key", "email", "password", "token", "blocks", "reports", "account_notes"} {
+			if strings.Contains(live, secret) {
+				t.Errorf("%s is in: %s", secret, line)
+			}
+		}
+	}
+	wantTexts(t, config, "private_key (looks like", "users (holds passwords)", "follows_count_by_target_account_id:", "statuses_count:")
+	node := testenv.NewNode(t, testenv.NodeOptions{Config: config, Env: testenv.Connections(db, testenv.SharedOpenSearch(t))})
+	testenv.Must(t, node.CLI("check").Err())
 }
 
 func TestInitSaysWhatIsWrongAndKeepsThePassword(t *testing.T) {
