@@ -174,7 +174,7 @@ func (s *shape) embedMembers(embed *shape) []*member {
 	return []*member{whole}
 }
 
-// choose settles which members are written.
+// choose decides which members are written.
 func (s *shape) choose(all []*member) error {
 	s.spread = make([]*member, len(s.Spread))
 	for _, m := range all {

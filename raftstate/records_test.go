@@ -122,19 +122,19 @@ func (f *fleet) life() []step {
 	}
 	steps := []step{
 		{is(&Progress{Generation: 1, Step: Created, Identity: "made"}), "generations index structure"},
-		{func() Command { return &StartLoad{LoadID: load()} }, "index structure tables"},
+		{func() Command { return &StartLoad{LoadID: load()} }, "index structure"},
 		{func() Command { return &Chunk{LoadID: load()} }, ""},
-		{func() Command { return &Chunk{LoadID: load(), Last: true} }, "index structure tables"},
-		{func() Command { return &Sweep{load()} }, "generations index structure tables"},
+		{func() Command { return &Chunk{LoadID: load(), Last: true} }, "index structure"},
+		{func() Command { return &Sweep{load()} }, "generations index structure"},
 		{func() Command { return &Drained{Generation: 1, Lane: model.Bulk} }, "index"},
 		{is(&FinishJob{Generation: 1, Job: 1}), "generations index outbox structure"},
 		{is(&Delivered{UpTo: 1}), "outbox"},
 		{is(&Verified{Alias: "x1000", Found: []GenerationCounts{{Generation: 1}}}), ""},
 		{operate(Resume, 1), ""},
 		{operate(Pause, 1), "generations index structure"},
-		{operate(Reindex, 1), "generations index structure tables"},
-		{operate(Cancel, model.GenerationID(len(f.tables)+1)), "generations index structure tables"},
-		{is(&Progress{Generation: model.GenerationID(len(f.tables) + 1), Step: Dropped}), "generations index structure tables"},
+		{operate(Reindex, 1), "generations index structure"},
+		{operate(Cancel, model.GenerationID(len(f.tables)+1)), "generations index structure"},
+		{is(&Progress{Generation: model.GenerationID(len(f.tables) + 1), Step: Dropped}), "generations index structure"},
 	}
 	if f.format > model.FirstFormat {
 		steps = append(steps, step{recorded(Intact), "index"}, step{recorded(Intact), ""}, step{recorded(Suspect), "index structure"})
@@ -169,7 +169,7 @@ func TestAnEntryWritesNoMoreAmongManyIndexes(t *testing.T) {
 
 func TestAnEntryWakesAndCopiesOnlyWhatItChanges(t *testing.T) {
 	topics := map[string]Topic{
-		"structure": Structure, "tables": Tables, "outbox": Outbox, "generations": Generations("x1000"), "index": Index("x1000"),
+		"structure": Structure, "outbox": Outbox, "generations": Generations("x1000"), "index": Index("x1000"),
 		"other generations": Generations("x1001"), "other index": Index("x1001"),
 	}
 	f := newFleet(t, Format, 2)

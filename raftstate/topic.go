@@ -21,7 +21,6 @@ type topicKind int
 const (
 	anything topicKind = iota
 	structure
-	tables
 	outbox
 	maintenance
 	generations
@@ -31,12 +30,9 @@ const (
 var (
 	// Anything changes with every entry.
 	Anything = Topic{kind: anything}
-	// Structure is Tables, all generations, and what their shard records ask for.
+	// Structure is all generations and what their shard records ask for, the tables with the id and
+	// phase of their loads, the slot and revision of each source, the format, and TornDown.
 	Structure = Topic{kind: structure}
-	// Tables is what is read from Postgres: the tables, the id and phase of their loads, the slot and
-	// revision of each source, and which generations there are, with their plans and halts. It also
-	// has the format and TornDown.
-	Tables = Topic{kind: tables}
 	// Outbox is the events that have yet to be delivered.
 	Outbox = Topic{kind: outbox}
 	// Maintenance is whether there are chores to do.
@@ -98,7 +94,7 @@ func (a *application) changedTopics() []Topic {
 
 	sameSource := func(a, b *Source) bool { return a.Slot == b.Slot && a.Revision == b.Revision }
 	changed(len(a.tables.touched) > 0 || a.reformatting() || was.TornDown != is.TornDown ||
-		!slices.Equal(was.Released, is.Released) || !maps.EqualFunc(was.Sources, is.Sources, sameSource), Structure, Tables)
+		!slices.Equal(was.Released, is.Released) || !maps.EqualFunc(was.Sources, is.Sources, sameSource), Structure)
 	changed(was.LastEvent != is.LastEvent || len(was.Outbox) != len(is.Outbox), Outbox)
 	changed(was.HasChores() != is.HasChores(), Maintenance)
 	if len(is.Chores.Truncated) < len(was.Chores.Truncated) {
@@ -110,8 +106,6 @@ func (a *application) changedTopics() []Topic {
 	}
 	for id := range a.generations.touched {
 		changed(true, Structure, Generations(aliasOf(id)), Index(aliasOf(id)))
-		old, g := was.Generation(id), is.Generation(id)
-		changed(old == nil || g == nil || old.Plan != g.Plan || old.Halt != g.Halt || old.Phase.Retired() != g.Phase.Retired(), Tables)
 	}
 	for id := range a.Work.touched {
 		if !reflect.DeepEqual(was.Work[id], is.Work[id]) {
@@ -128,7 +122,7 @@ func (a *application) changedTopics() []Topic {
 		if old == nil || contents == nil || old.Load.ID == contents.Load.ID && old.Load.Phase == contents.Load.Phase {
 			continue
 		}
-		changed(true, Structure, Tables)
+		changed(true, Structure)
 		for _, g := range is.tableAt(space).users {
 			changed(old.Load.Phase != contents.Load.Phase, Index(g.Alias()))
 		}

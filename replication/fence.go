@@ -83,8 +83,8 @@ func (st *Stream) AwaitStandbys(ctx context.Context, xids []uint32, waiting func
 	})
 }
 
-// awaitCommits believes only the answers of a connection that vouch accepts.
-func (s *Source) awaitCommits(ctx context.Context, xids []uint32, waiting func(string), vouch func(context.Context, *pgxpool.Conn) error) error {
+// awaitCommits believes only the answers of a connection that check accepts.
+func (s *Source) awaitCommits(ctx context.Context, xids []uint32, waiting func(string), check func(context.Context, *pgxpool.Conn) error) error {
 	xids = slices.Clone(xids)
 	return poll(ctx, 128*time.Millisecond, waiting, func() (awaited string, err error) {
 		if len(xids) == 0 {
@@ -96,7 +96,7 @@ func (s *Source) awaitCommits(ctx context.Context, xids []uint32, waiting func(s
 			if err != nil {
 				return err
 			}
-			return vouch(ctx, conn)
+			return check(ctx, conn)
 		})
 		if len(running) == 0 {
 			return "", err

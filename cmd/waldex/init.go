@@ -68,12 +68,12 @@ func readCatalog(ctx context.Context, url string, withPublications bool) (draft.
 		return nil, usageError{err}
 	}
 	defer source.Close()
-	tables, err := source.Survey(ctx)
+	tables, err := source.ListTables(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if withPublications {
-		err = source.SurveyPublications(ctx, tables)
+		err = source.ListPublications(ctx, tables)
 	}
 	return append(draft.Database{}, tables...), err
 }

@@ -69,7 +69,7 @@ func (a *Auditor) fill(ctx context.Context, g *raftstate.Generation) (*count, er
 		state := a.term.State()
 		record, recorded := state.Shards[g.ID]
 		request := record.CountRequest
-		// Counting under a filter builds every document again, which a first build is spared if its shards vouch for it.
+		// Counting under a filter builds every document again, which a first build is spared if its shards show no loss.
 		if g.Phase.Role() == lifecycle.Main && filters(g.Plan) && recorded && unseen == nil && request == 0 {
 			if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 				return nil, err

@@ -3,5 +3,5 @@
 //
 // It writes only to an index that it makes to try documents in, and deletes again.
 // It goes on past a failure wherever the next test can still be made, so that one
-// run lists all there is to mend, and it names what it had to leave out.
+// run lists all there is to fix, and it names what it had to leave out.
 package check

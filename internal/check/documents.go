@@ -32,7 +32,7 @@ func (r *Report) sample(ctx context.Context, index *plan.Index, catalogs plan.Ca
 	if err != nil {
 		r.warn(model.Problem{
 			Code: "documents_untried", Message: fmt.Sprintf("index %s: no document could be built to try: %v", index.Name, err),
-			Fix: "Mend that, and run `waldex check` again.",
+			Fix: "Fix that, and run `waldex check` again.",
 		})
 		return verify.Forecast{}
 	}

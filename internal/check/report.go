@@ -18,7 +18,7 @@ const (
 	Skipped Outcome = "skipped"
 )
 
-// codeConfig marks a failure that an edit of the file mends.
+// codeConfig marks a failure that an edit of the file fixes.
 const codeConfig = "config"
 
 // Report is what `waldex check --json` prints. Its lists are never null.

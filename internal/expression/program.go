@@ -104,7 +104,7 @@ func compile(source string, env map[string]Type, clock bool) (_ *Program, err er
 	c := compiler{source: []rune(source), env: env, clock: clock, conditions: conditionsOf(tree)}
 	root := c.compile(tree)
 	slices.Sort(c.names)
-	info := Info{Names: slices.Compact(c.names), Type: root.Type.settled(), Delicate: c.delicate > 0, Timed: c.usesClock, Objection: c.objection}
+	info := Info{Names: slices.Compact(c.names), Type: root.Type.asJSON(), Delicate: c.delicate > 0, Timed: c.usesClock, Objection: c.objection}
 	return &Program{Info: info, source: source, root: root, variables: c.variables, conditions: c.conditions}, nil
 }
 

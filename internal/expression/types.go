@@ -169,8 +169,8 @@ func (t Type) rewritten(change func(Type) Type) Type {
 	return t
 }
 
-// settled is the type of the value once it has been JSON.
-func (t Type) settled() Type {
+// asJSON is the type of the value once it has been JSON.
+func (t Type) asJSON() Type {
 	return t.rewritten(func(t Type) Type {
 		if t.Kind == nilKind {
 			return Any

@@ -53,7 +53,7 @@ func (p *page) runQuery() error {
 }
 
 func (p *page) addAnswered(asked model.Document) error {
-	doc, vacated := asked.Settle()
+	doc, vacated := asked.Resolve()
 	for _, routing := range vacated {
 		if err := p.add(model.Document{Action: model.Vacate, ID: doc.ID, Routing: routing}); err != nil {
 			return err

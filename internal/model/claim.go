@@ -55,17 +55,17 @@ func AnswerAnew(claims []*Claim) func(place int, body []byte, unusable string) e
 	}
 }
 
-// Settle gives the outcome of a Query: that of the first claim that was answered, under its routing.
+// Resolve gives the outcome of a Query: that of the first claim that was answered, under its routing.
 // The other routings that the id may have are to be vacated before it.
-func (d Document) Settle() (settled Document, vacated []string) {
-	settled = Document{Action: Remove, ID: d.ID, Routing: d.Routing, Reject: d.Reject}
+func (d Document) Resolve() (resolved Document, vacated []string) {
+	resolved = Document{Action: Remove, ID: d.ID, Routing: d.Routing, Reject: d.Reject}
 	answered := func(c Claim) bool { return c.answered }
 	if first := slices.IndexFunc(d.Claims, answered); first >= 0 {
 		winner := d.Claims[first]
-		settled.Action, settled.Routing, settled.Body, settled.Reject = Write, winner.Routing, winner.body, winner.reject
-		if settled.Shared = slices.ContainsFunc(d.Claims[first+1:], answered); winner.reject != "" {
-			settled.Action = Skip
+		resolved.Action, resolved.Routing, resolved.Body, resolved.Reject = Write, winner.Routing, winner.body, winner.reject
+		if resolved.Shared = slices.ContainsFunc(d.Claims[first+1:], answered); winner.reject != "" {
+			resolved.Action = Skip
 		}
 	}
-	return settled, slices.DeleteFunc(slices.Clone(d.Routings), func(routing string) bool { return routing == settled.Routing })
+	return resolved, slices.DeleteFunc(slices.Clone(d.Routings), func(routing string) bool { return routing == resolved.Routing })
 }

@@ -28,7 +28,7 @@ const (
 	// Vacate removes a copy under an old routing at one below the version, since
 	// it may share a shard with the new copy.
 	Vacate
-	// Query asks for the body to be read from Postgres by Claims. Settle turns it
+	// Query asks for the body to be read from Postgres by Claims. Resolve turns it
 	// into another action before it reaches the sink.
 	Query
 	// Withdraw deletes the old copy of a reject, at one below the version so that a

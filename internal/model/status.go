@@ -4,7 +4,7 @@ import "fmt"
 
 // Problem is something that an operator should know of, and what to do about
 // it. It holds no password and no row data. As an error, it is a failure that
-// trying again will not mend by itself.
+// trying again will not fix by itself.
 type Problem struct {
 	// Code is a stable lower_snake_case name, listed in docs/problems.md.
 	Code    string `json:"code"`

@@ -44,7 +44,7 @@ func (s *site) polymorphic(parent *site, links []link, embed *Embed) error {
 func (s *site) unheededType(joined []model.ColumnNum, other *Table) (id, kind *Column) {
 	for _, num := range joined {
 		id = s.table.Column(num)
-		if kind = s.table.typeBeside(id); kind == nil || slices.Contains(joined, kind.Num) {
+		if kind = s.table.TypeBeside(id.Name); kind == nil || slices.Contains(joined, kind.Num) {
 			continue
 		}
 		leads := func(key ForeignKey) bool { return slices.Contains(key.Columns, num) }
@@ -61,11 +61,12 @@ func (s *site) unheededType(joined []model.ColumnNum, other *Table) (id, kind *C
 	return nil, nil
 }
 
-func (t *Table) typeBeside(id *Column) *Column {
-	if stem, found := strings.CutSuffix(id.Name, "_id"); found {
+// TypeBeside finds the x_type of an x_id, or the xType of an xId, or gives nil.
+func (t *Table) TypeBeside(id string) *Column {
+	if stem, found := strings.CutSuffix(id, "_id"); found {
 		return columnNamed(t.Columns, stem+"_type")
 	}
-	if stem, found := strings.CutSuffix(id.Name, "Id"); found {
+	if stem, found := strings.CutSuffix(id, "Id"); found {
 		return columnNamed(t.Columns, stem+"Type")
 	}
 	return nil

@@ -118,7 +118,7 @@ func runQuery(ctx context.Context, source *replication.Source, query *plan.Query
 		},
 		Reject: func(place int, reason string) { claims[place].Reject(reason) },
 	})
-	document, _ := asked.Settle()
+	document, _ := asked.Resolve()
 	if err == nil && document.Action == model.Remove && document.Reject == "" {
 		err = errNotReturned
 	}

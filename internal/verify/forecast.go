@@ -49,7 +49,7 @@ func Foresee(ctx context.Context, index *plan.Index, tables map[model.TableID]*p
 	if err != nil {
 		return Forecast{}, err
 	}
-	c := &census{join: whole, ids: distinct{seed: maphash.MakeSeed(), hashes: map[uint64]bool{}}}
+	c := &rowCounter{join: whole, ids: distinct{seed: maphash.MakeSeed(), hashes: map[uint64]bool{}}}
 	// A filter that names an embed or a computed field does not compile without them.
 	subject.Index.Plan = filterOf(index)
 	if narrow, err := newJoin(subject); err == nil {
@@ -77,15 +77,15 @@ func filterOf(index *plan.Index) *plan.Index {
 	return &narrow
 }
 
-// census counts the rows that pass a filter, and keeps the keys of some at random.
-type census struct {
+// rowCounter counts the rows that pass a filter, and keeps the keys of some at random.
+type rowCounter struct {
 	*join
 	passed, failed int64
 	ids            distinct
 	keys           []rowKey
 }
 
-func (c *census) count(ctx context.Context, limit int) error {
+func (c *rowCounter) count(ctx context.Context, limit int) error {
 	var after []string
 	for read := 0; limit == 0 || read < limit; {
 		keys, next, err := c.keysAfter(ctx, after, largestBatch, nil)
@@ -100,7 +100,7 @@ func (c *census) count(ctx context.Context, limit int) error {
 	return nil
 }
 
-func (c *census) judge(ctx context.Context, keys []rowKey) error {
+func (c *rowCounter) judge(ctx context.Context, keys []rowKey) error {
 	if c.index.Root.Where == "" && c.index.UniqueID {
 		for _, key := range keys {
 			c.pass(key)
@@ -123,7 +123,7 @@ func (c *census) judge(ctx context.Context, keys []rowKey) error {
 
 func (d *document) rejected() bool { return d.flaw != nil && !errors.Is(d.flaw, errUnknowable) }
 
-func (c *census) pass(key rowKey) {
+func (c *rowCounter) pass(key rowKey) {
 	c.passed++
 	if len(c.keys) < sampleKeys {
 		c.keys = append(c.keys, key)

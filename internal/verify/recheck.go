@@ -63,7 +63,7 @@ func (r *run) recheck(ctx context.Context, again look) error {
 }
 
 // confirm looks at suspects until each is cleared or has been wrong for long enough.
-func confirm(ctx context.Context, suspects []*suspect, again look, settled func(*observation)) error {
+func confirm(ctx context.Context, suspects []*suspect, again look, decided func(*observation)) error {
 	for round := 1; len(suspects) > 0; round++ {
 		seen, err := again(ctx, suspects)
 		if err != nil {
@@ -80,7 +80,7 @@ func confirm(ctx context.Context, suspects []*suspect, again look, settled func(
 			case o.Kind.drift() && round < o.rounds:
 				open = append(open, s)
 			default:
-				settled(o)
+				decided(o)
 			}
 		}
 		if suspects = open; round >= quietRounds && open != nil {

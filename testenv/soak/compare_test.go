@@ -61,7 +61,7 @@ func (s *soak) compare() {
 	s.requireNoHealing()
 }
 
-// healings are what a member logs when it finds something lost or wrong, before it mends that.
+// healings are what a member logs when it finds something lost or wrong, before it fixes that.
 var healings = []string{
 	"making a new slot", // as when the old one was confirmed past the log
 	"repairing documents",

@@ -55,8 +55,8 @@ func runIsolated() error {
 // network is a bridge, with a namespace for each member.
 type network struct {
 	t *testing.T
-	// mends undo the cuts that are in place.
-	mends []string
+	// undos undo the cuts that are in place.
+	undos []string
 }
 
 func newNetwork(t *testing.T) *network {
@@ -84,7 +84,7 @@ func (n *network) ip(commands ...string) {
 // hardware address that nobody has. Packets still come the other way.
 func (n *network) drop(from, to string) {
 	n.ip(fmt.Sprintf("-n %s neighbour replace %s lladdr 02:00:00:00:00:ff dev eth0 nud permanent", from, to))
-	n.mends = append(n.mends, fmt.Sprintf("-n %s neighbour delete %s dev eth0", from, to))
+	n.undos = append(n.undos, fmt.Sprintf("-n %s neighbour delete %s dev eth0", from, to))
 }
 
 // sever drops the packets between two members, both ways.
@@ -97,10 +97,10 @@ func (n *network) sever(one, other string) {
 func (n *network) mute(from, to string) {
 	rule := fmt.Sprintf("-n %s rule %%s to %s ipproto tcp dport %s blackhole", from, addresses[to], memberPort)
 	n.ip(fmt.Sprintf(rule, "add"))
-	n.mends = append(n.mends, fmt.Sprintf(rule, "delete"))
+	n.undos = append(n.undos, fmt.Sprintf(rule, "delete"))
 }
 
-func (n *network) mend() {
-	n.ip(n.mends...)
-	n.mends = nil
+func (n *network) heal() {
+	n.ip(n.undos...)
+	n.undos = nil
 }

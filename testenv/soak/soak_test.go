@@ -156,7 +156,7 @@ func (s *soak) strike(n int, dice *rand.Rand) {
 	f.strike(s, victim)
 	time.Sleep(length)
 
-	s.network.mend()
+	s.network.heal()
 	s.search.Thaw()
 	s.relay.release()
 	victim.Thaw()

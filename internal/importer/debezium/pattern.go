@@ -29,13 +29,13 @@ func (c *connector) pattern(key, source, flags string) pattern {
 	p := pattern{owner: c, key: key, source: source}
 	text, groups, err := fromJava(source)
 	if err != nil {
-		c.failf("%s has a regular expression that cannot be read: %v; mend it, or list the names instead", key, err)
+		c.failf("%s has a regular expression that cannot be read: %v; fix it, or list the names instead", key, err)
 		return p
 	}
 	// With RE2, \w and \d are ASCII, as in Java.
 	p.compiled, err = regexp2.Compile(flags+`\A(?:`+text+`)\z`, regexp2.RE2)
 	if err != nil {
-		c.failf("%s has a regular expression that cannot be read; mend it, or list the names instead", key)
+		c.failf("%s has a regular expression that cannot be read; fix it, or list the names instead", key)
 		return p
 	}
 	p.compiled.MatchTimeout, p.groups = matchTimeout, groups

@@ -11,7 +11,7 @@ import (
 )
 
 // Table is a table or a view of a Database.
-type Table = replication.Surveyed
+type Table = replication.ListedTable
 
 // Database is what a catalog holds. It is nil where none was read.
 type Database []*Table

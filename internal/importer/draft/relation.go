@@ -29,7 +29,7 @@ func (d Database) relations(table *Table) []relation {
 		}
 	}
 	for _, id := range table.Columns {
-		kind := typeBeside(table, id.Name)
+		kind := table.TypeBeside(id.Name)
 		if kind == nil || slices.Equal(table.PrimaryKey, []model.ColumnNum{id.Num}) ||
 			slices.ContainsFunc(table.ForeignKeys, func(key plan.ForeignKey) bool { return slices.Contains(key.Columns, id.Num) }) {
 			continue
@@ -37,17 +37,6 @@ func (d Database) relations(table *Table) []relation {
 		relations = append(relations, d.polymorphic(relation{child: table, columns: []model.ColumnNum{id.Num}, kind: kind})...)
 	}
 	return relations
-}
-
-var idSuffix = regexp.MustCompile(`(_id|Id)$`)
-
-// typeBeside finds the x_type of an x_id, or the xType of an xId, or gives nil.
-func typeBeside(table *Table, id string) *plan.Column {
-	name := idSuffix.ReplaceAllStringFunc(id, strings.NewReplacer("_id", "_type", "Id", "Type").Replace)
-	if i := slices.IndexFunc(table.Columns, func(c plan.Column) bool { return c.Name == name }); i >= 0 && name != id {
-		return &table.Columns[i]
-	}
-	return nil
 }
 
 // polymorphic gives a relation for each table that a known type names, or else the pair as it is.

@@ -104,7 +104,7 @@ func (s *site) queryFails(t *testing.T) {
 	s.awaitEqual(t, "sturdy")
 	expect(t, s.CLI("wait"), 1, s.prefix+"fragile", "Correct the query")
 
-	s.setJob(t, "mended")
+	s.setJob(t, "fixed")
 	s.requireEqual(t)
 	s.awaitHealthy(t)
 }

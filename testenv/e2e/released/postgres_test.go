@@ -50,7 +50,7 @@ func (r release) sameDatabase(t *testing.T) *testenv.DB {
 }
 
 func resetCounters(t *testing.T, pg *testenv.Postgres) {
-	// The identifier opens the control file. pg_resetwal keeps it, and mends the checksum.
+	// The identifier opens the control file. pg_resetwal keeps it, and fixes the checksum.
 	control, err := os.OpenFile(filepath.Join(pg.DataDir, "global", "pg_control"), os.O_WRONLY, 0)
 	testenv.Must(t, err)
 	testenv.Must(t, errors.Join(binary.Write(control, binary.NativeEndian, uint64(systemIdentifier)), control.Close()))

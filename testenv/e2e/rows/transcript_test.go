@@ -125,7 +125,7 @@ func (w *world) do(s section) {
 	case "halted":
 		index, code, _ := strings.Cut(s.arguments, " ")
 		w.requireHalted(index, code, s.lines())
-	case "mend":
+	case "fix":
 		w.change(w.fix)
 	case "rejects":
 		w.requireRejects(s.arguments, s.lines())

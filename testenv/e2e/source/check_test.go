@@ -41,8 +41,8 @@ func (l *library) finding(t *testing.T, code string) model.Problem {
 	return problem
 }
 
-// mend runs the fix of a finding, with its blanks filled in, and sees the finding go.
-func (l *library) mend(t *testing.T, code string, blanks ...string) {
+// fix runs the fix of a finding, with its blanks filled in, and sees the finding go.
+func (l *library) fix(t *testing.T, code string, blanks ...string) {
 	t.Helper()
 	paste(t, l.db, strings.NewReplacer(blanks...).Replace(l.finding(t, code).Fix))
 	testenv.Eventually(t, func() error { // a reload takes a moment
@@ -70,7 +70,7 @@ func TestServerSettings(t *testing.T) {
 	l := newLibrary(t, ownServer(t, map[string]string{"wal_level": "minimal", "max_replication_slots": "0"}))
 	l.requireRefusal(t, "wal_level is minimal", "ALTER SYSTEM SET wal_level = logical", "max_replication_slots", "max_wal_senders")
 
-	l.mend(t, "wal_unlimited")
+	l.fix(t, "wal_unlimited")
 	for _, failure := range l.check(t).Failures {
 		paste(t, l.db, failure.Fix)
 	}
@@ -154,7 +154,7 @@ func TestThePrintedSQLMendsEachFlaw(t *testing.T) {
 			}
 			paste(t, l.db, strings.NewReplacer(f.blank...).Replace(problem.Fix))
 			if f.code == "table_unlogged" { // which could not be published until now
-				l.mend(t, "publication_incomplete")
+				l.fix(t, "publication_incomplete")
 			}
 			requireResult(t, l.CLI("check"), 0)
 		}) {

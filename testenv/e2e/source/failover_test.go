@@ -53,7 +53,7 @@ func failOverWithSlot(t *testing.T) {
 		SyncSlots: true, Settings: map[string]string{"synchronized_standby_slots": "standby", "wal_receiver_status_interval": "1s"},
 	})
 	await(t, l.db, "SELECT catalog_xmin IS NOT NULL FROM pg_replication_slots WHERE slot_name = 'standby'")
-	l.mend(t, "standby_unguarded")
+	l.fix(t, "standby_unguarded")
 	stopWriting := keepWriting(t, l.db)
 	l.Wait(t)
 	primary.Crash()

@@ -51,7 +51,7 @@ func TestSynchronousReplication(t *testing.T) {
 			requireResult(t, l.CLI("run", "--http", l.HTTP, "--node", l.Name), 1, "synchronous_standby_names")
 		}
 		l.requireFootprint(t, "0 slots, 0 publications")
-		l.mend(t, "synchronous_standby", "<the real standbys, by name>", "absent")
+		l.fix(t, "synchronous_standby", "<the real standbys, by name>", "absent")
 		l.start(t)
 
 		set(t, l.db, "synchronous_standby_names", "*")

@@ -45,7 +45,7 @@ func TestTablesArePublishedUnderOpenTransactions(t *testing.T) {
 		{"by an apply", nothing, func(t *testing.T) { requireResult(t, l.CLI("apply", "--yes", "--no-wait"), 0) }},
 		{"as a new partition", nothing, sql("ALTER TABLE shelves ATTACH PARTITION high_shelves FOR VALUES FROM (10) TO (20)")},
 		{"with a new label", nothing, sql("ALTER TYPE wood RENAME VALUE 'oak' TO 'ash'")},
-		{"by mending", func(t *testing.T) {
+		{"by fixing", func(t *testing.T) {
 			l.stop(t)
 			sql("ALTER PUBLICATION OURS DROP TABLE shelves")(t)
 		}, func(t *testing.T) { testenv.Must(t, l.Start()) }},

@@ -7,7 +7,7 @@ import (
 	"waldex/testenv"
 )
 
-// A reload that mends one document can break another that was right. Here an edit of the
+// A reload that fixes one document can break another that was right. Here an edit of the
 // index stands in for that: it is made when the table is about to be read again.
 func TestARepairLooksAtAllAfterAReload(t *testing.T) {
 	t.Parallel()

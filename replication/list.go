@@ -10,7 +10,7 @@ import (
 	"waldex/internal/plan"
 )
 
-const surveySQL = `
+const listTablesSQL = `
 SELECT json_build_object(
 	'OID', c.oid::int8, 'Database', current_database(), 'Visible', pg_table_is_visible(c.oid), 'Stored', relkind IN ('r', 'p'),
 	'RowSecurity', relrowsecurity, 'Rows', CASE WHEN reltuples > 0 THEN reltuples::int8 ELSE pg_stat_get_live_tuples(c.oid) END,
@@ -20,11 +20,11 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 ORDER BY nspname COLLATE "C", relname COLLATE "C"`
 
-// surveyBatch keeps each reading of the catalog well within callTimeout.
-const surveyBatch = 500
+// listBatch keeps each reading of the catalog well within callTimeout.
+const listBatch = 500
 
-// Surveyed is one table or view of a database.
-type Surveyed struct {
+// ListedTable is one table or view of a database.
+type ListedTable struct {
 	*plan.Table `json:"-"`
 	OID         model.OID
 	Database    string
@@ -36,7 +36,7 @@ type Surveyed struct {
 	Types map[string][]string
 	// RowSecurity is set if policies may hide rows from some role.
 	RowSecurity bool
-	// Publications is filled by SurveyPublications. It has each of the database's, with nil for those that lack the table.
+	// Publications is filled by ListPublications. It has each of the database's, with nil for those that lack the table.
 	Publications map[string]*Published
 }
 
@@ -55,8 +55,8 @@ SELECT json_build_object('Name', p.pubname, 'Tables', (
 	WHERE t.pubname = p.pubname))
 FROM pg_publication p`
 
-// SurveyPublications fills in the tables' Publications. Unlike Survey, it may wait for a lock on a table.
-func (s *Source) SurveyPublications(ctx context.Context, tables []*Surveyed) error {
+// ListPublications fills in the tables' Publications. Unlike ListTables, it may wait for a lock on a table.
+func (s *Source) ListPublications(ctx context.Context, tables []*ListedTable) error {
 	type listing struct {
 		Name   string
 		Tables map[model.OID]*Published
@@ -75,18 +75,18 @@ func (s *Source) SurveyPublications(ctx context.Context, tables []*Surveyed) err
 	return err
 }
 
-// Survey describes every table and view of the database, in order of schema and
+// ListTables describes every table and view of the database, in order of schema and
 // name. It reads only the catalog.
-func (s *Source) Survey(ctx context.Context) ([]*Surveyed, error) {
-	var all []*Surveyed
+func (s *Source) ListTables(ctx context.Context) ([]*ListedTable, error) {
+	var all []*ListedTable
 	err := s.call(ctx, "listing the tables", func(ctx context.Context, conn *pgxpool.Conn) (err error) {
-		all, err = list[*Surveyed](ctx, conn.Conn(), surveySQL)
+		all, err = list[*ListedTable](ctx, conn.Conn(), listTablesSQL)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	for batch := range slices.Chunk(all, surveyBatch) {
+	for batch := range slices.Chunk(all, listBatch) {
 		var request plan.Request
 		for _, table := range batch {
 			request.OIDs = append(request.OIDs, table.OID)
@@ -99,5 +99,5 @@ func (s *Source) Survey(ctx context.Context) ([]*Surveyed, error) {
 			table.Table = catalog.Tables[table.OID]
 		}
 	}
-	return slices.DeleteFunc(all, func(dropped *Surveyed) bool { return dropped.Table == nil }), nil
+	return slices.DeleteFunc(all, func(dropped *ListedTable) bool { return dropped.Table == nil }), nil
 }
