@@ -28,7 +28,7 @@ func showRow(row model.Row) string {
 func showChange(change model.Change) string {
 	text := [...]string{
 		model.Insert: "insert", model.Update: "update", model.Delete: "delete", model.Truncate: "truncate", model.Mismatch: "mismatch",
-		model.UnknownPartition: "unknown partition",
+		model.UnknownPartition: "unknown partition", model.Copies: "copies",
 	}[change.Op]
 	if change.Old != nil {
 		text += " old(" + showRow(change.Old) + ")"

@@ -84,8 +84,11 @@ func TestChanges(t *testing.T) {
 			{"ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n); UPDATE t SET id = 'b'", "mismatch"},
 			{"DELETE FROM t; INSERT INTO t VALUES ('c', 3)", `mismatch; insert new(1="c" 2=3 3=null)`},
 		}},
-		"no identity": {"CREATE TABLE t (id text, n int, body text); ALTER TABLE t REPLICA IDENTITY FULL;", []step{
-			{"INSERT INTO t VALUES ('a', 1); DELETE FROM t", "mismatch"},
+		"no key": {"CREATE TABLE t (id text, n int, body text); ALTER TABLE t REPLICA IDENTITY FULL;", []step{
+			{"INSERT INTO t VALUES ('a', 1); DELETE FROM t", `copies new(1="a" 2=1 3=null); copies old(1="a" 2=1 3=null)`},
+		}},
+		"no identity": {"CREATE TABLE t (id text, n int, body text);", []step{
+			{"INSERT INTO t VALUES ('a', 1)", "mismatch"},
 		}},
 		"used column dropped earlier": {table + "ALTER TABLE t DROP n;", []step{
 			{"INSERT INTO t VALUES ('a', 'x')", `insert new(1="a" 3="x")`},
