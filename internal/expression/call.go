@@ -69,9 +69,16 @@ func (c *compiler) call(at file.Location, name string, nodes []ast.Node) term {
 	case len(nodes) > len(f.takes) && !f.variadic:
 		fail(at, "%s() has too many arguments: it takes %d", name, len(f.takes))
 	}
+	asSQL := c.join && name == "string"
+	if asSQL {
+		f = sqlString
+	}
 	args, types := make([]term, len(nodes)), make([]Type, len(nodes))
 	for i, node := range nodes {
-		args[i] = c.operand(node, name+"()", f.takes[min(i, len(f.takes)-1)])
+		if args[i] = c.compile(node); asSQL {
+			mustHaveSQLText(args[i])
+		}
+		args[i] = restrict(args[i], name+"()", f.takes[min(i, len(f.takes)-1)])
 		if types[i] = args[i].Type; f.elements != 0 && !f.elements.admits(types[i].element()) {
 			fail(args[i].at, "%s() needs elements of %v, not %v", name, f.elements, types[i].element())
 		}

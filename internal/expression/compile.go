@@ -47,6 +47,8 @@ type compiler struct {
 	conditions []condition
 	// clock is set if now() may be used, and usesClock once it is.
 	clock, usesClock bool
+	// join is set for a side of a join.
+	join bool
 }
 
 func (c *compiler) compile(node ast.Node) term {

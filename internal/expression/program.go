@@ -87,21 +87,26 @@ func Check(source string, env map[string]Type) (Info, error) {
 
 // Compile is Check that also makes the expression ready to run.
 func Compile(source string, env map[string]Type) (*Program, error) {
-	return compile(source, env, false)
+	return compile(source, compiler{env: env})
 }
 
 // CompileWithClock is Compile for a place where now() may stand.
 func CompileWithClock(source string, env map[string]Type) (*Program, error) {
-	return compile(source, env, true)
+	return compile(source, compiler{env: env, clock: true})
 }
 
-func compile(source string, env map[string]Type, clock bool) (_ *Program, err error) {
+// CompileForJoin is Compile for a side of a join, where string() gives Postgres's text.
+func CompileForJoin(source string, env map[string]Type) (*Program, error) {
+	return compile(source, compiler{env: env, join: true})
+}
+
+func compile(source string, c compiler) (_ *Program, err error) {
 	tree, err := parse(source)
 	if err != nil {
 		return nil, err
 	}
 	defer catch(source, &err)
-	c := compiler{source: []rune(source), env: env, clock: clock, conditions: conditionsOf(tree)}
+	c.source, c.conditions = []rune(source), conditionsOf(tree)
 	root := c.compile(tree)
 	slices.Sort(c.names)
 	info := Info{Names: slices.Compact(c.names), Type: root.Type.asJSON(), Delicate: c.delicate > 0, Timed: c.usesClock, Objection: c.objection}

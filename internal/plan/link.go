@@ -18,7 +18,7 @@ type link struct {
 }
 
 // operators tell an expression from the misspelt name of a column.
-var operators = regexp.MustCompile(`[(\[.?+*/%<>=:-]`)
+var operators = regexp.MustCompile(`[(\[.?+*/%<>=:!&|-]`)
 
 // operand resolves one side of a pair. A column's exact name wins over reading it as an expression.
 func (s *site) operand(word Word) (*Column, *RowExpression, error) {
@@ -26,7 +26,7 @@ func (s *site) operand(word Word) (*Column, *RowExpression, error) {
 	if err == nil || !operators.MatchString(word.Text) {
 		return column, nil, err
 	}
-	e, typ, err := s.rowExpression("join: "+word.Text, word)
+	e, typ, err := s.compileRow("join: "+word.Text, word, expression.CompileForJoin)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -118,11 +118,6 @@ func (l link) keyColumns() (from, to KeyColumn, why string) {
 	if l.toExpression != nil {
 		to.Expression, to.Type = l.toExpression, l.to.Type
 	}
-	for _, key := range []*KeyColumn{&from, &to} {
-		if function, _ := key.Conversion(); function == "string" && key.Expression.Inputs[0].Type.SQL.IsTime() {
-			key.Cast = TimeToText
-		}
-	}
 	return from, to, why
 }
 
@@ -136,18 +131,20 @@ func remedy(links []link, at int, spell func(string) string) string {
 		start = start.Element
 	}
 	source := func(c Column) string {
-		if c.Num == 0 {
+		switch {
+		case c.Num == 0:
 			return c.Name
+		case c.Type.Class == JSON || c.Type.Class == Hstore || c.Type.Class == Composite:
+			return reference(c.Name) + ".KEY"
 		}
 		return reference(c.Name)
 	}
 	asText := func(t *Type) bool { return t.Class == Text && !from.LooseCollation && !to.LooseCollation }
+	textless := func(t *Type) bool { return t.Class == Vector || t.Spatial != nil || t.Name == "money" }
 	switch {
-	case to.Type.Class == Array:
+	case to.Type.Class == Array || array && !start.scalar() || textless(start) || textless(to.Type):
 		return "join other columns, or write the document with query"
-	case !array && (start.Class == JSON || start.Class == Hstore) && to.Type.Class == Integer:
-		from.Name = converted("int", source(from)+".KEY", false)
-	case start.Class == Text && to.Type.Class == Integer:
+	case (start.Class == Text || start.Class == JSON || start.Class == Hstore) && to.Type.Class == Integer:
 		from.Name = converted("int", source(from), array)
 	default:
 		if !asText(start) {

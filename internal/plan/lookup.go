@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"waldex/internal/expression"
 	"waldex/internal/model"
 )
 
@@ -48,8 +49,6 @@ const (
 	CharToText     Cast = "char_to_text"
 	NumberToDouble Cast = "number_to_double"
 	RealToDouble   Cast = "real_to_double"
-	// TimeToText turns a time's JSON into Postgres's text.
-	TimeToText Cast = "time_to_text"
 )
 
 // ToDouble reports whether values are compared as double precision.
@@ -61,9 +60,6 @@ func (c Cast) of(value model.Value) model.Value {
 	}
 	if c == CharToText {
 		return append(slices.Clip(bytes.TrimRight(value[:len(value)-1], " ")), '"')
-	}
-	if c == TimeToText {
-		return model.Value(timeText(string(value)))
 	}
 	bits := 64
 	if c == RealToDouble {
@@ -86,7 +82,7 @@ func (c *KeyColumn) value(row model.Row) model.Value {
 	if c.Expression == nil {
 		return row.Get(c.Num)
 	}
-	if value, err := c.Expression.Value(row); err == nil {
+	if value, err := c.Expression.value(row, expression.CompileForJoin); err == nil {
 		return value
 	}
 	return nil
@@ -299,7 +295,7 @@ func (c TextColumn) Text(row model.Row) (string, bool) {
 	text := value.Text()
 	switch {
 	case c.Class == Timestamp || c.Class == TimestampTZ:
-		text = timeText(text)
+		text = expression.TimeText(text)
 	case c.Real:
 		text = floatText(text, 1e6)
 	case c.Class == Float:
@@ -312,10 +308,6 @@ func (c TextColumn) Text(row model.Row) (string, bool) {
 		text = strings.TrimRight(text, " ")
 	}
 	return text, true
-}
-
-func timeText(iso string) string {
-	return strings.Replace(strings.Replace(iso, "T", " ", 1), "+00:00", "+00", 1)
 }
 
 // floatText puts back the exponent that Postgres prints and to_jsonb spells out.

@@ -27,23 +27,28 @@ type RowInput struct {
 
 // Compile makes it ready to run.
 func (e *RowExpression) Compile() (*expression.Program, error) {
+	return e.compile(expression.CompileWithClock)
+}
+
+func (e *RowExpression) compile(by compiler) (*expression.Program, error) {
 	types := map[string]expression.Type{}
 	for _, input := range e.Inputs {
 		types[input.Name] = input.Type
 	}
-	return expression.CompileWithClock(e.Source, types)
+	return by(e.Source, types)
 }
 
 // programs has each RowExpression's for as long as that is in use. Plans are plain
 // data that is copied and compared, so they cannot hold one themselves.
 var programs sync.Map
 
-func (e *RowExpression) program() (*expression.Program, error) {
+// program is always called with the same compiler for one expression.
+func (e *RowExpression) program(by compiler) (*expression.Program, error) {
 	key := weak.Make(e)
 	if known, has := programs.Load(key); has {
 		return known.(*expression.Program), nil
 	}
-	program, err := e.Compile()
+	program, err := e.compile(by)
 	if err == nil {
 		programs.Store(key, program)
 		runtime.AddCleanup(e, func(key weak.Pointer[RowExpression]) { programs.Delete(key) }, key)
@@ -68,7 +73,7 @@ var ErrAbsent = errors.New("a column is absent")
 // Matches evaluates a condition. Only one with now() needs a clock. An error other than ErrAbsent may quote row data.
 func (e *RowExpression) Matches(row model.Row, clock expression.Clock) (_ bool, err error) {
 	defer survive(&err)
-	program, err := e.program()
+	program, err := e.program(expression.CompileWithClock)
 	if err != nil {
 		return false, err
 	}
@@ -76,9 +81,13 @@ func (e *RowExpression) Matches(row model.Row, clock expression.Clock) (_ bool, 
 }
 
 // Value evaluates it to JSON. Errors are as for Matches.
-func (e *RowExpression) Value(row model.Row) (_ model.Value, err error) {
+func (e *RowExpression) Value(row model.Row) (model.Value, error) {
+	return e.value(row, expression.CompileWithClock)
+}
+
+func (e *RowExpression) value(row model.Row, by compiler) (_ model.Value, err error) {
 	defer survive(&err)
-	program, err := e.program()
+	program, err := e.program(by)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +136,7 @@ func (s *site) rowExpression(what string, source Word) (*RowExpression, expressi
 	return s.compileRow(what, source, expression.Compile)
 }
 
-// compiler is expression.Compile, or expression.CompileWithClock.
+// compiler is expression.Compile, or one of its variants.
 type compiler func(string, map[string]expression.Type) (*expression.Program, error)
 
 func (s *site) compileRow(what string, source Word, compile compiler) (*RowExpression, expression.Type, error) {
