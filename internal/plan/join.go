@@ -119,7 +119,7 @@ func (s *site) recurse(embed *Embed, node *Node) error {
 			"    recurse: {parent_id: id}  # ancestors\n    recurse: {id: parent_id}  # descendants", s.table)
 	}
 	node.Recurse, edge.Recursive = further.edge, true
-	return nil
+	return s.refuseIfNew(s.polymorphicTree(edge, embed))
 }
 
 // join hangs the edge from its parent by the given pairs, or else by a foreign key

@@ -21,11 +21,14 @@ func (s *site) polymorphic(parent *site, links []link, embed *Embed) error {
 		other *Table
 		by    *Lookup
 	}{{parent, s.table, &edge.From}, {s, parent.table, &edge.To}} {
-		id, kind := end.unheededType(end.by.Reads(), end.other)
+		id, kind := end.unheededType(end.by.Reads(), end.other, end.where)
 		if id == nil {
 			continue
 		}
 		condition := quoteYAML(fmt.Sprintf("%s == %q", reference(kind.Name), className(end.other.Name)))
+		if kind.Type.Class == Integer {
+			condition = quoteYAML(reference(kind.Name) + " == NUMBER")
+		}
 		line := "where: " + condition
 		switch {
 		case end.through:
@@ -40,11 +43,30 @@ func (s *site) polymorphic(parent *site, links []link, embed *Embed) error {
 	return nil
 }
 
-// unheededType finds an x_id among the columns of a join whose x_type is neither among them nor in the edge's where.
-func (s *site) unheededType(joined []model.ColumnNum, other *Table) (id, kind *Column) {
+// polymorphicTree refuses a recurse by such an x_id. A when guards only the first step, and
+// a where stops none, so one that names the x_type is no excuse.
+func (s *site) polymorphicTree(edge *Edge, embed *Embed) error {
+	id, kind := s.unheededType(slices.Concat(edge.From.Reads(), edge.To.Reads()), s.table, Word{})
+	if id == nil || !s.def.Query.IsZero() || !embed.When.IsZero() && !mentions(embed.When, kind) {
+		return nil
+	}
+	return s.errorf(embed.Recurse[0].From.At, "recurse follows %s whatever %s holds, and neither when nor where stops it, so it may take a row of "+
+		"another table for one of %s; write the document with query, or add this if %[1]s never names one:\n    when: true",
+		Show(id.Name), Show(kind.Name), s.table)
+}
+
+func mentions(condition Word, column *Column) bool {
+	return regexp.MustCompile(`(^|[^\pL\pN_])` + regexp.QuoteMeta(column.Name) + `($|[^\pL\pN_])`).MatchString(condition.Text)
+}
+
+// unheededType finds an x_id among the columns of a join whose x_type is neither among them nor in the condition.
+func (s *site) unheededType(joined []model.ColumnNum, other *Table, condition Word) (id, kind *Column) {
 	for _, num := range joined {
 		id = s.table.Column(num)
-		if kind = s.table.TypeBeside(id.Name); kind == nil || slices.Contains(joined, kind.Num) {
+		if kind = s.table.TypeBeside(id.Name); kind == nil && id.Name == "object_id" { // Django's generic relations
+			kind = columnNamed(s.table.Columns, "content_type_id")
+		}
+		if kind == nil || slices.Contains(joined, kind.Num) {
 			continue
 		}
 		leads := func(key ForeignKey) bool { return slices.Contains(key.Columns, num) }
@@ -53,8 +75,7 @@ func (s *site) unheededType(joined []model.ColumnNum, other *Table) (id, kind *C
 		}
 		// A column that is unique by itself names its own row.
 		declared := s.table.unique([]model.ColumnNum{num}) || slices.ContainsFunc(s.table.ForeignKeys, leads) || slices.ContainsFunc(other.ForeignKeys, reaches)
-		named := regexp.MustCompile(`(^|[^\pL\pN_])` + regexp.QuoteMeta(kind.Name) + `($|[^\pL\pN_])`)
-		if !declared && !named.MatchString(s.where.Text) {
+		if !declared && !mentions(condition, kind) {
 			return id, kind
 		}
 	}
