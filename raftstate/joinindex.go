@@ -127,7 +127,7 @@ func (a *application) worthKeeping(t *Table, index *plan.JoinIndex) bool {
 	if index.Plain() {
 		return !index.By.PrefixOf(&key)
 	}
-	return a.Format() >= 2 && (index.Aggregate != nil || !key.PrefixOf(&index.By))
+	return a.Format() >= 2 && (index.Aggregate != nil || t.Schema.Keyless || !key.PrefixOf(&index.By))
 }
 
 // reindex takes a row's change into an index. A nil row is none.

@@ -32,6 +32,8 @@ func TestLoadOfAKeylessTableCountsEachCopyOnce(t *testing.T) {
 	table := &plan.Table{ID: model.TableID{Source: source, OID: 2}, Columns: columns, Keyless: true}
 	index := &plan.Index{Name: "x", Root: &plan.Node{}, Key: root.Key(), Edges: []plan.Edge{{Table: root.ID}, {Table: table.ID, Columns: []model.ColumnNum{1}}}}
 	index.Edges[1].From, index.Edges[1].To = root.Key(), plan.Lookup{Table: table.ID, Columns: root.Key().Columns}
+	first := &plan.Node{Edge: 1, Order: []plan.SortKey{{Column: 1, Kind: model.NumberKey}}}
+	index.Root.Embeds = []*plan.Node{first}
 	apply(&Define{First: []Planned{{Definition: &plan.Definition{Name: "x"}, Plan: index}}, Tables: []*plan.Table{root, table}})
 	apply(&ClaimSlot{Source: source})
 	apply(&SlotMade{Source: source, Revision: store.Applied(), At: 8})
@@ -92,8 +94,20 @@ func TestLoadOfAKeylessTableCountsEachCopyOnce(t *testing.T) {
 			stored[string(row)]++
 			return true, nil
 		})
-		view.Close()
 		testenv.Must(t, err)
+		ordered := map[string]int{}
+		for n := range 6 {
+			key := model.Key(nil).Append(model.NumberKey, fmt.Append(nil, n))
+			_, err := view.InOrder(index.Shortcut(first), key, func(_ model.Key, row model.Row) (bool, error) {
+				ordered[string(row)]++
+				return true, nil
+			})
+			testenv.Must(t, err)
+		}
+		view.Close()
+		if !maps.Equal(ordered, stored) {
+			t.Fatalf("after load %d the ordered index has %v, and the store %v", round, ordered, stored)
+		}
 		if maps.DeleteFunc(truth, func(_ string, copies int) bool { return copies == 0 }); !maps.Equal(stored, truth) {
 			t.Fatalf("after load %d the store has %v, and the table %v", round, stored, truth)
 		}

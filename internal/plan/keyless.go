@@ -20,9 +20,13 @@ func (s *site) needsKey(at Position, why string) error {
 	if !unquotedName.MatchString(s.table.Schema) || !unquotedName.MatchString(s.table.Name) {
 		name = sqlIdentifier(s.table.Schema) + "." + sqlIdentifier(s.table.Name)
 	}
+	key := "id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+	if columnNamed(s.table.Columns, "id") != nil {
+		key = "PRIMARY KEY (id)"
+	}
 	return s.unfit(at, &model.Problem{
 		Code: "no_key", Message: s.table.String() + " has no primary key, and " + why,
-		Fix: "ALTER TABLE " + name + " ADD PRIMARY KEY (<columns>);",
+		Fix: "ALTER TABLE " + name + " ADD " + key + ";",
 	})
 }
 
@@ -32,8 +36,6 @@ func (s *site) fitKeyless() error {
 	switch {
 	case edge.Recursive:
 		return s.needsKey(s.at, "recurse needs one to notice a cycle")
-	case edge.To.Evaluated():
-		return s.needsKey(s.at, "only a join to plain columns can do without")
 	case len(edge.Columns) == 0: // The store holds no empty row.
 		i := slices.IndexFunc(s.table.Columns, func(c Column) bool { return c.Unfit == nil })
 		if i < 0 {
@@ -45,14 +47,20 @@ func (s *site) fitKeyless() error {
 	if node == nil || node.Aggregate != nil || node.Through == 0 && s.findsOne() {
 		return nil
 	}
-	// Rows that tie in all of these give the same item.
+	var spellings []SortKey
 	for _, num := range edge.Columns {
 		column := s.table.Column(num)
 		if !column.Type.sortable() {
 			return s.needsKey(s.at, "its rows cannot be put in order by "+column.described())
 		}
-		node.Order = append(node.Order, column.sortKey())
+		key := column.sortKey()
+		node.Order = append(node.Order, key)
+		if key.Kind == model.FoldedKey || key.Kind == model.PaddedKey || column.Type.Class == Numeric {
+			spellings = append(spellings, SortKey{Column: num, Kind: model.TextKey})
+		}
 	}
+	// Equal values may be written otherwise, as 1.0 and 1.00 are. Rows that still tie give the same item.
+	node.Order = append(node.Order, spellings...)
 	return nil
 }
 

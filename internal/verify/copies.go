@@ -2,10 +2,22 @@ package verify
 
 import (
 	"encoding/json"
+	"slices"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
 )
+
+// placeColumn is the number that Postgres gives to ctid.
+const placeColumn model.ColumnNum = -1
+
+// keyedByPlace gives a table that has no key one that holds within a transaction.
+func keyedByPlace(table *plan.Table) *plan.Table {
+	keyed := *table
+	place := plan.Column{Num: placeColumn, Name: "ctid", Type: &plan.Type{Name: "tid", Class: plan.Other}}
+	keyed.Columns, keyed.Identity = append(slices.Clip(table.Columns), place), []model.ColumnNum{placeColumn}
+	return &keyed
+}
 
 // besideCopies is beside for a table with no key, whose rows pair off with equal ones.
 func (t *traced) besideCopies(list TableRows, store Store, columns []model.ColumnNum, by *plan.Lookup, probes []model.Probe) (TableRows, error) {

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -81,6 +82,14 @@ func (s *start) legs(cells [][]byte) (legs []leg) {
 	return legs
 }
 
+// compare gives 0 for legs that are known to lead to the same rows.
+func (s *start) compare(a, b leg) int {
+	if s.probed {
+		return bytes.Compare(a.Key, b.Key)
+	}
+	return slices.Compare(a.texts, b.texts)
+}
+
 // search finds the rows that a join to an expression leads to. Their statement then joins by their keys.
 type search struct {
 	by   plan.Lookup
@@ -94,10 +103,14 @@ func newStatement(h hop) *statement {
 	if !h.edge.To.Evaluated() {
 		return &statement{hops: []hop{h}}
 	}
-	byKey := []hop{lookupBy(h.to, h.to.Identity)}
+	table := h.to
+	if table.Keyless {
+		table = keyedByPlace(table)
+	}
+	byKey := []hop{lookupBy(table, table.Identity)}
 	s := &search{by: h.edge.To, rows: &statement{hops: byKey}}
 	s.reader = s.rows.reader(s.by.Reads())
-	for _, num := range h.to.Identity {
+	for _, num := range table.Identity {
 		s.keyAt = append(s.keyAt, s.rows.text(num))
 	}
 	return &statement{hops: byKey, search: s}

@@ -199,7 +199,7 @@ func (h hop) join(r *replication.Reading, values []string, alias string) (clause
 			cast = "float8"
 		case from.Class == plan.Integer:
 			cast = "int8"
-		case from.Name == to.Name:
+		case from.Name == to.Name && end != placeColumn:
 			cast = r.TypeOf(h.to, end)
 		case from.Name == "citext":
 			cast = "text"
@@ -257,7 +257,7 @@ func (s *statement) terms(r *replication.Reading) string {
 	for _, key := range order {
 		term := "seed.place"
 		if key.In == "" {
-			term = s.sortedBy(r, key.Column)
+			term = s.sortedBy(r, key)
 		}
 		if key.Descending {
 			term += " DESC"
@@ -271,9 +271,11 @@ func (s *statement) terms(r *replication.Reading) string {
 	return list(terms)
 }
 
-func (s *statement) sortedBy(r *replication.Reading, num model.ColumnNum) string {
-	name, of := columnOf("t", s.table(), num), s.table().Column(num).Type
+func (s *statement) sortedBy(r *replication.Reading, key plan.SortKey) string {
+	name, of := columnOf("t", s.table(), key.Column), s.table().Column(key.Column).Type
 	switch {
+	case key.Kind == model.TextKey && of.KeyKind() != model.TextKey: // A cast would drop the padding.
+		return r.InByteOrder("concat(" + name + ")")
 	case of.KeyKind() == model.FoldedKey:
 		return r.InByteOrder("lower(" + name + `::text COLLATE "default")`)
 	case of.Class == plan.Text || of.Class == plan.Other:

@@ -76,6 +76,8 @@ func (r *run) trace(ctx context.Context, e *Explanation, holders []root) error {
 				for _, parent := range edges[edge.Parent].found {
 					probes = append(probes, edge.From.Probes(parent)...)
 				}
+				slices.SortFunc(probes, func(a, b model.Probe) int { return bytes.Compare(a.Key, b.Key) })
+				probes = slices.CompactFunc(probes, func(a, b model.Probe) bool { return bytes.Equal(a.Key, b.Key) })
 			}
 			for _, probe := range probes {
 				marks = append(marks, model.Mark{Edge: model.Edge(number), Value: probe.Key})
@@ -121,6 +123,8 @@ func (j *join) trace(ctx context.Context, holders []root, at Positions) ([]trace
 		h := lookupBy(table, table.Identity)
 		if number > 0 {
 			h = j.hop(model.Edge(number))
+			// A row that two legs led to could not be told from two copies.
+			h.probed = h.probed || table.Keyless
 			t.start = edges[edge.Parent].rows.starts(h)
 		}
 		if edge.Recursive {
@@ -147,8 +151,8 @@ func (j *join) trace(ctx context.Context, holders []root, at Positions) ([]trace
 					legs = append(legs, t.start.legs(cells)...)
 				}
 			}
-			slices.SortFunc(legs, func(a, b leg) int { return slices.Compare(a.texts, b.texts) })
-			legs = slices.CompactFunc(legs, func(a, b leg) bool { return slices.Equal(a.texts, b.texts) })
+			slices.SortFunc(legs, t.start.compare)
+			legs = slices.CompactFunc(legs, func(a, b leg) bool { return t.start.compare(a, b) == 0 })
 			if err := s.joined(t.rows, legs, t.take); err != nil {
 				return err
 			}

@@ -131,6 +131,9 @@ func (w *world) do(s section) {
 		w.requireRejects(s.arguments, s.lines())
 	case "agreed":
 		w.requireAgreement()
+	case "explained":
+		index, id, _ := strings.Cut(s.arguments, " ")
+		w.requireExplained(index, id, s.lines())
 	case "repaired":
 		index, id, _ := strings.Cut(s.arguments, " ")
 		w.requireRepaired(index, id)

@@ -2,9 +2,11 @@ package rows
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 
+	"waldex/internal/verify"
 	"waldex/testenv"
 )
 
@@ -28,6 +30,24 @@ func (w *world) requireAgreement() {
 				w.t.Fatalf("the preview of %s %+q differs: %s", alias, id, difference)
 			}
 		}
+	}
+}
+
+// requireExplained takes each join's table, and the number of its rows.
+func (w *world) requireExplained(index, id string, want []string) {
+	result := w.node.CLI("explain", w.prefix+index, id, "--json")
+	testenv.Must(w.t, result.Err())
+	var reply verify.Explanation
+	testenv.Must(w.t, json.Unmarshal([]byte(result.Stdout), &reply))
+	var got []string
+	for _, table := range reply.Tables {
+		got = append(got, fmt.Sprint(table.Table, " ", len(table.Rows)))
+		if slices.ContainsFunc(table.Rows, func(row verify.Row) bool { return row.Store != verify.SameInStore }) {
+			w.t.Fatalf("explain finds that the store differs: %s", result.Stdout)
+		}
+	}
+	if !slices.Equal(got, want) {
+		w.t.Fatalf("explain lists %q, want %q", got, want)
 	}
 }
 

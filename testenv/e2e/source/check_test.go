@@ -96,8 +96,6 @@ type flaw struct {
 	since int
 	// sql has ROLE for waldex's role, and PUB for its publication.
 	sql string
-	// blank is what the fix leaves to the operator, and its value.
-	blank []string
 	// undo stands in for a fix that is not SQL.
 	undo string
 }
@@ -117,7 +115,7 @@ var flaws = []flaw{
 		SELECT 'REVOKE EXECUTE ON FUNCTION ' || string_agg(oid::regprocedure::text, ', ') || ' FROM public'
 		FROM pg_proc WHERE proname = 'pg_logical_emit_message'); END $$`},
 	{name: "row security", code: "row_security", sql: "ALTER TABLE books ENABLE ROW LEVEL SECURITY"},
-	{name: "no key", code: "no_key", sql: "ALTER TABLE books DROP CONSTRAINT books_pkey", blank: []string{"<columns>", "id"}},
+	{name: "no key", code: "no_key", sql: "ALTER TABLE books DROP CONSTRAINT books_pkey"},
 	{name: "no replica identity", code: "replica_identity", sql: "ALTER TABLE books REPLICA IDENTITY NOTHING"},
 	{name: "a deferrable key", code: "deferrable_key", sql: "ALTER TABLE books DROP CONSTRAINT books_pkey, ADD PRIMARY KEY (id) DEFERRABLE"},
 	{name: "no publication", code: "publication_missing", sql: "DROP PUBLICATION PUB"},
@@ -152,7 +150,7 @@ func TestThePrintedSQLMendsEachFlaw(t *testing.T) {
 			if f.undo != "" {
 				problem.Fix = f.undo
 			}
-			paste(t, l.db, strings.NewReplacer(f.blank...).Replace(problem.Fix))
+			paste(t, l.db, problem.Fix)
 			if f.code == "table_unlogged" { // which could not be published until now
 				l.fix(t, "publication_incomplete")
 			}
