@@ -13,7 +13,7 @@ func (d *drawing) aggregate(outer *selection, name string) object {
 	var e *selection
 	var from string
 	for e == nil || e.config["recurse"] != nil {
-		e = d.bare(pick(d.dice, d.tables...))
+		e = d.bare(d.anyTable())
 		from, _, _ = d.rows(outer, e)
 	}
 	if d.oneIn(2) {

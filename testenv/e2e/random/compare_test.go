@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 
+	"waldex/internal/verify"
 	"waldex/testenv"
 )
 
@@ -64,6 +66,27 @@ func (r *trial) requirePreviews() {
 		testenv.Must(r, result.Err())
 		if difference := testenv.DiffDocuments([]byte(result.Stdout), want.Doc); difference != "" {
 			r.Fatalf("the preview of %q in %s differs: %s", want.ID, alias, difference)
+		}
+	}
+}
+
+// requireExplanations has `waldex explain` set the store beside Postgres for one document of each index.
+func (r *trial) requireExplanations() {
+	for _, alias := range r.aliases {
+		documents := r.expected(alias)
+		if len(documents) == 0 {
+			continue
+		}
+		command := r.node.Command("explain", "--json", alias)
+		command.Args = append(command.Args, "--", pick(r.dice, documents...).ID)
+		result := command.Run()
+		testenv.Must(r, result.Err())
+		var explanation verify.Explanation
+		testenv.Must(r, json.Unmarshal([]byte(result.Stdout), &explanation))
+		for _, table := range explanation.Tables {
+			if slices.ContainsFunc(table.Rows, func(row verify.Row) bool { return row.Store != verify.SameInStore }) {
+				r.Fatalf("explain finds that the store differs in %s: %s", table.Table, result.Stdout)
+			}
 		}
 	}
 }

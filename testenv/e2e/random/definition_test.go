@@ -157,6 +157,9 @@ func (d *drawing) embed(outer *selection, name string, depth int) object {
 	if d.oneIn(3) {
 		return d.aggregate(outer, name)
 	}
+	if d.keyless != nil && d.oneIn(4) {
+		return d.copies(outer, name)
+	}
 	flatten := d.oneIn(5)
 	e := d.selection(pick(d.dice, d.tables...), depth, flatten)
 	from, order, list := d.rows(outer, e)

@@ -91,23 +91,25 @@ func (d *drawing) index(a address) index {
 
 // queried draws documents that SQL defines: a row, and sums over two levels of watched tables.
 func (d *drawing) queried(t *table) *selection {
-	child, grandchild := pick(d.dice, d.tables...), pick(d.dice, d.tables...)
+	child, grandchild := d.anyTable(), d.anyTable()
 	down, further := d.join(t, child), d.join(child, grandchild)
+	watched := object{"table": grandchild.String(), "join": further.config(), "columns": []string{"n"}}
+	watch := object{"table": child.String(), "join": down.config(), "watch": object{"grandchild": watched}}
+	joined := down.sql("r", "c") + " AND " + d.rowCondition(watch, "when", "r")
 	s := &selection{table: t, alias: "r", where: pick(d.dice, "true", "r.n > 0")}
 	s.fields = []field{
 		{"id", "r.id"}, {"body", "r.body"},
-		{"children", fmt.Sprintf("(SELECT count(c.flag) FROM %s c WHERE %s)", child, down.sql("r", "c"))},
-		{"total", fmt.Sprintf("(SELECT sum(g.n)::bigint FROM %s c JOIN %s g ON %s WHERE %s)", child, grandchild, further.sql("c", "g"), down.sql("r", "c"))},
+		{"children", fmt.Sprintf("(SELECT count(c.flag) FROM %s c WHERE %s)", child, joined)},
+		{"total", fmt.Sprintf("(SELECT sum(g.n)::bigint FROM %s c JOIN %s g ON %s WHERE %s)", child, grandchild, further.sql("c", "g"), joined)},
 	}
-	// A join by an expression is taken on trust, for one use of its table.
-	if down.evaluated() {
+	// A join by an expression, or with when, is taken on trust, for one use of its table.
+	if down.evaluated() || watch["when"] != nil {
 		s.fields = slices.Delete(s.fields, 2, 3)
 	}
-	watched := object{"table": grandchild.String(), "join": further.config(), "columns": []string{"n"}}
 	s.config = object{
 		"table": t.String(), "source": pick(d.dice, d.sources...),
 		"query": fmt.Sprintf("SELECT %s FROM %s r WHERE r.id = ANY($1) AND %s", commas(s.fields, func(f field) string { return f.sql + " AS " + f.name }), t, s.where),
-		"watch": object{"child": object{"table": child.String(), "join": down.config(), "watch": object{"grandchild": watched}}},
+		"watch": object{"child": watch},
 	}
 	return s
 }

@@ -56,7 +56,7 @@ func (j join) evaluated() bool {
 }
 
 func (j join) findsOne(t *table) bool {
-	return !slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[0].array }) && !slices.ContainsFunc(t.key, func(c *column) bool {
+	return t.key != nil && !slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[0].array }) && !slices.ContainsFunc(t.key, func(c *column) bool {
 		return !slices.ContainsFunc(j, func(pair [2]*column) bool { return pair[1] == c })
 	})
 }
@@ -75,7 +75,7 @@ func (d *drawing) rowCondition(config object, key, alias string) string {
 func (d *drawing) rows(outer, e *selection) (from, order string, list bool) {
 	when := d.rowCondition(e.config, "when", outer.alias)
 	if d.oneIn(5) {
-		through := pick(d.dice, d.tables...)
+		through := d.anyTable()
 		in, out := d.join(outer.table, through), d.join(through, e.table)
 		config := object{"table": through.String(), "join": in.config()}
 		e.config["through"], e.config["join"] = config, out.config()
@@ -88,7 +88,7 @@ func (d *drawing) rows(outer, e *selection) (from, order string, list bool) {
 	}
 	e.config["join"] = j.config()
 	first := fmt.Sprintf("FROM %s x WHERE %s AND %s", e.table, j.sql(outer.alias, "x"), when)
-	if j != nil && (j.findsOne(e.table) && d.oneIn(3) || d.oneIn(10)) {
+	if j != nil && e.key != nil && (j.findsOne(e.table) && d.oneIn(3) || d.oneIn(10)) {
 		from, order = d.recurse(e, first, j.findsOne(e.table))
 		return from, order, true
 	}
@@ -98,6 +98,23 @@ func (d *drawing) rows(outer, e *selection) (from, order string, list bool) {
 		}
 	}
 	return "(SELECT x.* " + first + ")", e.keyOrder(), !j.findsOne(e.table)
+}
+
+// copies adds a list from a table with no key to outer, and gives its config. It is sorted by
+// all that it shows, so the order of the other columns does not matter.
+func (d *drawing) copies(outer *selection, name string) object {
+	e, limit := d.bare(pick(d.dice, d.keyless...)), "ALL"
+	from, _, _ := d.rows(outer, e)
+	e.config["pluck"], e.config["order_by"] = "n", []string{"n desc"}
+	order := d.joinOrder(e, e.n.in(e.alias)+" DESC")
+	if d.oneIn(2) {
+		e.config["limit"], limit = 2, "2"
+	}
+	outer.laterals += fmt.Sprintf("\n\tCROSS JOIN LATERAL (SELECT to_jsonb(ARRAY(SELECT %s FROM %s %s WHERE %s ORDER BY %s LIMIT %s)) AS value OFFSET 0) %s",
+		e.n.in(e.alias), from, e.alias, d.rowCondition(e.config, "where", e.alias), order, limit, name)
+	outer.fields = append(outer.fields, field{name, name + ".value"})
+	outer.offer(name, name+".value", true, true)
+	return e.config
 }
 
 // recurse adds ancestors or descendants to the first rows.

@@ -70,6 +70,11 @@ func newTrial(t *testing.T, seed uint64) *trial {
 		d.tables = append(d.tables, table)
 		r.exec(d.create(table) + ";\n" + d.insert(table, 10))
 	}
+	for range d.IntN(3) {
+		table := d.table(keys)
+		table.key, d.keyless = nil, append(d.keyless, table)
+		r.exec(d.create(table) + ";\n" + d.insert(table, 10))
+	}
 	for range 1 + d.IntN(3) {
 		alias := r.search.IndexName(t, "random")
 		r.aliases, r.indexes[alias] = append(r.aliases, alias), d.index(d.address())
@@ -133,6 +138,7 @@ func (r *trial) run() {
 		}
 	}
 	r.requireNoDrift()
+	r.requireExplanations()
 	r.Logf("compared %d documents", r.compared)
 }
 
@@ -194,7 +200,7 @@ func (r *trial) sabotage() {
 		r.exec(fmt.Sprintf(`DO $$ DECLARE p name; BEGIN
 			FOR p IN SELECT pubname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE prrelid = %s::regclass LOOP
 				EXECUTE format('ALTER PUBLICATION %%I DROP TABLE %%s', p, %[1]s);
-			END LOOP; END $$`, literal(pick(r.dice, r.tables...).String())))
+			END LOOP; END $$`, literal(r.anyTable().String())))
 	}
 	r.write()
 }

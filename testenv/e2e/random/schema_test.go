@@ -61,6 +61,8 @@ func (t *table) String() string { return quote(t.schema, t.name) }
 type drawing struct {
 	dice
 	tables []*table
+	// keyless are more tables, which have no key and may hold a row twice.
+	keyless []*table
 	// sources all have the same tables and rows, so that one can answer for all.
 	sources []string
 	// redefines is set if the definitions are to change on the way.
@@ -69,6 +71,8 @@ type drawing struct {
 	// settled is when the last comparison with now() flips.
 	settled time.Time
 }
+
+func (d *drawing) anyTable() *table { return pick(d.dice, slices.Concat(d.tables, d.keyless)...) }
 
 func (d *drawing) name(prefix string) string {
 	d.names++
@@ -101,11 +105,18 @@ func (d *drawing) table(keys *kind) *table {
 
 // create gives the SQL for a table, which is laid out anew each time.
 func (d *drawing) create(t *table) string {
-	sql := fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s))", t, commas(t.columns, (*column).declaration), commas(t.key, (*column).quoted))
+	parts := mapped(t.columns, (*column).declaration)
+	if t.key != nil {
+		parts = append(parts, "PRIMARY KEY ("+commas(t.key, (*column).quoted)+")")
+	}
+	sql := fmt.Sprintf("CREATE TABLE %s (%s)", t, strings.Join(parts, ", "))
 	t.partitions, t.index = nil, ""
-	if len(t.key) == 2 && d.oneIn(2) {
+	switch {
+	case t.key == nil:
+		sql += "; " + d.replicaIdentity(t)
+	case len(t.key) == 2 && d.oneIn(2):
 		sql += d.partition(t)
-	} else {
+	default:
 		t.index = d.name("unique")
 		sql += fmt.Sprintf("; CREATE UNIQUE INDEX %s ON %s (part, id); %s", t.index, t, d.replicaIdentity(t))
 	}
@@ -113,6 +124,9 @@ func (d *drawing) create(t *table) string {
 }
 
 func (d *drawing) replicaIdentity(t *table) string {
+	if t.key == nil {
+		return fmt.Sprintf("ALTER TABLE %s REPLICA IDENTITY FULL", t)
+	}
 	return fmt.Sprintf("ALTER TABLE %s REPLICA IDENTITY %s", t, pick(d.dice, "DEFAULT", "DEFAULT", "DEFAULT", "FULL", "USING INDEX "+t.index))
 }
 
@@ -139,12 +153,18 @@ func (d *drawing) soon() string {
 }
 
 func (d *drawing) insert(t *table, rows int) string {
-	row := func(int) string { return "(" + commas(t.columns, d.value) + ")" }
+	row := func(int) string {
+		values := "(" + commas(t.columns, d.value) + ")"
+		if t.key == nil && d.oneIn(3) {
+			return values + ", " + values
+		}
+		return values
+	}
 	return fmt.Sprintf("INSERT INTO %s (%s) VALUES %s ON CONFLICT DO NOTHING", t, commas(t.columns, (*column).quoted), commas(make([]int, rows), row))
 }
 
 func (d *drawing) statement() string {
-	t := pick(d.dice, d.tables...)
+	t := d.anyTable()
 	one := "id = " + d.value(t.id)
 	some := pick(d.dice, one, one, one, "n = "+d.value(t.n), "part = "+d.value(t.part))
 	set := func(c *column) string { return c.quoted() + " = " + d.value(c) }
@@ -175,7 +195,7 @@ func (d *drawing) transaction() string {
 // schemaChange gives a migration after which every definition still holds. Most
 // of them change rows with nothing in the WAL to say so.
 func (d *drawing) schemaChange() string {
-	t := pick(d.dice, d.tables...)
+	t := d.anyTable()
 	switch choice := d.IntN(12); {
 	case t.partitions != nil && d.oneIn(2):
 		return d.repartition(t)
