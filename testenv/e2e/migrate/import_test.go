@@ -68,6 +68,27 @@ func TestPGSyncImportMakesPGSyncsDocumentsOrSaysHowNot(t *testing.T) {
 	}
 }
 
+func TestPGSyncImportNamesWhatAJoinNeeds(t *testing.T) {
+	t.Parallel()
+	db := testenv.Database(t)
+	db.Exec(t, `CREATE TABLE posts (id int PRIMARY KEY); CREATE TABLE tags (id int PRIMARY KEY);
+		CREATE TABLE posts_tags (post_id int REFERENCES posts, tag_id int REFERENCES tags);
+		CREATE TABLE votes (id int PRIMARY KEY, target_type text, target_id int)`)
+	index := func(name, child, relationship string) string {
+		return `{"database": "d", "index": "` + name + `", "nodes": {"table": "posts", "children": [
+			{"table": "` + child + `", "relationship": {"type": "one_to_many", "variant": "object", ` + relationship + `}}]}}`
+	}
+	schema := write(t, "schema.json", []byte("["+index("tagged", "tags", `"through_tables": ["posts_tags"]`)+", "+
+		index("voted", "votes", `"foreign_key": {"parent": ["id"], "child": ["target_id"]}`)+"]"))
+	const identity = "ALTER TABLE public.posts_tags REPLICA IDENTITY FULL;"
+	_, notes := draft(t, db.URL, "import", "pgsync", schema)
+	wantTexts(t, notes, identity, `where: target_type == "Post"`)
+	db.Exec(t, identity)
+	if _, notes = draft(t, db.URL, "import", "pgsync", schema); strings.Count(notes, "will refuse") != 1 {
+		t.Errorf("want only the polymorphic join refused, got:\n%s", notes)
+	}
+}
+
 func write(t *testing.T, name string, data []byte) string {
 	path := filepath.Join(t.TempDir(), name)
 	testenv.Must(t, os.WriteFile(path, data, 0o600))
