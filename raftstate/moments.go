@@ -18,8 +18,8 @@ const (
 // momentsPerEntry bounds the work of one Lapse.
 const momentsPerEntry = 2000
 
-// ClockSlack is how far a source's commit times may fall back before its clock is taken to have been wrong.
-const ClockSlack = time.Minute
+// clockSlack is how far now() may be ahead of its source's clock before that is taken to have been wrong.
+const clockSlack = time.Minute
 
 func momentPrefix(generation model.GenerationID, order byte) []byte {
 	return append(areaMoment.prefix(uint32(generation)), order)
@@ -45,18 +45,20 @@ func (s *State) Now(source string) model.Moment {
 }
 
 func (s *Source) now() model.Moment {
-	if s.Commit.XID == 0 { // A new slot's start has the leader's time.
+	if s.Clock != 0 || s.Commit.XID == 0 { // A new slot's start has the leader's time.
 		return s.Clock
 	}
-	return max(s.Clock, model.MomentOf(s.Commit.Time))
+	return model.MomentOf(s.Commit.Time)
 }
 
-// ClockLead is how far now() is ahead of the source's last commit, as it is after a clock was set back.
-func (s *Source) ClockLead() time.Duration {
-	if s.Commit.XID == 0 {
-		return 0
+// ClockLead is how far now() is ahead of the time on a source's server, as it is after that was
+// set back. It is zero if that is not far, or the time is not known. The last commit's time
+// would not do: a subscriber's commits have that of their origin, which may be long past.
+func (s *State) ClockLead(source string, clock model.Moment) time.Duration {
+	if lead := s.Now(source).Time().Sub(clock.Time()); clock != 0 && lead > clockSlack {
+		return lead
 	}
-	return s.now().Time().Sub(s.Commit.Time)
+	return 0
 }
 
 // setCommit keeps now() from going back, since commit times do not rise with positions.
@@ -68,13 +70,12 @@ func (a *application) setCommit(source *Source, commit model.Commit) {
 	}
 }
 
-// resetClock lets now() go back if it is ahead of the leader's time, and has all that depended on it written again.
-func (a *application) resetClock(name string, source *Source) {
-	if source.Clock.Time().Sub(a.now) <= ClockSlack {
+// resetClock lets now() go back if it is ahead of its source's clock, and has all that depended on it written again.
+func (a *application) resetClock(name string, clock model.Moment) {
+	if a.ClockLead(name, clock) == 0 {
 		return
 	}
-	source.Clock = 0
-	a.edit()
+	a.Sources[name].Clock = clock
 	for _, g := range a.Current() {
 		if g.Plan.Timed && g.Plan.Key.Table.Source == name {
 			a.suspend(g)

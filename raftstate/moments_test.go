@@ -88,18 +88,30 @@ func TestManyMomentsLapseInSeveralEntries(t *testing.T) {
 	c.requireLapse(5, 0)
 }
 
-func TestNowGoesBackOnlyWithANewSlot(t *testing.T) {
+func TestNowGoesBackOnlyWithAResync(t *testing.T) {
 	c := newClocked(t)
+	require := func(now time.Duration, why string) {
+		t.Helper()
+		if got := c.State().Now(c.source); got != afterNoon(now) {
+			t.Fatalf("%s, now() is %v", why, got.Time())
+		}
+	}
+	resync := func(clock model.Moment) { c.apply(&Resync{Clocks: map[string]model.Moment{c.source: clock}}) }
 	c.commit(time.Hour)
 	c.commit(0)
-	if now, lead := c.State().Now(c.source), c.State().Sources[c.source].ClockLead(); now != afterNoon(time.Hour) || lead != time.Hour {
-		t.Errorf("now() is %v, and leads by %v", now.Time(), lead)
-	}
+	require(time.Hour, "after an earlier commit time")
+	resync(0)
+	resync(afterNoon(time.Hour - time.Second))
+	require(time.Hour, "after a resync that finds no clock wrong")
+
+	c.commit(2 * time.Hour)
+	resync(afterNoon(time.Minute))
+	require(time.Minute, "after a resync, with the wrong time in the last commit")
+	c.commit(2 * time.Minute)
+	require(2*time.Minute, "after the next commit")
+
 	c.apply(&ClaimSlot{Source: c.source})
 	source := c.State().Sources[c.source]
 	c.apply(&SlotMade{Source: c.source, Revision: source.Revision, At: source.Position + 1})
-	c.commit(time.Second)
-	if now := c.State().Now(c.source); now != afterNoon(time.Second) {
-		t.Errorf("with a new slot, now() is %v", now.Time())
-	}
+	require(2*time.Minute, "with a new slot")
 }

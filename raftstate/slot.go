@@ -1,6 +1,7 @@
 package raftstate
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -85,7 +86,6 @@ func (c *SlotMade) apply(a *application) error {
 	}
 	source.Slot, source.Revision = Made, a.index
 	a.setCommit(source, model.Commit{End: c.At, Time: a.now})
-	a.resetClock(c.Source, source)
 	source.Position = c.At
 	return nil
 }
@@ -141,6 +141,8 @@ type Resync struct {
 	Tables []model.TableID `json:"tables"`
 	// Adopt lets the generations take their aliases from another cluster's.
 	Adopt bool `json:"adopt,omitempty"`
+	// Clocks are the times on the sources' servers. A now() that is ahead of one goes back to it.
+	Clocks map[string]model.Moment `json:"clocks,omitempty" format:"2"`
 }
 
 func (c *Resync) apply(a *application) error {
@@ -151,6 +153,9 @@ func (c *Resync) apply(a *application) error {
 			a.wantLoad(t, forResync)
 			a.Sources[id.Source].Losses = Losses{}
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Clocks)) {
+		a.resetClock(name, c.Clocks[name])
 	}
 	if c.Adopt {
 		for _, g := range a.Current() {

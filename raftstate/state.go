@@ -58,7 +58,7 @@ type Source struct {
 	Commit model.Commit `json:"commit"`
 	// Position is at or after Commit, with nothing for us in between.
 	Position model.LSN `json:"position"`
-	// Clock is the greatest time of an earlier commit, where that is above Commit's.
+	// Clock is now(), where that is not Commit's time: an earlier commit's was greater, or it was set back.
 	Clock model.Moment `json:"clock,omitempty" format:"2"`
 	// Parts counts the staged parts of the next transaction.
 	Parts int `json:"parts,omitempty"`

@@ -168,14 +168,17 @@ type Lag struct {
 	// Room is how many more it may hold before it is invalidated, if Limited.
 	Room    int64
 	Limited bool
+	// Clock is the server's time, which commits are stamped with.
+	Clock model.Moment
 }
 
 // Lag is one cheap query.
 func (s *Source) Lag(ctx context.Context) (Lag, error) {
 	const sql = `
-		SELECT flushed - '0/0', greatest(flushed - restart_lsn, 0), greatest(safe_wal_size, 0), safe_wal_size IS NOT NULL
+		SELECT flushed - '0/0', greatest(flushed - restart_lsn, 0), greatest(safe_wal_size, 0), safe_wal_size IS NOT NULL,
+			(extract(epoch FROM clock_timestamp()) * 1000000)::int8
 		FROM pg_current_wal_flush_lsn() AS flushed LEFT JOIN pg_replication_slots ON slot_name = $1`
 	var lag Lag
-	err := s.scan(ctx, "measuring lag", sql, []any{s.slot}, (*uint64)(&lag.Flushed), &lag.Retained, &lag.Room, &lag.Limited)
+	err := s.scan(ctx, "measuring lag", sql, []any{s.slot}, (*uint64)(&lag.Flushed), &lag.Retained, &lag.Room, &lag.Limited, (*int64)(&lag.Clock))
 	return lag, err
 }

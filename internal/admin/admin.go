@@ -15,6 +15,7 @@ import (
 type Sources interface {
 	Has(source string) bool
 	Connected(source string) bool
+	Clock(source string) model.Moment
 	Check(ctx context.Context, source string) error
 	CheckReplica(ctx context.Context, source string) error
 	Review(ctx context.Context, source string) error

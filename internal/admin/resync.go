@@ -10,9 +10,9 @@ import (
 	"waldex/raftstate"
 )
 
-// Resync has the named tables, or all, read again, and ends a teardown. With
-// adopt it also accepts a database, slot and aliases that the log does not know.
-// It returns once the log has that.
+// Resync has the named tables, or all, read again, ends a teardown, and sets back a now()
+// that is ahead of its database. With adopt it also accepts a database, slot and aliases
+// that the log does not know. It returns once the log has that.
 func (a *Admin) Resync(ctx context.Context, names []string, adopt bool) error {
 	state, err := a.term.AwaitStarted(ctx)
 	if err != nil {
@@ -22,8 +22,10 @@ func (a *Admin) Resync(ctx context.Context, names []string, adopt bool) error {
 	if err != nil {
 		return err
 	}
-	commands := []raftstate.Command{&raftstate.Resync{Tables: tables, Adopt: adopt}}
+	resync := &raftstate.Resync{Tables: tables, Adopt: adopt, Clocks: map[string]model.Moment{}}
+	commands := []raftstate.Command{resync}
 	for name := range state.Sources {
+		resync.Clocks[name] = a.workers.Sources.Clock(name)
 		claim, err := a.workers.Sources.Adoption(ctx, name, adopt)
 		if err != nil {
 			return err

@@ -158,7 +158,7 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 		report(model.Degraded, "alias_taken", "Choose other names under aliases: or tenant:, or remove what has them. `waldex swap --replace` takes those of tenants.",
 			"%d of its further aliases are left out, since something else has their names", taken)
 	}
-	if lead := r.state.Sources[g.Plan.Key.Table.Source].ClockLead(); g.Plan.Timed && lead > raftstate.ClockSlack {
+	if lead := r.clockLead(g); lead > 0 {
 		report(model.Degraded, "clock_set_back", "Correct the database server's clock. Then wait for it to catch up, or run `waldex resync`, which sets now() back.",
 			"its now() stands still, %v ahead of the database's clock, since it never goes back by itself", lead.Round(time.Second))
 	}
@@ -170,6 +170,15 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 		report(model.Degraded, "id_shared", "Run `waldex rejects list` for the ids, and make the id's columns unique in Postgres.",
 			"%d of its ids are held by several rows; the one with the lowest primary key is indexed", shared)
 	}
+}
+
+// clockLead is zero on a member that does not lead, since it does not read the database's clock.
+func (r *reporter) clockLead(g *raftstate.Generation) time.Duration {
+	if r.monitor == nil || !g.Plan.Timed {
+		return 0
+	}
+	source := g.Plan.Key.Table.Source
+	return r.state.ClockLead(source, r.monitor.sources.Clock(source))
 }
 
 // objections reports what today's release would refuse in a definition that is applied.

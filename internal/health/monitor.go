@@ -12,6 +12,7 @@ import (
 type Sources interface {
 	Has(source string) bool
 	Lag(source string, stored model.LSN) (replication.Lag, time.Duration)
+	Clock(source string) model.Moment
 	Estimate(model.TableID) int64
 }
 

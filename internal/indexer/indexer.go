@@ -16,6 +16,7 @@ import (
 
 // Sources are the member's databases.
 type Sources interface {
+	Clock(source string) model.Moment
 	Fence(ctx context.Context, source string) error
 	Ask(ctx context.Context, source string, asking replication.Asking) error
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"waldex/internal/model"
+	"waldex/internal/tick"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 )
@@ -14,19 +15,17 @@ import (
 const (
 	// momentsEvery gathers moments that lie close together into one fence and one entry.
 	momentsEvery = 250 * time.Millisecond
-	// rereadClockAfter bounds how far the source's clock can drift from this member's unseen.
-	rereadClockAfter = 10 * time.Minute
+	// longestSleep bounds how late a moment is when the source's clock jumps ahead.
+	longestSleep = time.Second
 )
 
 // timer has a generation's documents marked when their moments come. Only a commit moves
-// now() on, so it sleeps until the source's clock should be at the first, and writes a fence.
+// now() on, so it sleeps until the source's clock is at the first, and writes a fence.
 type timer struct {
 	*Indexer
 	revision worker.Revision
 	source   string
 	pace     *rate.Limiter
-	// The source's clock showed shown, no sooner than this member's showed asked.
-	shown, asked time.Time
 }
 
 func (x *Indexer) keepTime(ctx context.Context, revision worker.Revision, g *raftstate.Generation) {
@@ -65,30 +64,26 @@ func (t *timer) step(ctx context.Context) error {
 		worker.Sleep(ctx, momentsEvery)
 		return ctx.Err()
 	}
-	if left := min(due.Time().Sub(t.shown), rereadClockAfter) - time.Since(t.asked); !t.asked.IsZero() && left > 0 {
-		asleep, wake := context.WithTimeout(ctx, left)
+	// With its clock not yet read, the source is asked at once.
+	if clock := t.sources.Clock(t.source); clock != 0 && clock < due {
+		asleep, wake := context.WithTimeout(ctx, min(due.Time().Sub(clock.Time()), tick.Next(longestSleep)))
 		defer wake()
-		// now() is no part of the index's topic. However this ends, the next step looks again.
-		_, _ = t.term.Await(asleep, raftstate.Anything, func(s *raftstate.State) bool { return t.due(s) != due || due.Reached(s.Now(t.source)) })
+		// However this ends, the next step looks again.
+		_, _ = t.term.Await(asleep, t.revision.Topic(), func(s *raftstate.State) bool { return t.due(s) != due })
 		return ctx.Err()
 	}
-	return t.readClock(ctx)
+	return t.fence(ctx)
 }
 
-// readClock counts from before the fence, so that a slow stream makes the next one early and not late.
-func (t *timer) readClock(ctx context.Context) error {
+func (t *timer) fence(ctx context.Context) error {
 	if err := t.pace.Wait(ctx); err != nil {
 		return err
 	}
-	asked := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
-	err := t.sources.Fence(ctx, t.source)
-	source := t.term.State().Sources[t.source]
-	if err != nil || source == nil {
+	if t.sources.Fence(ctx, t.source) != nil {
 		return raftstate.ErrStale // The source reports what is wrong with it.
 	}
-	t.shown, t.asked = source.Commit.Time, asked
 	return nil
 }
 

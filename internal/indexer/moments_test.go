@@ -23,9 +23,9 @@ type clockwork struct {
 
 	mutex sync.Mutex
 	state raftstate.State
-	// changed is for the index's topic, and committed for any change, which a commit is too.
-	changed, committed chan struct{}
-	moments            []time.Time
+	// changed is for the index's topic, of which now() is no part.
+	changed chan struct{}
+	moments []time.Time
 	// late is the most by which a moment was missed.
 	late   time.Duration
 	fences int
@@ -42,18 +42,10 @@ func (c *clockwork) State() *raftstate.State {
 	return &state
 }
 
-func (c *clockwork) Changed(topic raftstate.Topic) <-chan struct{} {
+func (c *clockwork) Changed(raftstate.Topic) <-chan struct{} {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if topic == raftstate.Anything {
-		return c.committed
-	}
 	return c.changed
-}
-
-func notify(channel *chan struct{}) {
-	close(*channel)
-	*channel = make(chan struct{})
 }
 
 // Append takes every entry for a Lapse.
@@ -66,14 +58,19 @@ func (c *clockwork) Append([]byte) func() error {
 	return func() error { return nil }
 }
 
-func (c *clockwork) Fence(context.Context, string) error {
-	commit := model.Commit{XID: 1, Time: time.Now().Add(c.skew)}
+func (c *clockwork) Clock(string) model.Moment {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return model.MomentOf(time.Now().Add(c.skew))
+}
+
+func (c *clockwork) Fence(_ context.Context, source string) error {
+	commit := model.Commit{XID: 1, Time: c.Clock(source).Time()}
 	time.Sleep(c.streamLag)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.fences++
 	c.state.Sources = map[string]*raftstate.Source{model.DefaultSource: {Commit: commit}}
-	notify(&c.committed)
 	return nil
 }
 
@@ -86,8 +83,8 @@ func (c *clockwork) schedule(count int, apart time.Duration) {
 		moments = append(moments, time.Now().Add(c.skew+time.Duration(i+1)*apart))
 	}
 	c.moments = append(moments, c.moments...)
-	notify(&c.changed)
-	notify(&c.committed)
+	close(c.changed)
+	c.changed = make(chan struct{})
 }
 
 func (c *clockwork) require(t *testing.T, after time.Duration, left, mostFences int) {
@@ -123,28 +120,27 @@ func TestMomentsAreMetOnTheDatabasesClockWithFewFences(t *testing.T) {
 	state := servingState(t)
 	for _, off := range [][2]time.Duration{{0, 0}, {time.Hour, time.Millisecond}, {-time.Hour, time.Millisecond}, {0, time.Second}} {
 		synctest.Test(t, func(t *testing.T) {
-			c := &clockwork{skew: off[0], streamLag: off[1], state: state, changed: make(chan struct{}), committed: make(chan struct{})}
+			c := &clockwork{skew: off[0], streamLag: off[1], state: state, changed: make(chan struct{})}
 			x := &Indexer{term: &worker.Term{Log: c, Problems: worker.NewProblems(slog.New(slog.DiscardHandler))}, sources: c}
 			g := state.Generation(1)
 			defer worker.Start(t.Context(), func(ctx context.Context) { x.keepTime(ctx, worker.RevisionOf(g), g) })()
 
 			c.require(t, time.Hour, 0, 0)
 			c.schedule(1, 24*time.Hour)
-			c.require(t, 61*time.Minute, 1, 7)
+			c.require(t, 61*time.Minute, 1, 0)
 			c.schedule(3, 7*time.Second)
-			c.require(t, 25*time.Second, 1, 6)
+			c.require(t, 25*time.Second, 1, 3)
 			c.schedule(10_000, time.Millisecond)
 			c.require(t, 14*time.Second, 1, 42)
-			c.require(t, 23*time.Hour, 0, 140)
+			c.require(t, 23*time.Hour, 0, 1)
 
-			// The database's clock is set forward, and an application commits.
+			// The database's clock is set forward to a moment, and nothing commits.
 			c.schedule(1, 5*time.Minute)
-			c.require(t, 5*time.Second, 1, 1)
+			c.require(t, 5*time.Second, 1, 0)
 			c.mutex.Lock()
 			c.skew += 5*time.Minute - 5*time.Second
 			c.mutex.Unlock()
-			_ = c.Fence(t.Context(), model.DefaultSource)
-			c.require(t, time.Second, 0, 1)
+			c.require(t, 3*time.Second, 0, 1)
 		})
 	}
 }

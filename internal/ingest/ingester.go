@@ -154,6 +154,14 @@ func (in *Ingester) Lag(name string, stored model.LSN) (replication.Lag, time.Du
 	return in.sources[name].lag.behind(stored)
 }
 
+// Clock gives the time on a source's server, which is read once a second. It is zero until it has been.
+func (in *Ingester) Clock(name string) model.Moment {
+	if s := in.sources[name]; s != nil {
+		return s.lag.clock()
+	}
+	return 0
+}
+
 // Estimate guesses the rows of a table that is being loaded. It gives 0 if it cannot.
 func (in *Ingester) Estimate(table model.TableID) (rows int64) {
 	if s := in.sources[table.Source]; s != nil {

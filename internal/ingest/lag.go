@@ -76,6 +76,17 @@ func (l *lag) add(measured replication.Lag, stored model.LSN) {
 	}
 }
 
+// clock carries the server's last reading on by this machine's. It counts from the
+// answer, so it is never ahead.
+func (l *lag) clock() model.Moment {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.latest.Clock == 0 {
+		return 0
+	}
+	return model.MomentOf(l.latest.Clock.Time().Add(time.Since(l.heard)))
+}
+
 func (l *lag) behind(stored model.LSN) (replication.Lag, time.Duration) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
