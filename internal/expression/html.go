@@ -24,30 +24,30 @@ func stripHTML(source string) string {
 		text []byte
 		// gap is written once more text follows it.
 		gap byte
-		// unseen is the element whose contents are being passed over.
-		unseen string
+		// unseen counts the open elements whose contents are passed over.
+		unseen int
 	)
 	for tokens := html.NewTokenizer(strings.NewReader(source)); ; {
 		switch kind := tokens.Next(); kind {
 		case html.ErrorToken:
 			return string(text)
 		case html.TextToken:
-			if unseen == "" {
+			if unseen == 0 {
 				text, gap = appendCollapsed(text, gap, tokens.Text())
 			}
 		case html.StartTagToken, html.EndTagToken, html.SelfClosingTagToken:
 			name, _ := tokens.TagName()
-			switch tag := string(name); {
-			case unseen != "":
-				if kind == html.EndTagToken && tag == unseen {
-					unseen = ""
-				}
-			case kind == html.StartTagToken && (tag == "script" || tag == "style" || tag == "template"):
-				unseen = tag
-			case blockTags[tag]:
+			tag := string(name)
+			switch hides := tag == "script" || tag == "style" || tag == "template"; {
+			case hides && kind == html.StartTagToken:
+				unseen++
+			case hides && kind == html.EndTagToken:
+				unseen = max(unseen-1, 0)
+			case blockTags[tag] && unseen == 0:
 				gap = '\n'
-			default:
-				// The tokenizer would take the markup in noscript or iframe, and all after <script/>, for text.
+			}
+			// The tokenizer would take the markup in noscript or iframe, and all after <title/>, for text.
+			if kind == html.SelfClosingTagToken || tag != "script" && tag != "style" && !blockTags[tag] {
 				tokens.NextIsNotRawText()
 			}
 		case html.CommentToken, html.DoctypeToken:

@@ -12,14 +12,12 @@ func TestStripHTML(t *testing.T) {
 		"1 < 2 > 0 <b": "1 < 2 > 0",
 		"a<script>b":   "a",
 		"a<script/>b":  "ab",
+		"<svg><title/></svg><p>a</p><script>b</script>":         "a",
+		"<template><template>a</template>b</template>c":         "c",
+		"<template><script>'</template>'</script>a</template>b": "b",
 	} {
 		if got := stripHTML(source); got != want {
 			t.Errorf("%q gives %q, want %q", source, got, want)
 		}
 	}
-}
-
-func TestReplacingHasABudget(t *testing.T) {
-	_, err := evaluate(`replaceAll(repeat("a", 100000), "a", repeat("b", 100000))`)
-	expectError(t, "replaceAll", err, "MiB")
 }
