@@ -63,11 +63,12 @@ func (s *site) spread(node *Node, selection *Selection, members []member) ([]mem
 }
 
 // Withholds reports whether a key that would be spread is left out, since it clashes with one
-// of the object's fields. OpenSearch reads a.b as b inside a, so those two clash too.
+// of the object's fields, or of a document's reserved ones.
+// OpenSearch reads a.b as b inside a, so those two clash too.
 func (n *Node) Withholds(key string, fields []string) bool {
 	clashes := func(field string) bool {
 		rest, within := strings.CutPrefix(max(key, field), min(key, field))
 		return within && (rest == "" || rest[0] == '.')
 	}
-	return n.Name == "" && clashes(OwnField) || slices.ContainsFunc(fields, clashes)
+	return n.Name == "" && slices.ContainsFunc(reservedFields, clashes) || slices.ContainsFunc(fields, clashes)
 }

@@ -48,7 +48,7 @@ func valuesAt(value any, field string) (values []string) {
 
 // HasField reports whether a plan's documents can have a field, and if not lists those beside it.
 func HasField(index *plan.Index, field string) (has bool, others []string) {
-	m := mappingOf(index)
+	m, node := mappingOf(index), index.Root
 	for outer := ""; ; {
 		names := slices.DeleteFunc(slices.Sorted(maps.Keys(m.Properties)), func(name string) bool { return name == "_waldex" })
 		i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(field+".", outer+name+".") })
@@ -56,11 +56,29 @@ func HasField(index *plan.Index, field string) (has bool, others []string) {
 			for _, name := range names {
 				others = append(others, outer+name)
 			}
-			// The keys of a JSON column are not mapped.
-			return names == nil && (m.Type == "" || strings.HasSuffix(m.Type, "object")), others
+			// The keys of a JSON column are not mapped, nor are they where it is spread.
+			return node != nil && node.Spread != nil || names == nil && (m.Type == "" || strings.HasSuffix(m.Type, "object")), others
 		}
+		node = embedAt(node, names[i])
 		if m, outer = m.Properties[names[i]], outer+names[i]+"."; outer == field+"." {
 			return true, nil
 		}
 	}
+}
+
+// embedAt gives the embed that makes a field of a node's objects, or nil.
+func embedAt(node *plan.Node, field string) *plan.Node {
+	if node == nil {
+		return nil
+	}
+	for _, embed := range node.Embeds {
+		if embed.Flatten || slices.Contains(node.Spread, embed.Name) {
+			if inner := embedAt(embed, field); inner != nil {
+				return inner
+			}
+		} else if embed.Name == field {
+			return embed
+		}
+	}
+	return nil
 }

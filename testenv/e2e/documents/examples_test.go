@@ -227,4 +227,5 @@ func TestStorefront(t *testing.T) {
 		`UPDATE products SET attributes = '{"slots": 2, "price": 1}', supplier = '{"brand_id": 2}' WHERE id = 3`,
 		"UPDATE settings SET currency = 'CHF'; UPDATE brands SET name = 'Beck' WHERE id = 2",
 	)
+	expect(t, s.CLI("verify", s.prefix+"products", "--count-by", "slots"), 0)
 }
