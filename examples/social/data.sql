@@ -5,7 +5,7 @@ INSERT INTO polls VALUES (1, 'Swim or walk?');
 INSERT INTO links VALUES (1, 'Tide tables');
 
 INSERT INTO posts VALUES
-    (1, 1, '<p>Low tide &amp; <b>sun</b> #Beach #walk</p>', '{2,1}', 'Poll', 1, NULL, 'public'),
+    (1, 1, '<p>Low tide &amp; <b>sun</b> #Beach #walk #café</p>', '{2,1}', 'Poll', 1, NULL, 'public'),
     (2, 2, '<p>Here are the times. #beach #BEACH</p>', '{}', 'Link', 1, 1, 'public'),
     (3, 3, '<p>Meet at the pier?</p>', '{}', NULL, NULL, 1, 'direct');
 

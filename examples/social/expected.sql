@@ -1,10 +1,11 @@
--- What waldex.yaml means, in SQL. The stand-in for stripHTML is enough for one paragraph with no entity but &amp;.
+-- What waldex.yaml means, in SQL. The stand-in for stripHTML is enough for one paragraph with no entity but &amp;,
+-- and the hashtags' pattern for Latin letters.
 
 CREATE VIEW expected_documents AS
 SELECT p.id::text AS id,
     jsonb_build_object(
         'id', p.id, 'text', plain,
-        'hashtags', ARRAY(SELECT DISTINCT m[1] COLLATE "C" FROM regexp_matches(lower(plain), '#([a-z0-9_]+)', 'g') m ORDER BY 1),
+        'hashtags', ARRAY(SELECT DISTINCT m[1] COLLATE "C" FROM regexp_matches(lower(plain), '#([a-zà-ÿ0-9_]+)', 'g') m ORDER BY 1),
         'author', jsonb_build_object('id', a.id, 'handle', a.handle),
         'photos', ARRAY(SELECT caption FROM photos WHERE id = ANY (p.photo_ids) ORDER BY array_position(p.photo_ids, id)),
         'poll', (SELECT question FROM polls WHERE p.subject_type = 'Poll' AND id = p.subject_id),

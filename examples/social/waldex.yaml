@@ -22,7 +22,7 @@ indexes:
         aggregate: count
     computed:
       text: stripHTML(html)
-      hashtags: 'sort(uniq(matchAll(lower(text), "#(\\w+)")))'
+      hashtags: 'sort(uniq(matchAll(lower(text), "#([\\pL\\pM\\pN_]+)")))'
     mappings:
       properties:
         hashtags: {type: keyword}
