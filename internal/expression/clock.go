@@ -20,12 +20,17 @@ type Clock interface {
 }
 
 const (
-	noClockHere = "now() cannot be used here, only in the where and the computed fields of rows that are listed; compare the time with a literal"
+	noClockHere = "now() cannot be used here, in a join, a when or an aggregate. Use it in the where of a list, or in a computed field, as in:\n" +
+		"    embed: {offers: {where: ends_at > now(), pluck: id}}\n    computed: {open_offers: len(offers)}"
 	onlyCompare = "now() may only be compared with a time by <, <=, > or >=, since the document is written again when that time passes. " +
 		"Index the time itself, or write as in:\n" + `    created_at > now() - duration("720h")`
 	onlyBesideNow = "duration() may only be added to or taken from a side of a comparison with now(), as in:\n" +
 		`    created_at + duration("720h") > now()`
+	addsTimes = "+ would join the texts of these times, not add them. Store the sum in a column, or add a fixed length as in:\n" +
+		`    created_at + duration("720h") > now()`
 )
+
+func (t *SQLType) temporal() bool { return t.IsTime() || t.is("interval", "time", "timetz") }
 
 var instant = Named(string(timestampTZRule))
 
@@ -108,8 +113,12 @@ func (c *compiler) timed(n *ast.BinaryNode) (t term, is bool) {
 	switch {
 	case moment.literals != nil:
 		moment = moment.as(facing(moment.at, moment.Type, instant))
-	case !moment.open() && !moment.SQL.IsTime():
-		fail(moment.at, "now() can be compared with a date, a timestamp or a timestamptz, not with %v", moment.Type)
+	case moment.open() || moment.SQL.IsTime():
+	case c.objection != nil && c.objection.Message == addsTimes:
+		fail(moment.at, addsTimes)
+	default:
+		fail(moment.at, "now() can be compared with a date, a timestamp or a timestamptz, not with %v. If that is text that holds a time, write as in:\n"+
+			"    fromJSON(toJSON(ends_on)) > now()", moment.Type)
 	}
 	c.usesClock = true
 	return term{Type: Bool, run: func(m *machine) any {

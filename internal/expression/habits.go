@@ -46,12 +46,21 @@ var sqlWords = map[string]string{
 const noClock = "write now(), as in published_at <= now()"
 
 var (
-	quoted      = regexp.MustCompile(`(?s)"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|` + "`[^`]*`")
-	declaration = regexp.MustCompile(`\blet\s+\S+?\s*=`)
+	quoted = regexp.MustCompile(`(?s)"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|` + "`[^`]*`")
+	// loneBackslash is one that a pattern would take, and a string does not.
+	loneBackslash = regexp.MustCompile(`^["'](?:\\.|[^\\])*?(\\[wWdDsSpPAzB.+*^$|(){}\[\]-])`)
+	declaration   = regexp.MustCompile(`\blet\s+\S+?\s*=`)
 )
 
 // sqlHabits explains a source that does not parse, if it has SQL in it.
 func sqlHabits(source string) (at file.Location, message string) {
+	for _, text := range quoted.FindAllStringIndex(source, -1) {
+		if place := loneBackslash.FindStringSubmatchIndex(source[text[0]:text[1]]); place != nil {
+			from := text[0] + place[2]
+			at.From = utf8.RuneCountInString(source[:from])
+			return at, `a backslash in a string is written twice: \` + source[from:from+2]
+		}
+	}
 	// Each step keeps the length, so that places stay what they are.
 	blank := func(text string) string { return strings.Repeat(" ", len(text)) }
 	code := quoted.ReplaceAllStringFunc(source, func(text string) string { return `"` + blank(text[2:]) + `"` })

@@ -100,6 +100,9 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 	case "..":
 		return apply(at, ListOf(Int), restrict(left, op, ints), restrict(right, op, ints), (*machine).span)
 	}
+	if op == "+" && left.SQL.temporal() && right.SQL.temporal() {
+		c.objection = errorAt(string(c.source), at, addsTimes)
+	}
 	return arithmetic(at, op, left, right)
 }
 

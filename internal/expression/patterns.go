@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"sync"
+	"unicode/utf8"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/file"
@@ -47,6 +49,9 @@ var patternFunctions = map[string]function{
 type pattern struct {
 	*regexp.Regexp
 	size int
+	// onward has the pattern as its first group, after any one character. Since regexp cannot
+	// start inside a text, that is how ^ and \b get to see what came before.
+	onward func() (*regexp.Regexp, error)
 }
 
 func compilePattern(at file.Location, source string) pattern {
@@ -57,7 +62,13 @@ func compilePattern(at file.Location, source string) pattern {
 	// Neither can fail for what regexp has just accepted.
 	parsed, _ := syntax.Parse(source, syntax.Perl)
 	program, _ := syntax.Compile(parsed.Simplify())
-	return pattern{compiled, len(program.Inst)}
+	onward := func() (*regexp.Regexp, error) {
+		if wrapped, err := regexp.Compile("(?s:.)(" + source + ")"); err == nil {
+			return wrapped, nil
+		}
+		return regexp.Compile("(?s:.)(" + source + `\E)`) // It ends inside \Q.
+	}
+	return pattern{compiled, len(program.Inst), sync.OnceValues(onward)}
 }
 
 // patternOf gives the way from the value of source, which node wrote, to the pattern for a text.
@@ -82,7 +93,11 @@ func patternOf(text, source term, node ast.Node) func(*machine, string) pattern 
 // withPattern gives a patterned function's run, for arguments of which the second is still text.
 func withPattern(f function, args []term, nodes []ast.Node) func(*machine, []any) any {
 	compile := patternOf(args[0], args[1], nodes[1])
-	if source, fixed := nodes[1].(*ast.StringNode); fixed && len(args) > 2 {
+	source, fixed := nodes[1].(*ast.StringNode)
+	if fixed && strings.Contains(source.Value, "\b") {
+		fail(source.Location(), `\b in a string is a backspace; for the edge of a word write \\b`)
+	}
+	if fixed && len(args) > 2 {
 		for _, replacement := range args[2].literals {
 			compile(nil, source.Value).template(replacement.at, replacement.text)
 		}
@@ -100,13 +115,54 @@ func (p pattern) matches(m *machine, text string) bool {
 	return p.MatchString(text)
 }
 
-// findAll stops one match past what the budget has room for.
-func (p pattern) findAll(m *machine, text string) [][]int {
+// findAll gives what FindAllStringSubmatchIndex does. That may read the rest of the text again for
+// each match, as with a.*b|a, so this searches for one at a time and pays for what is read twice.
+func (p pattern) findAll(m *machine, text string) (matches [][]int) {
 	p.pay(m, text)
-	size := elementBytes + 16*(1+p.NumSubexp())
-	matches := p.FindAllStringSubmatchIndex(text, m.bytes/size+1)
-	m.allocate(len(matches), size)
+	for from, end := 0, -1; from <= len(text); {
+		match, read := p.find(m, text, from)
+		if match == nil {
+			break
+		}
+		if m.steps -= 1 + p.size*(read-match[1])/8; m.steps < 0 {
+			m.fail("it takes more than %d steps; give the pattern an earlier end, as with [^>]* or .{0,200} in place of .*", maxSteps)
+		}
+		// An empty match right after another does not count.
+		if match[1] != end {
+			m.allocate(1, elementBytes+16*(1+p.NumSubexp()))
+			matches = append(matches, match)
+		}
+		if from, end = match[1], match[1]; match[0] == end {
+			_, width := utf8.DecodeRuneInString(text[end:])
+			from += max(width, 1)
+		}
+	}
 	return matches
+}
+
+// find gives the first match from a place on, and how far the text was read for it.
+func (p pattern) find(m *machine, text string, from int) (match []int, read int) {
+	prefix, _ := p.LiteralPrefix()
+	skipped := strings.Index(text[from:], prefix)
+	if skipped < 0 {
+		return nil, 0
+	}
+	from += skipped
+	_, before := utf8.DecodeLastRuneInString(text[:from])
+	rest := strings.NewReader(text[from-before:])
+	if from == 0 {
+		match = p.FindReaderSubmatchIndex(rest)
+	} else if onward, err := p.onward(); err != nil {
+		m.fail("%.200v", err)
+	} else if match = onward.FindReaderSubmatchIndex(rest); match != nil {
+		match = match[2:]
+	}
+	for i := range match {
+		if match[i] >= 0 {
+			match[i] += from - before
+		}
+	}
+	return match, len(text) - rest.Len()
 }
 
 // captured is a match's first group if the pattern has one, as with SQL's substring, and else all of it.
