@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -77,6 +78,7 @@ var (
 	rangeText     = regexp.MustCompile(`([\[(])` + rangeBound + `,` + rangeBound + `([\])])`)
 	numberText    = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$`)
 	timestampText = regexp.MustCompile(`^\d+-\d\d-\d\d \d`)
+	farYear       = regexp.MustCompile(`^\d{5,}-\d\d-`)
 )
 
 // AppendRanges adds the JSON of a range, a multirange or an array of them, given as a document
@@ -113,18 +115,29 @@ func asRanges(value any) any {
 	return value
 }
 
-// bounds leaves out an infinite one, which OpenSearch has no value for.
+// beyond tells whether a bound is below or above all that OpenSearch has a value for.
+func beyond(bound string) (below, above bool) {
+	below = strings.EqualFold(bound, "-infinity") || strings.HasSuffix(bound, " BC")
+	return below, strings.EqualFold(bound, "infinity") || bound == "NaN" || farYear.MatchString(bound)
+}
+
+// bounds leaves out one that OpenSearch has no value for, such as the day after 9999-12-31.
 func bounds(hasLower bool, lower, upper string, hasUpper bool) any {
-	if strings.EqualFold(lower, "infinity") || strings.EqualFold(upper, "-infinity") {
+	lower, upper = strings.Trim(lower, `"`), strings.Trim(upper, `"`)
+	_, startsAbove := beyond(lower)
+	if endsBelow, _ := beyond(upper); startsAbove || endsBelow {
 		return nil
+	}
+	if holdsNoMillisecond(hasLower, lower, upper, hasUpper) {
+		hasLower, hasUpper = true, true
 	}
 	all := object{}
 	add := func(name string, inclusive bool, text string) {
 		if inclusive {
 			name += "e"
 		}
-		switch text = strings.Trim(text, `"`); {
-		case text == "" || strings.EqualFold(strings.TrimPrefix(text, "-"), "infinity"):
+		switch below, above := beyond(text); {
+		case text == "" || below || above:
 		case numberText.MatchString(text):
 			all[name] = json.Number(text)
 		case timestampText.MatchString(text):
@@ -136,4 +149,18 @@ func bounds(hasLower bool, lower, upper string, hasUpper bool) any {
 	add("gt", hasLower, lower)
 	add("lt", hasUpper, upper)
 	return all
+}
+
+// holdsNoMillisecond reports a range of timestamps that OpenSearch would refuse as empty.
+func holdsNoMillisecond(hasLower bool, lower, upper string, hasUpper bool) bool {
+	from, noFrom := time.Parse(time.DateTime, strings.TrimSuffix(lower, "+00"))
+	to, noTo := time.Parse(time.DateTime, strings.TrimSuffix(upper, "+00"))
+	first, last := from.UnixMilli(), to.UnixMilli()
+	if !hasLower {
+		first++
+	}
+	if !hasUpper {
+		last--
+	}
+	return noFrom == nil && noTo == nil && first > last
 }
