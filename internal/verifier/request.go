@@ -156,6 +156,8 @@ func (v *Verifier) Cancel(index string) (cancelled int64, err error) {
 	return cancelled, err
 }
 
+const explainFenceTimeout = 2 * time.Second
+
 // Explain looks at one id of an index, on the default target if it goes there.
 func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentID) (verify.Explanation, error) {
 	state := v.term.State()
@@ -169,6 +171,12 @@ func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentI
 	} else if g.Identity == "" || g.Phase.Waiting() {
 		return verify.Explanation{}, model.Problemf("index_building", "`waldex status` shows how far that has come, and `waldex preview` what the document will be.",
 			"%s is waiting for its tables or its index", worker.Subject(g))
+	}
+	if g.Plan.Timed {
+		// Nothing else moves now() on for a paused index. A stream that is held up leaves it as it is.
+		briefly, cancel := context.WithTimeout(ctx, explainFenceTimeout)
+		_ = v.sources.Fence(briefly, g.Plan.Key.Table.Source)
+		cancel()
 	}
 	c := &check{Verifier: v, g: g}
 	subject, err := c.subject(state)

@@ -75,6 +75,7 @@ func TestMomentsOutlastARebuildAndItsRollback(t *testing.T) {
 	s.Wait(t)
 	expect(t, s.CLI("pause"), 0)
 	s.db.Exec(t, "SELECT pg_sleep_until(published_at) FROM articles WHERE id = 3")
+	expect(t, s.CLI("explain", alias, "3"), 1, "pending")
 	expect(t, s.CLI("resume"), 0)
 	s.awaitEqual(t, "articles")
 
