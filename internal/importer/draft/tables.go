@@ -41,9 +41,23 @@ func FromTables(db Database, address string, tables []plan.TableName) (*Config, 
 			index.Comment = "The ids are made of " + Names(key) + ", which looks private. Set id to another unique column."
 		}
 		db.addEmbeds(index, table)
+		db.noteHiddenEmbeds(index)
 		c.AddIndex(index)
 	}
 	return c, nil
+}
+
+// noteHiddenEmbeds names those whose rows the index's own where would not hide, such as a private post that is replied to.
+func (d Database) noteHiddenEmbeds(index *Index) {
+	var embeds []string
+	index.Walk("", func(path string, embed *Embed) {
+		if names := hidingColumns(d.Find(embed.Table)); names != nil && embed.Aggregate == "" {
+			embeds = append(embeds, path+" ("+Names(names)+")")
+		}
+	})
+	if embeds != nil {
+		index.embedNotes.Addf("Embedded rows may be hidden too: %s. Each embed needs a where of its own for that.", strings.Join(embeds, ", "))
+	}
 }
 
 var place = regexp.MustCompile(`^index index: (embed ("(\\.|[^"\\])*"|[^:]*): )*`)

@@ -39,7 +39,7 @@ func TestInitDrawsConfigsThatRun(t *testing.T) {
 			"account": {"id": 1, "username": "one", "display_name": "One"}, "in_reply_to": null,
 			"tags": [{"id": 1, "name": "sea"}], "previews": {"id": 1, "title": "Of a status"},
 			"favourites_count": 2, "reactions_count": 1, "mentions_count": 1, "children_count": 1}`,
-			[]string{"where: 'deleted_at == nil'", "If visibility hides rows", "notifications (a log, by the name)", "drafts (polymorphic"}},
+			[]string{"where: 'deleted_at == nil'", "If visibility hides rows", "Embedded rows may be hidden too", "in_reply_to (visibility)", "notifications (a log, by the name)", "drafts (polymorphic"}},
 		{"social", "reactions", "reactions", "2", `{
 			"id": 2, "target_type": "Account", "target_id": "1", "emoji": "wave",
 			"target_account": {"id": 1, "username": "one", "display_name": "One"}, "target_status": null}`, nil},
