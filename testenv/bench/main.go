@@ -41,6 +41,7 @@ func main() {
 	only := flag.String("only", strings.Join(names, ","), "the scenarios to run")
 	peers := flag.Bool("peers", false, "measure PGSync and Debezium too, which need Python, Java and Maven")
 	chart := flag.String("chart", "", "draw the ratios into this SVG `file`")
+	flag.StringVar(&b.other, "against", "", "in place of the scenarios, compare a load and a burst with those of this waldex `binary`")
 	flag.IntVar(&b.products, "products", 100_000, "the size of the shop")
 	flag.IntVar(&b.indexes, "indexes", 300, "how many small indexes are compared with a tenth as many")
 	flag.IntVar(&b.runs, "runs", 3, "how many runs a median is of")
@@ -51,17 +52,20 @@ func main() {
 		os.Exit(2)
 	}
 
+	todo := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !slices.Contains(chosen, s.name) })
+	if b.other != "" {
+		todo = []scenario{{"against", (*bench).against}}
+	}
+
 	debug.SetGCPercent(400) // comparing with SQL makes much garbage
 	err := attempt(func() {
 		if b.start(); *peers {
 			b.installPeers()
 		}
-		for _, s := range scenarios {
-			if slices.Contains(chosen, s.name) {
-				progress("%s %s", time.Now().Format(time.TimeOnly), s.name)
-				b.freshShop()
-				s.run(b)
-			}
+		for _, s := range todo {
+			progress("%s %s", time.Now().Format(time.TimeOnly), s.name)
+			b.freshShop()
+			s.run(b)
 		}
 		if b.printResults(); *chart != "" {
 			check(os.WriteFile(*chart, drawChart(b.bars), 0o644))

@@ -29,6 +29,8 @@ type bench struct {
 	products, indexes, runs int
 	postgres                *testenv.Postgres
 	search                  *testenv.OpenSearchServer
+	// other is the waldex binary to compare with, if any.
+	other string
 	// db is the running scenario's copy of the shop.
 	db *testenv.DB
 	// conn is for timed statements, which must not wait for a connection.
@@ -93,7 +95,11 @@ func (b *bench) options(keys ...string) testenv.NodeOptions {
 // firstLoad times a new node from its start until all is searchable.
 func (b *bench) firstLoad(options testenv.NodeOptions) (*testenv.Node, time.Duration) {
 	node := must(testenv.PrepareNode(options))
-	return node, timed(func() {
+	return node, b.loadOn(node)
+}
+
+func (b *bench) loadOn(node *testenv.Node) time.Duration {
+	return timed(func() {
 		check(node.Start())
 		check(node.WaitFor(patience))
 	})

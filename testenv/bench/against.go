@@ -1,0 +1,40 @@
+package main
+
+import (
+	"slices"
+
+	"waldex/testenv"
+)
+
+// against compares a first load and a burst with those of another waldex, such as the last release.
+func (b *bench) against() {
+	type side struct {
+		binary        string
+		loads, bursts costs
+	}
+	run := func(s *side) {
+		node := must(testenv.PrepareNode(b.options()))
+		node.Binary = s.binary
+		took := b.loadOn(node)
+		s.loads.add(took, must(node.Usage()), diskUse(node.DataDir))
+		b.change(&s.bursts, node, priceBurst)
+		b.close(node)
+	}
+	run(&side{}) // to warm up OpenSearch
+	own, other := &side{binary: must(testenv.Binary())}, &side{binary: b.other}
+	turns := []*side{own, other}
+	for range b.runs {
+		for _, s := range turns {
+			run(s)
+		}
+		slices.Reverse(turns)
+	}
+	report := func(what string, own, other *costs) {
+		b.note(what+", times the other's time and CPU", "%.2f and %.2f (%s, against %s)",
+			own.took().Seconds()/other.took().Seconds(), median(own.cpu).Seconds()/median(other.cpu).Seconds(), own, other)
+		b.note(what+", seconds of the slowest and fastest run", "%.1f and %.1f, against %.1f and %.1f",
+			slices.Max(own.wall).Seconds(), slices.Min(own.wall).Seconds(), slices.Max(other.wall).Seconds(), slices.Min(other.wall).Seconds())
+	}
+	report("first load", &own.loads, &other.loads)
+	report("burst", &own.bursts, &other.bursts)
+}
