@@ -185,6 +185,15 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, request plan.R
 	return nil
 }
 
+// Commits names the transactions that have ended on a server. While it stays the same, so does the catalog.
+type Commits string
+
+// Commits is cheap, whatever the number of tables.
+func (s *Source) Commits(ctx context.Context) (commits Commits, err error) {
+	err = s.scan(ctx, "reading the catalog", "SELECT pg_current_snapshot()::text", nil, &commits)
+	return commits, err
+}
+
 func list[T any](ctx context.Context, conn *pgx.Conn, sql string, args ...any) ([]T, error) {
 	rows, _ := conn.Query(ctx, sql, args...) // the rows carry the error
 	return pgx.CollectRows(rows, pgx.RowTo[T])

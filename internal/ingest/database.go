@@ -14,6 +14,7 @@ type Database interface {
 	CheckReplica(context.Context) []replication.Finding
 	Inspect(context.Context) (replication.Server, error)
 	Follows(model.Origin)
+	Commits(context.Context) (replication.Commits, error)
 
 	Slot() string
 	HasSlot(ctx context.Context, name string) (bool, error)

@@ -17,6 +17,7 @@ import (
 // Planner keeps plans and publications true of the catalog.
 type Planner interface {
 	Review(ctx context.Context, source string) error
+	Agrees(source string) bool
 	OwnersPublication(source string) *model.Problem
 }
 

@@ -23,13 +23,14 @@ func (s *source) watch(ctx context.Context) error {
 		Fix: "Schema changes go unnoticed meanwhile. Check that the role can open ordinary connections; waldex keeps trying.",
 	}
 	defer s.term.Problems.Clear(at)
+	var last reviewed
 	for worker.Sleep(ctx, tick.Next(reviewEvery)) {
 		began := time.Now()
 		err := s.check(ctx)
 		if model.IsProblem(err) {
 			return err
 		} else if err == nil {
-			err = s.review(ctx)
+			err = s.reviewUnlessQuiet(ctx, &last)
 		}
 		if err == nil {
 			s.term.Problems.Clear(at)
@@ -40,6 +41,31 @@ func (s *source) watch(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// quietReviewEvery is for what changes with no commit, such as a search_path in postgresql.conf.
+const quietReviewEvery = 30 * time.Second
+
+// reviewed is how the server stood just before a review that succeeded.
+type reviewed struct {
+	commits replication.Commits
+	at      time.Time
+}
+
+// reviewUnlessQuiet spares a server on which nothing has committed the reading of every table's catalog.
+func (s *source) reviewUnlessQuiet(ctx context.Context, last *reviewed) (err error) {
+	now := reviewed{at: time.Now()}
+	if now.commits, err = s.db.Commits(ctx); err != nil {
+		return err
+	}
+	if now.commits == last.commits && now.at.Sub(last.at) < quietReviewEvery && s.planner.Agrees(s.name) {
+		return nil
+	}
+	if err = s.review(ctx); err != nil {
+		now = reviewed{}
+	}
+	*last = now
+	return err
 }
 
 // review has the planner look at the catalog as it is at the call.

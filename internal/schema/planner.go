@@ -84,6 +84,14 @@ func (p *Planner) Review(ctx context.Context, name string) error {
 	return cmp.Or(s.release(ctx), err)
 }
 
+// Agrees reports whether a review would find nothing to do, if the catalog is as at the last one.
+func (p *Planner) Agrees(name string) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	last := p.snapshots[name]
+	return last.agrees && sameLayout(last.state, p.term.State())
+}
+
 // define proposes whatever the layout lacks of the snapshots. published is set if the
 // publication needed no repair.
 func (s *source) define(found snapshot, published bool) error {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,6 +113,10 @@ func (p *postgres) Inspect(ctx context.Context) (replication.Server, error) {
 
 func (p *postgres) Lag(ctx context.Context) (replication.Lag, error) {
 	return query(ctx, p, false, func() (replication.Lag, error) { return replication.Lag{Flushed: p.end()}, nil })
+}
+
+func (p *postgres) Commits(ctx context.Context) (replication.Commits, error) {
+	return query(ctx, p, false, func() (replication.Commits, error) { return replication.Commits(fmt.Sprint(p.end(), p.stamps)), nil })
 }
 
 var errSlotInUse = errors.New("the slot is in use")
