@@ -33,8 +33,7 @@ func (b *bench) cluster() {
 
 func (b *bench) idle(cluster *testenv.Cluster) {
 	const window = 10 * time.Second
-	// Postgres logs its running transactions once more, 15 s after the last write, and the slot follows that.
-	time.Sleep(20 * time.Second)
+	b.awaitStillWAL()
 	var busiest []float64
 	entries := -must(cluster.Nodes[0].Metric("waldex_raft_applied_index"))
 	for range b.runs {
@@ -51,6 +50,18 @@ func (b *bench) idle(cluster *testenv.Cluster) {
 	entries += must(cluster.Nodes[0].Metric("waldex_raft_applied_index"))
 	b.judge("idle cluster, the busiest node", fmt.Sprintf("%.1f%% of a core", median(busiest)), "under 1%", median(busiest) < 1)
 	b.judge("idle cluster, new log entries", fmt.Sprint(entries), "0", entries == 0)
+}
+
+// awaitStillWAL outlasts what Postgres writes by itself, which the slot follows. It logs its
+// running transactions once more, up to 15 s after any write, such as autovacuum's.
+func (b *bench) awaitStillWAL() {
+	for last := ""; ; time.Sleep(20 * time.Second) {
+		var now string
+		if check(b.db.Scan(&now, "SELECT pg_current_wal_lsn()::text")); now == last {
+			return
+		}
+		last = now
+	}
 }
 
 func (b *bench) failover(cluster *testenv.Cluster) {
