@@ -29,12 +29,12 @@ func (b *bench) against() {
 		}
 		slices.Reverse(turns)
 	}
-	report := func(what string, own, other *costs) {
+	sideBySide := func(what string, own, other *costs) {
 		b.note(what+", times the other's time and CPU", "%.2f and %.2f (%s, against %s)",
 			own.took().Seconds()/other.took().Seconds(), median(own.cpu).Seconds()/median(other.cpu).Seconds(), own, other)
 		b.note(what+", seconds of the slowest and fastest run", "%.1f and %.1f, against %.1f and %.1f",
 			slices.Max(own.wall).Seconds(), slices.Min(own.wall).Seconds(), slices.Max(other.wall).Seconds(), slices.Min(other.wall).Seconds())
 	}
-	report("first load", &own.loads, &other.loads)
-	report("burst", &own.bursts, &other.bursts)
+	sideBySide("first load", &own.loads, &other.loads)
+	sideBySide("burst", &own.bursts, &other.bursts)
 }
