@@ -56,11 +56,18 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 		return nil, err
 	}
 	c.reading = time.Since(began)
+	// A document whose version is being repaired is away until its debt has become a mark.
+	var evicted int64
 	for _, step := range []func() error{
 		func() error { return a.term.AwaitWritten(ctx, g.ID) },
 		func() error { return c.target.Refresh(ctx, index) },
 		func() (err error) { c.found, err = c.target.Count(ctx, index, tenant, nil); return err },
-		func() error { return a.term.AwaitWritten(ctx, g.ID) },
+		func() error {
+			if work := a.term.State().Work[g.ID]; work != nil {
+				evicted = work.Debts[raftstate.Eviction]
+			}
+			return a.term.AwaitWritten(ctx, g.ID)
+		},
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -71,7 +78,7 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	if work == nil {
 		return nil, raftstate.ErrStale
 	}
-	c.slack = work.Drained - c.drained + work.Notes[raftstate.Rejected]
+	c.slack = work.Drained - c.drained + evicted + work.Notes[raftstate.Rejected]
 	c.missing = max(0, c.expected-c.slack-c.found)
 	if g.Plan.Query == nil || c.missing == 0 {
 		return c, nil

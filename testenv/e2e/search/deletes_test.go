@@ -186,8 +186,22 @@ func TestARepairThatIsCutShortIsPutRight(t *testing.T) {
 	}
 
 	for id, cutShort := range []func(){
-		func() { f.run(t, "verify", "--cancel") },
-		func() { f.node.Kill(); testenv.Must(t, f.node.Start()) },
+		func() { f.run(t, "verify", "--cancel"); gateway.Follow(nil) },
+		func() {
+			f.node.Kill()
+			// The next leader cannot tell whose the delete was. It counts while the document is away.
+			var counted atomic.Bool
+			gateway.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+				if strings.HasSuffix(r.URL.Path, "/_mget") && !counted.Load() {
+					testenv.HangUp(w, r, server)
+				}
+				server.ServeHTTP(w, r)
+				if strings.HasSuffix(r.URL.Path, "/_count") {
+					counted.Store(true)
+				}
+			})
+			testenv.Must(t, f.node.Start())
+		},
 	} {
 		f.search.Do(t, http.MethodPut, fmt.Sprintf("%s_v1/_doc/%d?version_type=external&version=999999999999999&refresh", f.name, id+1), `{"name":"edited"}`)
 		var lowered atomic.Bool
@@ -204,7 +218,6 @@ func TestARepairThatIsCutShortIsPutRight(t *testing.T) {
 		_, err := f.node.AwaitStatus(func(s model.Status) bool { return strings.Contains(fmt.Sprint(s.Problems), "repairing versions") })
 		testenv.Must(t, err)
 		cutShort()
-		gateway.Follow(nil)
 		f.search.AwaitEqual(t, f.name, f.db, itemsQuery)
 		testenv.Eventually(t, gcDeletes("60s"))
 		f.awaitHealthy(t)
