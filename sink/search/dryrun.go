@@ -47,7 +47,9 @@ func (c *Cluster) Try(ctx context.Context, index *plan.Index, existing *sink.Gen
 	for range scratchAttempts {
 		t := scratch{c, index.Name + scratchInfix + strings.ToLower(rand.Text()[:8])}
 		misfits, err = t.run(ctx, index.Settings, mappings, documents)
-		if !errors.Is(err, sink.ErrIndexMissing) && !refused(err, "index_not_found_exception", "aliases_not_found_exception") {
+		// A cluster manager that is busy with indexes and aliases lets a change of mappings time out.
+		if !errors.Is(err, sink.ErrIndexMissing) &&
+			!refused(err, "index_not_found_exception", "aliases_not_found_exception", "process_cluster_event_timeout_exception") {
 			break
 		}
 	}
