@@ -24,6 +24,8 @@ test:
 test-oldest:
 	WALDEX_TEST_POSTGRES_VERSION=14 WALDEX_TEST_OPENSEARCH_VERSION=2.19.1 $(MAKE) test
 
+# The linter's cache holds absolute paths, and reports false findings to a second checkout that shares it.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint:
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files; exit 1; }
 	go vet -tags soak ./...
