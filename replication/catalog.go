@@ -26,6 +26,10 @@ SELECT coalesce((
 	ORDER BY array_position(current_schemas(true), n.nspname) LIMIT 1), 0)
 FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS asked(schema, name, place) ORDER BY place`
 
+const inSchemasSQL = `
+SELECT json_build_object('schema', nspname, 'name', relname) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE relname = ANY ($3::name[]) AND starts_with(nspname, $1) AND right(nspname, length($2::text)) = $2::text`
+
 const othersSQL = `
 SELECT CASE WHEN pg_table_is_visible(c.oid) THEN quote_ident(relname) ELSE format('%I.%I', nspname, relname) END COLLATE "C"
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -142,6 +146,13 @@ func (s *Source) Catalog(ctx context.Context, request plan.Request) (*plan.Catal
 }
 
 func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, request plan.Request, queries []description, catalog *plan.Catalog) error {
+	for _, in := range request.InSchemas {
+		found, err := list[plan.TableName](ctx, conn, inSchemasSQL, in.Prefix, in.Suffix, in.Tables)
+		if err != nil {
+			return err
+		}
+		request.Names = slices.Concat(request.Names, found)
+	}
 	var schemas, names []string
 	for _, name := range request.Names {
 		schemas, names = append(schemas, name.Schema), append(names, name.Name)
@@ -150,7 +161,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, request plan.R
 	if err != nil {
 		return err
 	}
-	if slices.Contains(named, 0) {
+	if slices.Contains(named, 0) && !request.Quietly {
 		if catalog.Others, err = list[string](ctx, conn, othersSQL); err != nil {
 			return err
 		}

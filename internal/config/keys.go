@@ -40,7 +40,7 @@ func fileKeys() *keys {
 	index := fixedKeys("table source columns id routing where computed exclude spread deletes purge_after settings mappings query refresh "+
 		"urgent aliases to",
 		map[string]*keys{
-			"embed": embeds, "watch": watches, "validate": searches, "tenant": fixedKeys("column alias", nil),
+			"embed": embeds, "watch": watches, "validate": searches, "tenant": fixedKeys("column schema database alias field except", nil),
 			"verify": fixedKeys("sample every sweep repair", nil),
 		})
 	search := fixedKeys("url username password password_file", map[string]*keys{

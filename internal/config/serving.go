@@ -38,6 +38,7 @@ func (r *indexReader) readServing(f field, def *plan.Definition) {
 
 	if tenant := f.get("tenant"); tenant.given() {
 		def.Tenant = readTenant(tenant, def.Name)
+		refuseWithTemplate(f, def)
 	}
 	def.Verify = readSchedule(f.get("verify"))
 	for _, item := range f.get("validate").items() {
@@ -50,9 +51,9 @@ func (r *indexReader) readServing(f field, def *plan.Definition) {
 }
 
 func readTenant(f field, index string) *plan.Tenancy {
-	f.get("column").required()
 	alias := f.get("alias")
-	tenancy := &plan.Tenancy{Column: f.get("column").word(), Alias: alias.word()}
+	tenancy := &plan.Tenancy{Alias: alias.word()}
+	readTenantKind(f, tenancy)
 	if !alias.given() {
 		tenancy.Alias = plan.Word{Text: index + "-" + plan.TenantPlaceholder, At: f.at()}
 	}

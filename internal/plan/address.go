@@ -15,6 +15,12 @@ func (s *site) address() error {
 			return err
 		}
 	}
+	if s.tenant != "" {
+		var err error
+		if names, err = s.tenantID(format, names); err != nil {
+			return err
+		}
+	}
 	if len(names) == 0 {
 		for _, num := range s.table.primaryKey() {
 			names = append(names, Word{Text: s.table.Column(num).Name})

@@ -11,8 +11,15 @@ import (
 
 // Build resolves a definition against the answers to its Requests. A mistake in
 // the definition is an *Error. A table or column that it uses and that is unfit
-// gives an error that wraps the *model.Problem.
+// gives an error that wraps the *model.Problem. For tenants that are discovered, it gives their model.
 func Build(def *Definition, catalogs Catalogs) (*Index, error) {
+	if def.Tenant.Discovers() {
+		tenants, err := BuildTenants(def, catalogs)
+		if err != nil {
+			return nil, err
+		}
+		return tenants.Model, nil
+	}
 	return (&builder{def: def, catalogs: catalogs}).build()
 }
 
@@ -23,6 +30,8 @@ type builder struct {
 	def      *Definition
 	catalogs Catalogs
 	index    *Index
+	// tenant is set where the catalogs are one tenant's.
+	tenant string
 	// earlier is set by Replan.
 	earlier *earlierPlan
 	// firstEdges has the edge at which each of the root's embeds or watches starts.
@@ -73,6 +82,11 @@ func (b *builder) build() (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
+	if b.tenant != "" {
+		if members, err = root.tenantField(members); err != nil {
+			return nil, err
+		}
+	}
 	for _, s := range b.keyless {
 		if err := s.fitKeyless(); err != nil {
 			return nil, err
@@ -109,6 +123,8 @@ func (b *builder) addEdge(path, source string, name TableRef) (*site, error) {
 	}
 	s.table = catalog.Named[name.TableName]
 	switch {
+	case s.table == nil && b.tenant != "":
+		return nil, s.errorf(name.At, "%s %s has no table %s, and none is shared", b.def.Tenant.Noun(), Show(b.def.Tenant.NameOf(b.tenant)), name.TableName)
 	case s.table == nil:
 		return nil, s.errorf(name.At, "there is no table %s in %s%s", name.TableName, database(source), suggestTable(name.TableName, catalog.Others))
 	case s.edge == model.RootEdge && s.table.lacksAnyKey():

@@ -24,6 +24,8 @@ type Catalog struct {
 	Others []string
 	// Queries describes the result of each query, by its text.
 	Queries map[string]QueryResult
+	// Databases has, by name, the catalogs of the server's other databases that are tenants.
+	Databases map[string]*Catalog
 }
 
 // QueryResult is the columns that a query returns, numbered from 1, and what it

@@ -173,6 +173,10 @@ type Request struct {
 	Names   []TableName
 	OIDs    []model.OID
 	Queries []string
+	// InSchemas adds the names that it finds to Names.
+	InSchemas []InSchemas
+	// Quietly leaves out Catalog.Others, where names are expected to be missing.
+	Quietly bool
 }
 
 // Catalogs are the answers to requests, by the source's name.
@@ -200,6 +204,11 @@ func Requests(defs []*Definition) map[string]Request {
 	for _, def := range defs {
 		source := def.Source.or(model.DefaultSource)
 		visit(&def.Selection, source)
+		if def.Tenant.BySchema() {
+			request := requests[source]
+			request.InSchemas = append(request.InSchemas, def.Tenant.inSchemas(request.Names))
+			requests[source] = request
+		}
 		if !def.Query.IsZero() {
 			request := requests[source]
 			request.Queries = appendNew(request.Queries, def.Query.Text)

@@ -170,7 +170,7 @@ func (x *Index) Lookups() []*Lookup {
 	for i := 1; i < len(x.Edges); i++ {
 		lookups = append(lookups, &x.Edges[i].From, &x.Edges[i].To)
 	}
-	if x.Tenant != nil {
+	if x.Tenant != nil && x.Tenant.Name == "" {
 		lookups = append(lookups, &x.Tenant.By)
 	}
 	return lookups
@@ -197,6 +197,7 @@ func (x *Index) Depth() int {
 
 // Address gives a root row's document id and routing. A NULL routes by id.
 func (x *Index) Address(root model.Row) (id model.DocumentID, routing string) {
+	routing = x.TenantName()
 	if x.Routing != nil {
 		routing, _ = x.Routing.Text(root)
 	}

@@ -216,6 +216,8 @@ type IDFormat struct {
 	Literals []string `json:"literals,omitempty"`
 	// RowKey is the table's identity, which names a row that has no id.
 	RowKey []TextColumn `json:"row_key"`
+	// Tenant comes before that, and before an id that has no Literals.
+	Tenant string `json:"tenant,omitempty" format:"2"`
 }
 
 var escapeID = strings.NewReplacer(`\`, `\\`, `|`, `\|`)
@@ -227,10 +229,13 @@ const longestID = 2048
 // Of gives the row's id, which is model.Unnamed if it would be NULL, empty or far too long.
 func (f *IDFormat) Of(row model.Row) model.DocumentID {
 	if id, ok := joinText(f.Columns, f.Literals, row); ok && id != "" && len(id) <= longestID {
+		if f.Literals == nil {
+			id = f.Tenant + id
+		}
 		return model.DocumentID(id)
 	}
 	key, _ := joinText(f.RowKey, nil, row)
-	return model.Unnamed(key)
+	return model.Unnamed(f.Tenant + key)
 }
 
 // Lack says why a row's id is model.Unnamed.
@@ -246,7 +251,7 @@ func (f *IDFormat) Lack(row model.Row) string {
 
 func (f *IDFormat) equal(other *IDFormat) bool {
 	return slices.Equal(f.Columns, other.Columns) && slices.Equal(f.Literals, other.Literals) &&
-		slices.Equal(f.RowKey, other.RowKey)
+		slices.Equal(f.RowKey, other.RowKey) && f.Tenant == other.Tenant
 }
 
 func joinText(columns []TextColumn, literals []string, row model.Row) (string, bool) {

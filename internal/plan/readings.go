@@ -10,13 +10,16 @@ const MaxReadings = 1000
 
 // Readings lists the column texts that give an id. A template may have several.
 func (f *IDFormat) Readings(id string) [][]string {
-	switch {
-	case f.Literals != nil:
+	if f.Literals != nil {
 		if rest, ok := strings.CutPrefix(id, f.Literals[0]); ok {
 			return cutTemplate(nil, nil, rest, f.Literals[1:])
 		}
 		return nil
-	case len(f.Columns) == 1:
+	}
+	id, ours := strings.CutPrefix(id, f.Tenant)
+	if !ours {
+		return nil
+	} else if len(f.Columns) == 1 {
 		return [][]string{{id}}
 	}
 	parts := []string{""}

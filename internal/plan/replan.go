@@ -15,6 +15,10 @@ type Fit func(made, next *Index) error
 // joins found from foreign keys, and the types, mappings and settings. It fails if a
 // field's type has become one that does not fit; an Inherited plan gets the new types instead.
 func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Table, catalogs Catalogs, fit Fit) (*Index, error) {
+	return (&builder{def: def, catalogs: catalogs}).replan(earlier, earlierTables, fit)
+}
+
+func (b *builder) replan(earlier *Index, earlierTables map[model.TableID]*Table, fit Fit) (*Index, error) {
 	e := &earlierPlan{Index: earlier, fit: fit, tables: earlierTables, nodes: map[model.Edge]*Node{}}
 	var visit func(*Node)
 	visit = func(node *Node) {
@@ -26,7 +30,8 @@ func Replan(def *Definition, earlier *Index, earlierTables map[model.TableID]*Ta
 	if earlier.Root != nil {
 		visit(earlier.Root)
 	}
-	index, err := (&builder{def: def, catalogs: catalogs, earlier: e}).build()
+	b.earlier = e
+	index, err := b.build()
 	if err != nil {
 		return nil, err
 	}

@@ -15,15 +15,23 @@ const TenantPlaceholder = "{tenant}"
 
 // Tenancy is an index's tenant key as written.
 type Tenancy struct {
-	Column Word `json:"column"`
-	Alias  Word `json:"alias"`
+	// One of Column, Schema and Database is set. The last two are templates.
+	Column   Word `json:"column"`
+	Schema   Word `json:"schema,omitzero" format:"2"`
+	Database Word `json:"database,omitzero" format:"2"`
+	Alias    Word `json:"alias"`
+	// Field and Except, which is sorted, go with a template.
+	Field  Word     `json:"field,omitzero" format:"2"`
+	Except []string `json:"except,omitempty" format:"2"`
 }
 
-// Tenant gives each value of a root column an alias. That column is also the routing.
+// Tenant gives each tenant an alias. The tenant is also the routing.
 type Tenant struct {
 	// By finds the root rows of a tenant, by Key.AppendText of its text.
 	By    Lookup `json:"by"`
 	Alias string `json:"alias"`
+	// Name is set in place of By where all root rows are one tenant's.
+	Name string `json:"name,omitempty" format:"2"`
 }
 
 // Search is a query that a new generation must answer.
@@ -64,7 +72,9 @@ func (s *site) serving() error {
 	}
 	slices.Sort(s.index.Aliases)
 	s.index.Validate, s.index.Verify = s.def.Validate, s.def.Verify
-	if tenancy := s.def.Tenant; tenancy != nil {
+	if tenancy := s.def.Tenant; tenancy.Discovers() {
+		s.index.Tenant = &Tenant{Name: s.tenant, Alias: tenancy.Alias.Text}
+	} else if tenancy != nil {
 		column, err := s.textColumn(tenancy.Column, "tenant")
 		if err != nil {
 			return err
