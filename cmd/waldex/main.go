@@ -36,10 +36,15 @@ func main() {
 }
 
 func execute(ctx context.Context) int {
-	root := new(options).rootCommand()
+	o := new(options)
+	root := o.rootCommand()
 	// Cobra has checked the command, its flags and its arguments by then.
 	accepted := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := o.completeFlags(cmd)
+		accepted = err == nil
+		return err
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
@@ -79,15 +84,17 @@ func (o *options) rootCommand() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&o.configFile, "config", "c", "", "the config `FILE`, or - for stdin (default: $WALDEX_CONFIG,\n./waldex.yaml, /etc/waldex/waldex.yaml)")
-	flags.StringVar(&o.dataDir, "data-dir", "", "the node's data `DIR` (default: node.data_dir)")
+	flags.StringVar(&o.dataDir, "data-dir", "", "the node's data `DIR` (default: $WALDEX_DATA_DIR,\nnode.data_dir)")
+	flags.StringVar(&o.server, "server", "", "reach a member at `HOST:PORT`, or at one of several with\ncommas between (default: $WALDEX_SERVER)")
+	flags.StringVar(&o.tls, "tls", "", "the `FOLDER` with an operator's certificate, for --server\n(default: $WALDEX_TLS)")
 	root.AddCommand(
-		initCommand(), importCommand(),
-		o.checkCommand(), o.previewCommand(), o.runCommand(), o.statusCommand(), o.waitCommand(),
+		local(initCommand()), local(importCommand()),
+		local(o.checkCommand()), local(o.previewCommand()), local(o.runCommand()), o.statusCommand(), o.waitCommand(),
 		o.planCommand(), o.applyCommand(), o.reindexCommand(), o.swapCommand(), o.rollbackCommand(), o.retireCommand(),
 		o.backfillCommand(), o.pauseCommand(), o.resumeCommand(),
 		o.verifyCommand(), o.explainCommand(),
-		o.rejectsCommand(), o.resyncCommand(), o.memberCommand(), o.certsCommand(), o.teardownCommand(),
-		o.versionCommand(), completionCommand(),
+		o.rejectsCommand(), o.resyncCommand(), o.memberCommand(), local(o.certsCommand()), o.teardownCommand(),
+		local(o.versionCommand()), local(completionCommand()),
 	)
 	return root
 }

@@ -24,7 +24,7 @@ func (o *options) memberCommand() *cobra.Command {
 		Short: "List or change the members, move the leadership, or recover",
 		Example: `  waldex member list
   waldex member add d d.example:7300`,
-	}, o.memberListCommand(), o.memberAddCommand(), o.memberRemoveCommand(), o.memberTransferCommand(), o.memberRecoverCommand())
+	}, o.memberListCommand(), o.memberAddCommand(), o.memberRemoveCommand(), o.memberTransferCommand(), local(o.memberRecoverCommand()))
 }
 
 func (o *options) memberListCommand() *cobra.Command {

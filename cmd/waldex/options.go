@@ -13,9 +13,10 @@ import (
 
 // options are the flags that commands share.
 type options struct {
-	configFile string
-	dataDir    string
-	json       bool
+	configFile  string
+	dataDir     string
+	server, tls string
+	json        bool
 	// file is kept because stdin can be read only once.
 	file *config.Config
 }
@@ -30,15 +31,22 @@ func (o *options) loadConfig() (_ *config.Config, err error) {
 	return o.file, err
 }
 
-// withNode gives a command the local node. With --data-dir it reads no config
+// withNode gives a command a node. With --server or --data-dir it reads no config
 // file, so a broken one does not get in the way.
 func (o *options) withNode(run func(context.Context, *api.Client, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if o.server != "" {
+			client, err := o.remoteClient()
+			if err != nil {
+				return err
+			}
+			return run(cmd.Context(), client, args)
+		}
 		dataDir := o.dataDir
 		if dataDir == "" {
 			file, err := o.loadConfig()
 			if errors.Is(err, config.ErrNotFound) {
-				return usageError{errors.New(err.Error() + "\n    Or name the node's directory with --data-dir.")}
+				return usageError{errors.New(err.Error() + "\n    Or name the node's directory with --data-dir, or its address with --server.")}
 			} else if err != nil {
 				return err
 			}

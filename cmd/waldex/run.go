@@ -58,13 +58,13 @@ func (o *options) runCommand() *cobra.Command {
 		},
 	}
 	nodeFlag(cmd, &flags.Name)
-	cmd.Flags().StringVar(&flags.HTTP, "http", "", "the read-only HTTP port's `HOST:PORT` (default: node.http)")
-	cmd.Flags().StringVar(&logFormat, "log-format", "text", "text or json")
+	cmd.Flags().StringVar(&flags.HTTP, "http", "", "the read-only HTTP port's `HOST:PORT` (default: $WALDEX_HTTP,\nnode.http)")
+	cmd.Flags().StringVar(&logFormat, "log-format", "text", "text or json, in place of $WALDEX_LOG_FORMAT")
 	return cmd
 }
 
 func nodeFlag(cmd *cobra.Command, name *string) {
-	cmd.Flags().StringVar(name, "node", "", "this member's `NAME` (default: node.name, or the host name)")
+	cmd.Flags().StringVar(name, "node", "", "this member's `NAME` (default: $WALDEX_NODE, node.name,\nor the host name)")
 }
 
 // keepFilesPrivate covers the files that libraries make in the data directory.
@@ -80,7 +80,7 @@ func newLogger(format string) (*slog.Logger, *progress, error) {
 	case "json":
 		logger = slog.New(slog.NewJSONHandler(display, nil))
 	default:
-		return nil, nil, usageError{fmt.Errorf("--log-format must be text or json, not %q", format)}
+		return nil, nil, usageError{fmt.Errorf("--log-format or $WALDEX_LOG_FORMAT must be text or json, not %q", format)}
 	}
 	if format == "json" || !isTerminal(os.Stderr) {
 		display.line = func(job jobProgress) {

@@ -36,10 +36,12 @@ func (o *options) teardownCommand() *cobra.Command {
 				return err
 			}
 			_, err := api.Teardown.Do(ctx, client, api.TeardownRequest{SlotOnly: slotOnly})
-			switch api.KindOf(err) {
-			case api.Unreachable:
+			switch kind := api.KindOf(err); {
+			case client.Remote() && (kind == api.Unreachable || kind == api.NoLeader):
+				err = fmt.Errorf("%w\n    To drop the slot without a leader, stop the members and run the command with their config and no --server", err)
+			case kind == api.Unreachable:
 				return o.teardownOffline(ctx, slotOnly)
-			case api.NoLeader:
+			case kind == api.NoLeader:
 				err = fmt.Errorf("%w\n    To drop the slot without a leader, stop this node and run the command again", err)
 			}
 			if err == nil {

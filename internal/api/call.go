@@ -11,14 +11,16 @@ type Call[Request, Reply any] struct {
 	// repeatable is set where the call may be sent again although it may have
 	// reached a leader.
 	repeatable bool
+	// reads is set where the call changes nothing. Any other is logged, with its caller.
+	reads bool
 }
 
 // The calls. Any member answers Status. The others need a leader.
 var (
-	Status             = Call[None, model.Status]{path: "/v1/status", repeatable: true}
-	Wait               = Call[WaitRequest, None]{path: "/v1/wait", repeatable: true}
+	Status             = Call[None, model.Status]{path: "/v1/status", repeatable: true, reads: true}
+	Wait               = Call[WaitRequest, None]{path: "/v1/wait", repeatable: true, reads: true}
 	Resync             = Call[ResyncRequest, None]{path: "/v1/resync"}
-	Rejects            = Call[RejectsRequest, RejectsReply]{path: "/v1/rejects", repeatable: true}
+	Rejects            = Call[RejectsRequest, RejectsReply]{path: "/v1/rejects", repeatable: true, reads: true}
 	RetryRejects       = Call[RetryRequest, RetryReply]{path: "/v1/rejects/retry"}
 	Teardown           = Call[TeardownRequest, None]{path: "/v1/teardown", repeatable: true}
 	AddMember          = Call[Member, None]{path: "/v1/members/add"}

@@ -8,12 +8,16 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 )
 
 // timeoutHeader carries the time that a call has left. A duration needs no
 // agreement between clocks.
 const timeoutHeader = "Waldex-Timeout"
+
+// callerGrace is longer than a member's own towards the leader.
+const callerGrace = 2*leaderGrace + time.Second
 
 // Client sends calls to one place.
 type Client struct {
@@ -23,6 +27,8 @@ type Client struct {
 	// grace is how long after its deadline a call still listens for the reply
 	// that says why it ran out of time.
 	grace time.Duration
+	// remote is set where another member may take a call that one drops.
+	remote bool
 }
 
 func newClient(peer string, grace time.Duration, dial func(context.Context) (net.Conn, error)) *Client {
@@ -38,7 +44,11 @@ func newClient(peer string, grace time.Duration, dial func(context.Context) (net
 // of ctx. A failure is an *Error, unless ctx was cancelled.
 func (c Call[Request, Reply]) Do(ctx context.Context, client *Client, request Request) (Reply, error) {
 	var reply Reply
-	err := client.post(ctx, c.path, request, &reply)
+	post := client.post
+	if client.remote && c.repeatable {
+		post = client.postAgain
+	}
+	err := post(ctx, c.path, request, &reply)
 	return reply, err
 }
 
@@ -55,6 +65,9 @@ func (c *Client) post(ctx context.Context, path string, request, reply any) erro
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		post.Header.Set(timeoutHeader, time.Until(deadline).String())
+	}
+	if caller := callerOf(ctx); caller != "" {
+		post.Header.Set(callerHeader, url.PathEscape(caller))
 	}
 	response, err := c.http.Do(post)
 	if err != nil {

@@ -1,7 +1,8 @@
 // Package api carries commands to a node, and answers its read-only HTTP port.
 //
 // A command is a Call: a POST with JSON both ways, sent to the Unix socket in the
-// data directory. Only the owner of that directory can reach it. A member that
+// data directory. Only the owner of that directory can reach it. An operator
+// with a certificate sends the same calls to the member port. A member that
 // does not lead passes the call to the leader over the member port, where it is
 // answered or refused but never passed on again, so a call cannot go in circles.
 //

@@ -8,8 +8,8 @@ import (
 // The calls that change a live index. Each names its request, so that the leader
 // knows a repeat, or does no harm when it is done twice.
 var (
-	Plan       = Call[Definitions, PlanReply]{path: "/v1/plan", repeatable: true}
-	PlanNoSwap = Call[Definitions, PlanReply]{path: "/v1/plan/no-swap", repeatable: true}
+	Plan       = Call[Definitions, PlanReply]{path: "/v1/plan", repeatable: true, reads: true}
+	PlanNoSwap = Call[Definitions, PlanReply]{path: "/v1/plan/no-swap", repeatable: true, reads: true}
 	Apply      = Call[ApplyRequest, admin.Ticket]{path: "/v1/apply", repeatable: true}
 	Reindex    = Operation{path: "/v1/reindex", repeatable: true}
 	Cancel     = Operation{path: "/v1/reindex/cancel", repeatable: true}
@@ -19,7 +19,7 @@ var (
 	Pause      = Operation{path: "/v1/pause", repeatable: true}
 	Resume     = Operation{path: "/v1/resume", repeatable: true}
 	Backfill   = Call[admin.Backfill, admin.Ticket]{path: "/v1/backfill", repeatable: true}
-	Await      = Call[admin.Ticket, None]{path: "/v1/await", repeatable: true}
+	Await      = Call[admin.Ticket, None]{path: "/v1/await", repeatable: true, reads: true}
 )
 
 // Operation is a call on an index's generations.

@@ -42,6 +42,8 @@ type Node struct {
 	OwnProblems []string
 	// Wait is the leader's answer to the call of that name.
 	Wait func(context.Context, model.LSN) error
+	// Logger hears who gave each command that may change something.
+	Logger *slog.Logger
 }
 
 // Server answers calls on the socket, from other members, and on the HTTP port.
@@ -64,7 +66,7 @@ func NewServer(node Node) *Server {
 	return s
 }
 
-// ForSocket is the handler of the data directory's socket.
+// ForSocket is the handler of the data directory's socket, and of operators on the member port.
 func (s *Server) ForSocket() http.Handler { return s.socket }
 
 // ForMembers is the handler of the calls that other members pass on.
@@ -73,8 +75,13 @@ func (s *Server) ForMembers() http.Handler { return s.members }
 // Handle has the leader answer the call, whichever member it is sent to. If the
 // member turns out not to lead, answer returns an Error of kind NoLeader.
 func (c Call[Request, Reply]) Handle(s *Server, answer func(context.Context, Request) (Reply, error)) {
+	answer = c.recorded(s, answer)
 	c.route(s.members, answer)
 	c.route(s.socket, func(ctx context.Context, request Request) (Reply, error) {
+		if _, local := ctx.Value(http.LocalAddrContextKey).(*net.UnixAddr); local {
+			ctx = context.WithValue(ctx, callerKey{}, callerOf(ctx)+" on member "+s.node.Name)
+		}
+		c.announce(ctx, s, request)
 		return c.atLeader(ctx, s, request, answer)
 	})
 }
@@ -93,7 +100,7 @@ func (c Call[Request, Reply]) route(mux *http.ServeMux, answer func(context.Cont
 			writeError(w, &Error{Kind: Invalid, Message: fmt.Sprintf("the node cannot read the request: %v", err), Fix: sameVersion})
 			return
 		}
-		ctx := r.Context()
+		ctx := withPassedCaller(r.Context(), r.Header.Get(callerHeader))
 		if timeout, err := time.ParseDuration(r.Header.Get(timeoutHeader)); err == nil {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, timeout)
@@ -127,6 +134,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	server := &http.Server{
 		Handler:        handler,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ConnContext:    withCaller,
 		ReadTimeout:    readTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 )
 
 const socketName = "waldex.sock"
@@ -43,8 +42,7 @@ func Listen(dataDir string) (net.Listener, error) {
 // NewClient gives a client of the node that runs in a data directory. Its calls
 // fail as Unreachable if none does.
 func NewClient(dataDir string) *Client {
-	// The grace is longer than a member's own towards the leader.
-	return newClient("the node in "+dataDir, 2*leaderGrace+time.Second, func(ctx context.Context) (net.Conn, error) {
+	return newClient("the node in "+dataDir, callerGrace, func(ctx context.Context) (net.Conn, error) {
 		conn, err := atSocket(dataDir, func(path string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", path)
 		})

@@ -10,7 +10,7 @@ import (
 var (
 	Verify       = Call[verifier.Request, verifier.Report]{path: "/v1/verify", repeatable: true}
 	CancelVerify = Call[CancelVerifyRequest, CancelVerifyReply]{path: "/v1/verify/cancel", repeatable: true}
-	Explain      = Call[ExplainRequest, verify.Explanation]{path: "/v1/explain", repeatable: true}
+	Explain      = Call[ExplainRequest, verify.Explanation]{path: "/v1/explain", repeatable: true, reads: true}
 )
 
 // CancelVerifyRequest names an index, or none for all.

@@ -16,10 +16,11 @@ import (
 // certificate is not acceptable.
 var ErrUntrusted = errors.New("untrusted certificate")
 
-// Credentials are one member's certificate and the CAs that it trusts. They
+// Credentials are a member's or an operator's certificate and the CAs that it trusts. They
 // follow the files: each handshake uses the last set that was whole and valid.
 type Credentials struct {
 	dir, name string
+	operator  bool
 
 	mu      sync.Mutex
 	current *material
@@ -78,8 +79,11 @@ func (c *Credentials) parse(files [][]byte) (*material, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s and its key: %w", path, err)
 	}
-	if owner := m.pair.Leaf.Subject.CommonName; owner != c.name {
+	if owner := m.pair.Leaf.Subject.CommonName; !c.operator && owner != c.name {
 		return nil, fmt.Errorf("%s is the certificate of member %q, not of %q", path, owner, c.name)
+	}
+	if !c.operator && isOperator(m.pair.Leaf) {
+		return nil, fmt.Errorf("%s is an operator's certificate, which no member may use", path)
 	}
 	chain, err := m.verify(m.pair.Leaf)
 	if err != nil {
@@ -90,6 +94,11 @@ func (c *Credentials) parse(files [][]byte) (*material, error) {
 }
 
 func (m *material) verify(leaf *x509.Certificate) ([]*x509.Certificate, error) {
+	if isOperator(leaf) {
+		// The leaf may be shared with other handshakes.
+		leaf = new(*leaf)
+		leaf.UnhandledCriticalExtensions = slices.DeleteFunc(slices.Clone(leaf.UnhandledCriticalExtensions), roleExtension.Equal)
+	}
 	chains, err := leaf.Verify(x509.VerifyOptions{Roots: m.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUntrusted, err)
@@ -106,7 +115,13 @@ func (c *Credentials) Check() (expires time.Time, err error) {
 
 // Config returns the settings for one handshake, on either side. It admits any
 // member's certificate; PeerName tells whose it was.
-func (c *Credentials) Config() *tls.Config {
+func (c *Credentials) Config() *tls.Config { return c.config(false) }
+
+// PortConfig is Config for a member's port, which admits operators too. The
+// caller must ask PeerIsOperator.
+func (c *Credentials) PortConfig() *tls.Config { return c.config(true) }
+
+func (c *Credentials) config(operators bool) *tls.Config {
 	m, _ := c.refresh() // Check reports the error.
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
@@ -115,13 +130,17 @@ func (c *Credentials) Config() *tls.Config {
 		SessionTicketsDisabled: true,
 		InsecureSkipVerify:     true, //nolint:gosec // VerifyConnection checks the chain; only the host name is skipped.
 		VerifyConnection: func(state tls.ConnectionState) error {
-			_, err := m.verify(state.PeerCertificates[0])
+			peer := state.PeerCertificates[0]
+			if !operators && isOperator(peer) {
+				return fmt.Errorf("%w: %q is an operator, not a member", ErrUntrusted, peer.Subject.CommonName)
+			}
+			_, err := m.verify(peer)
 			return err
 		},
 	}
 }
 
-// PeerName returns the member at the other end of a finished handshake.
+// PeerName returns who is at the other end of a finished handshake.
 func PeerName(conn *tls.Conn) string {
 	return conn.ConnectionState().PeerCertificates[0].Subject.CommonName
 }

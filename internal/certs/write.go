@@ -71,9 +71,9 @@ func Write(dir string, members map[string]string) (written []string, err error) 
 	if len(lacking) == 0 {
 		return written, nil
 	}
-	authority, err := tls.LoadX509KeyPair(certPath(dir, authorityName), keyPath(dir, authorityName))
+	authority, err := loadAuthority(dir, strings.Join(lacking, ", "))
 	if err != nil {
-		return written, fmt.Errorf("cannot sign a certificate for %s: %w; run `waldex certs` on the directory that holds both ca.crt and ca.key", strings.Join(lacking, ", "), err)
+		return written, err
 	}
 	for _, name := range lacking {
 		paths, err := issue(dir, name, memberTemplate(name, members[name]), &authority)
@@ -83,6 +83,14 @@ func Write(dir string, members map[string]string) (written []string, err error) 
 		written = append(written, paths...)
 	}
 	return written, nil
+}
+
+func loadAuthority(dir, forWhom string) (tls.Certificate, error) {
+	authority, err := tls.LoadX509KeyPair(certPath(dir, authorityName), keyPath(dir, authorityName))
+	if err != nil {
+		err = fmt.Errorf("cannot sign a certificate for %s: %w; run `waldex certs` on the directory that holds both ca.crt and ca.key", forWhom, err)
+	}
+	return authority, err
 }
 
 func authorityTemplate() *x509.Certificate {
@@ -169,12 +177,15 @@ func readKey(path string) (*ecdsa.PrivateKey, error) {
 
 // writePEM makes a file with mode 0600 that appears whole or not at all, since
 // a running node may read it at any moment.
-func writePEM(path, kind string, der []byte) error {
+func writePEM(path, kind string, blocks ...[]byte) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
 	if err != nil {
 		return err
 	}
-	err = errors.Join(pem.Encode(file, &pem.Block{Type: kind, Bytes: der}), file.Sync(), file.Close())
+	for _, der := range blocks {
+		err = errors.Join(err, pem.Encode(file, &pem.Block{Type: kind, Bytes: der}))
+	}
+	err = errors.Join(err, file.Sync(), file.Close())
 	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}

@@ -20,7 +20,7 @@ func (n *Node) newServer() *api.Server {
 		return api.None{}, a.Wait(ctx, lsn)
 	})
 	server := api.NewServer(api.Node{
-		Name: n.name, Leader: n.raft.Leader, DialLeader: n.raft.DialLeader, Ready: n.raft.Ready, Status: n.status,
+		Name: n.name, Leader: n.raft.Leader, DialLeader: n.raft.DialLeader, Ready: n.raft.Ready, Status: n.status, Logger: n.logger,
 		Metrics:     n.meters.Handler(n.forMetrics),
 		OwnProblems: []string{"not_a_member", "definitions_differ"},
 		Wait: func(ctx context.Context, lsn model.LSN) error {

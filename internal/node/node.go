@@ -153,6 +153,7 @@ func (n *Node) Run(ctx context.Context) error {
 	}
 	server := n.newServer()
 	serve(n.socket, server.ForSocket())
+	serve(n.raft.Operators(), server.ForSocket())
 	serve(n.raft.Commands(), server.ForMembers())
 	serve(n.port, server.ForHTTP())
 	servers.Go(func() { n.notifySystemd(running) })

@@ -31,6 +31,8 @@ const (
 	forRaft       purpose = "raft"
 	forCheckpoint purpose = "checkpoint"
 	forCommands   purpose = "commands"
+	// forOperator is the only purpose that an operator's certificate may have.
+	forOperator purpose = "operator"
 )
 
 // memberInfo is what both sides of a handshake say of themselves.
@@ -145,10 +147,14 @@ type secureConn struct{ *tls.Conn }
 
 func (c secureConn) Close() error { return c.NetConn().Close() }
 
-func explainTLS(name, hostPort string, err error) error {
+func isTLSFailure(err error) bool {
 	var network *net.OpError
 	alert := errors.As(err, &network) && network.Op == "remote error"
-	if !alert && !errors.Is(err, certs.ErrUntrusted) && !errors.As(err, new(tls.RecordHeaderError)) {
+	return alert || errors.Is(err, certs.ErrUntrusted) || errors.As(err, new(tls.RecordHeaderError))
+}
+
+func explainTLS(name, hostPort string, err error) error {
+	if !isTLSFailure(err) {
 		return err
 	}
 	return certificateRefused(fmt.Sprintf("the TLS handshake with member %s at %s failed: %v", name, hostPort, err))

@@ -37,6 +37,7 @@ type Node struct {
 	// listener is nil without Config.Members.
 	listener    net.Listener
 	commands    *connQueue
+	operators   *connQueue
 	invitations chan memberInfo
 
 	// polling makes callers that come together share one poll.
@@ -71,7 +72,7 @@ func Open(cfg Config) (*Node, error) {
 
 func newNode(cfg Config) (n *Node, err error) {
 	n = &Node{
-		cfg: cfg.withDefaults(), commands: newConnQueue(cfg.Name), state: stateStarting,
+		cfg: cfg.withDefaults(), commands: newConnQueue(cfg.Name), operators: newConnQueue(cfg.Name), state: stateStarting,
 		invitations: make(chan memberInfo, 1), polling: make(chan struct{}, 1), warned: map[string]time.Time{},
 	}
 	if _, listed := cfg.Members[cfg.Name]; !listed && len(cfg.Members) > 0 {
@@ -101,6 +102,7 @@ func (n *Node) Close() {
 		_ = n.listener.Close()
 	}
 	_ = n.commands.Close()
+	_ = n.operators.Close()
 	n.dir.close()
 }
 

@@ -83,6 +83,9 @@ func (n *Node) handleConn(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
+	if hello.Purpose == forOperator {
+		return n.admitOperator(conn)
+	}
 	own := n.info()
 	answer := reply{memberInfo: own, Refusal: refusal(own, hello.memberInfo)}
 	if answer.Refusal != nil {
@@ -122,7 +125,7 @@ func (n *Node) readRequest(conn net.Conn) (net.Conn, request, error) {
 		err := readMessage(conn, &hello)
 		return conn, hello, err
 	}
-	secure := secureConn{tls.Server(conn, n.credentials.Config())}
+	secure := secureConn{tls.Server(conn, n.credentials.PortConfig())}
 	if err := readMessage(secure, &hello); err != nil {
 		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 			// A member without cluster.tls would otherwise see only a hang-up.
@@ -131,7 +134,11 @@ func (n *Node) readRequest(conn net.Conn) (net.Conn, request, error) {
 		}
 		return nil, hello, err
 	}
-	if owner := certs.PeerName(secure.Conn); owner != hello.Name {
+	switch owner := certs.PeerName(secure.Conn); {
+	case hello.Purpose == forOperator:
+	case certs.PeerIsOperator(secure.Conn):
+		return nil, hello, fmt.Errorf("operator %q called as member %q", owner, hello.Name)
+	case owner != hello.Name:
 		return nil, hello, fmt.Errorf("member %q called with the certificate of %q", hello.Name, owner)
 	}
 	return secure, hello, nil
