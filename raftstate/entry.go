@@ -41,6 +41,7 @@ var commands = []reflect.Type{
 	reflect.TypeFor[Lapse](),
 	reflect.TypeFor[List](), reflect.TypeFor[ListRows](),
 	reflect.TypeFor[Maintain](),
+	reflect.TypeFor[Tick](), reflect.TypeFor[LetGo](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

@@ -135,8 +135,11 @@ func (l *Layout) Lines(alias string) []Line {
 	return lines
 }
 
-// Needs reports whether any generation's versions come from a source.
+// Needs reports whether any generation's versions come from a source, or any tenant's rows from a database.
 func (l *Layout) Needs(source string) bool {
+	if model.DatabaseOf(source) != "" {
+		return slices.ContainsFunc(l.Tables, func(t *Table) bool { return t.Schema.ID.Source == source })
+	}
 	return slices.ContainsFunc(l.Generations, func(g *Generation) bool { return slices.Contains(g.Sources, source) })
 }
 

@@ -144,6 +144,7 @@ func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, 
 		g.Paused = main.Paused
 	}
 	a.setPlan(g, p)
+	a.addServers(g)
 	a.putGeneration(g)
 	a.Work.set(g.ID, &Work{})
 	return g

@@ -38,7 +38,7 @@ func parseMoment(data []byte) model.Moment { return model.Moment(binary.BigEndia
 // Now is the value of now() for documents whose root rows are in a source: the greatest
 // commit time that it has shown. So it is part of the state that a version names.
 func (s *State) Now(source string) model.Moment {
-	if stored := s.Sources[source]; stored != nil {
+	if stored := s.Sources[model.VersionSource(source)]; stored != nil {
 		return stored.now()
 	}
 	return 0

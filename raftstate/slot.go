@@ -61,7 +61,7 @@ func (c *ClaimSlot) apply(a *application) error {
 	}
 	if c.Forked {
 		for _, g := range a.Current() {
-			if g.Phase.Tracked() && slices.Contains(g.Sources, c.Source) {
+			if g.Phase.Tracked() && slices.Contains(g.Sources, model.VersionSource(c.Source)) {
 				a.replaceGeneration(g)
 			}
 		}
@@ -86,6 +86,7 @@ func (c *SlotMade) apply(a *application) error {
 	}
 	source.Slot, source.Revision = Made, a.index
 	a.setCommit(source, model.Commit{End: c.At, Time: a.now})
+	a.tickServer(c.Source)
 	source.Position = c.At
 	return nil
 }

@@ -68,6 +68,8 @@ type Source struct {
 	Losses   Losses `json:"losses,omitzero" format:"2"`
 	// TornDown is set from a TearDown until the next slot is claimed.
 	TornDown bool `json:"dismantled,omitempty" format:"2"`
+	// LetGoUntil is when a tenant's database may have sessions of the leader again.
+	LetGoUntil time.Time `json:"let_go_until,omitzero" format:"2"`
 }
 
 // Contents is what the store has of one table.

@@ -99,6 +99,7 @@ func (c *Transactions) apply(a *application) error {
 		a.erased = append(a.erased, partPrefix(c.Source))
 	}
 	a.setCommit(source, c.Last)
+	a.tickServer(c.Source)
 	source.Position, source.Parts = max(source.Position, c.Last.End), 0
 	return nil
 }

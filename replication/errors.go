@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 var (
@@ -79,12 +80,7 @@ func (s *Source) problem(code, fix, format string, args ...any) *model.Problem {
 	return newProblem(code, fix, "%s: %s", s.label(), fmt.Sprintf(format, args...))
 }
 
-func (s *Source) label() string {
-	if s.name == model.DefaultSource {
-		return "Postgres"
-	}
-	return "source " + s.name
-}
+func (s *Source) label() string { return plan.SourceSubject(s.name) }
 
 func (s *Source) pooler(sign string) *model.Problem {
 	return s.problem("connection_pooler", "Use the address of Postgres itself: replication needs a session of its own.",

@@ -31,7 +31,11 @@ func (st *Stream) reportSoon() {
 // report sends status updates until the stream ends, and then hangs up. A write
 // that fails is left for the reader to notice, after the server's own reason.
 func (st *Stream) report() {
-	defer st.source.openStreams.Add(-1)
+	defer func() {
+		if st.source.openStreams.Add(-1); st.source.server != nil {
+			st.source.forgetConnections()
+		}
+	}()
 	for st.life.Err() == nil && st.sendStatus() == nil {
 		sent := time.Now()
 		select {

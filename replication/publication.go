@@ -17,7 +17,7 @@ import (
 
 // ourComment marks a publication that waldex made for this slot, and may change or
 // drop. Only the first line counts, which leaves room for more.
-func (s *Source) ourComment() string { return "Made by waldex for slot " + s.slot }
+func (s *Source) ourComment() string { return "Made by waldex for slot " + s.listing().slot }
 
 const (
 	publishAll       = "SET (publish = 'insert, update, delete, truncate')"

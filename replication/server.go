@@ -179,6 +179,6 @@ func (s *Source) Lag(ctx context.Context) (Lag, error) {
 			(extract(epoch FROM clock_timestamp()) * 1000000)::int8
 		FROM pg_current_wal_flush_lsn() AS flushed LEFT JOIN pg_replication_slots ON slot_name = $1`
 	var lag Lag
-	err := s.scan(ctx, "measuring lag", sql, []any{s.slot}, (*uint64)(&lag.Flushed), &lag.Retained, &lag.Room, &lag.Limited, (*int64)(&lag.Clock))
+	err := s.listing().scan(ctx, "measuring lag", sql, []any{s.slot}, (*uint64)(&lag.Flushed), &lag.Retained, &lag.Room, &lag.Limited, (*int64)(&lag.Clock))
 	return lag, err
 }

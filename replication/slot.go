@@ -50,7 +50,7 @@ func (s *Source) slotSQL() string {
 	return `(SELECT json_build_object(
 		'Confirmed', confirmed_flush_lsn,
 		'Lost', wal_status = 'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL OR to_jsonb(s)->>'conflicting' = 'true',
-		'Foreign', database IS DISTINCT FROM current_database() OR plugin <> 'pgoutput',
+		'Foreign', database IS DISTINCT FROM current_database() AND ` + strconv.FormatBool(!s.anyDatabase) + ` OR plugin IS DISTINCT FROM 'pgoutput',
 		'PID', active_pid, 'Holder', (SELECT application_name FROM pg_stat_activity WHERE pid = active_pid))
 	FROM pg_replication_slots s WHERE slot_name = ` + literal(s.slot) + `)`
 }

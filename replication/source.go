@@ -56,6 +56,13 @@ type Source struct {
 	described sync.Map
 	// slotsBySQL has a channel like querySlots for each query's text.
 	slotsBySQL sync.Map
+
+	// A source of the file has databases. One of those has a server and a door.
+	databases databases
+	server    *Source
+	door      door
+	// anyDatabase is set where the slot may be another database's.
+	anyDatabase bool
 }
 
 var notInSlotName = regexp.MustCompile(`[^a-z0-9_]`)
@@ -117,6 +124,7 @@ func (s *Source) Close() {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
+		s.databases.close()
 		s.control.Close()
 		s.reads.Close()
 		if s.replica != nil {

@@ -57,6 +57,13 @@ func (s *Source) parseURL(key, url string) (*pgxpool.Config, error) {
 	}
 	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 3 * time.Second, Count: 3}}
 	conn.DialFunc = dialer.DialContext
+	s.attach(config)
+	return config, nil
+}
+
+// attach makes the sessions of a config this source's.
+func (s *Source) attach(config *pgxpool.Config) {
+	conn := &config.ConnConfig.Config
 	conn.BuildFrontend = s.newFrontend
 	conn.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		if err := s.prepareSession(ctx, conn); err != nil {
@@ -65,7 +72,6 @@ func (s *Source) parseURL(key, url string) (*pgxpool.Config, error) {
 		return s.takeOverConversion(ctx, conn)
 	}
 	config.AfterConnect = s.preferText
-	return config, nil
 }
 
 // spillsPassword finds a password with an unescaped @, / or space. Its end is then
