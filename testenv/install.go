@@ -49,14 +49,28 @@ func installAs(dir, name, version string, extras ...string) (string, error) {
 	return prefix, nil
 }
 
-// InstallServers installs the default Postgres and OpenSearch, for a caller that will have no network later.
+// InstallServers installs the default Postgres and search engine, for a caller that will have no network later.
 func InstallServers() error {
 	_, postgres := installPostgres(PostgresVersion())
-	_, search := installOpenSearch(OpenSearchVersion())
+	_, search := engines[Engine()].install(EngineVersion(Engine()))
 	return errors.Join(postgres, search)
 }
 
 func install(dir, name, version string, extras []string) (string, error) {
+	return cached(dir, findInstaller, func(installer, prefix string) error {
+		args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+		args = append(append(args, name+"="+version), extras...)
+		if err := runToEnd(exec.Command(installer, args...)); err != nil || name != "opensearch" {
+			return err
+		}
+		// The package leaves out empty directories, and the server does not start without these.
+		home := openSearchHome(prefix)
+		return errors.Join(os.MkdirAll(filepath.Join(home, "plugins"), 0o755), os.MkdirAll(filepath.Join(home, "extensions"), 0o755))
+	})
+}
+
+// cached gives a directory of the cache. If that is not whole yet, fill makes it with the program that find gives.
+func cached(dir string, find func() (string, error), fill func(installer, prefix string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err
@@ -67,7 +81,7 @@ func install(dir, name, version string, extras []string) (string, error) {
 	if _, err := os.Stat(marker); err == nil {
 		return prefix, nil
 	}
-	installer, err := findInstaller()
+	installer, err := find()
 	if err != nil {
 		return "", err
 	}
@@ -89,23 +103,12 @@ func install(dir, name, version string, extras []string) (string, error) {
 		return prefix, nil
 	}
 
-	fmt.Fprintf(os.Stderr, "installing %s %s into %s\n", name, version, prefix)
+	fmt.Fprintf(os.Stderr, "installing %s\n", prefix)
 	if err := os.RemoveAll(prefix); err != nil {
 		return "", err
 	}
-	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
-	args = append(append(args, name+"="+version), extras...)
-	if err := runToEnd(exec.Command(installer, args...)); err != nil {
+	if err := fill(installer, prefix); err != nil {
 		return "", err
-	}
-	if name == "opensearch" {
-		// The package leaves out empty directories, and the server does not start without these.
-		home := openSearchHome(prefix)
-		for _, dir := range []string{"plugins", "extensions"} {
-			if err := os.MkdirAll(filepath.Join(home, dir), 0o755); err != nil {
-				return "", err
-			}
-		}
 	}
 	if err := runToEnd(exec.Command("chmod", "-R", "a+rX", prefix)); err != nil {
 		return "", err

@@ -22,11 +22,13 @@ type NodeOptions struct {
 	Env    []string // "NAME=value", over this process's environment; see Connections
 	Args   []string // more arguments for `waldex run`
 	Prefix []string // as in Command, for the node and for the commands that ask it
+	// Verbatim keeps the config from going through [ForEngine], for a test that chooses its engines.
+	Verbatim bool
 }
 
-// Connections returns the DATABASE_URL and OPENSEARCH_URL that a config such as the shop's reads.
+// Connections returns the DATABASE_URL, OPENSEARCH_URL and ELASTICSEARCH_URL that a config such as the shop's reads.
 func Connections(db *DB, search *OpenSearch) []string {
-	return []string{"DATABASE_URL=" + db.URL, "OPENSEARCH_URL=" + search.URL}
+	return []string{"DATABASE_URL=" + db.URL, "OPENSEARCH_URL=" + search.URL, "ELASTICSEARCH_URL=" + search.URL}
 }
 
 // A Node is a config file, a data directory and the `waldex run` that uses them, across restarts. One goroutine at
@@ -43,9 +45,10 @@ type Node struct {
 	// These begin as in NodeOptions, and may be changed between runs.
 	Env, Args, Prefix []string
 
-	dir    string
-	proc   atomic.Pointer[process]
-	frozen atomic.Bool
+	dir      string
+	verbatim bool
+	proc     atomic.Pointer[process]
+	frozen   atomic.Bool
 }
 
 // NewNode prepares a node without starting it. When the test ends the node is killed, and if the test failed the
@@ -80,7 +83,7 @@ func PrepareNode(options NodeOptions) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		Name: cmp.Or(options.Name, "a"), HTTP: loopback(port), dir: dir,
+		Name: cmp.Or(options.Name, "a"), HTTP: loopback(port), dir: dir, verbatim: options.Verbatim,
 		ConfigFile: filepath.Join(dir, "waldex.yaml"), DataDir: filepath.Join(dir, "data"), LogFile: filepath.Join(dir, "log"),
 		Env: slices.Clone(options.Env), Args: slices.Clone(options.Args), Prefix: slices.Clone(options.Prefix),
 	}
@@ -89,6 +92,9 @@ func PrepareNode(options NodeOptions) (*Node, error) {
 
 // WriteConfig replaces the config file.
 func (n *Node) WriteConfig(config string) error {
+	if !n.verbatim {
+		config = ForEngine(config)
+	}
 	return os.WriteFile(n.ConfigFile, []byte(config), 0o600)
 }
 

@@ -12,19 +12,22 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"waldex/internal/model"
 )
 
 // OpenSearchOptions describes a single-node server without security. The zero value will do.
 type OpenSearchOptions struct {
-	Version  string         // default OpenSearchVersion()
+	Engine   model.Engine   // default Engine()
+	Version  string         // default EngineVersion
 	HeapMB   int            // default 1024
-	Settings map[string]any // for opensearch.yml, over the defaults; disk watermarks are off unless set here
+	Settings map[string]any // for opensearch.yml or elasticsearch.yml, over the defaults; disk watermarks are off unless set here
 	Listen   []string       // addresses besides 127.0.0.1, such as one that a network namespace can reach
 	// FullSpeed keeps Java's optimizing compiler, which costs a short test more time than it saves.
 	FullSpeed bool
 }
 
-// OpenSearch is a server that tests can ask, but not stop.
+// OpenSearch is a server, of either engine, that tests can ask but not stop.
 type OpenSearch struct {
 	URL string
 }
@@ -37,41 +40,75 @@ type OpenSearchServer struct {
 	RepoDir string // path.repo, for snapshot repositories
 	LogFile string
 
-	prefix string
-	home   serverHome
-	proc   *process
+	engine    model.Engine
+	version   string
+	installed installation
+	hosts     []string
+	ownPort   int // Port, unless a front has that
+	front     *front
+	home      serverHome
+	proc      *process
 }
 
-// OpenSearchVersion is the version that servers have by default.
-func OpenSearchVersion() string {
-	return cmp.Or(os.Getenv("WALDEX_TEST_OPENSEARCH_VERSION"), "3.5.0")
+// installation has the directories of a server's program and of its Java.
+type installation struct{ home, java string }
+
+// engines has what differs in running each.
+var engines = map[model.Engine]struct {
+	version string
+	install func(version string) (installation, error)
+	// variables starts the names of those that the start script reads.
+	variables string
+}{
+	model.OpenSearch:    {"3.5.0", installOpenSearch, "OPENSEARCH"},
+	model.Elasticsearch: {"9.1.0", installElasticsearch, "ES"},
 }
 
-var sharedOpenSearch = sync.OnceValues(func() (*OpenSearch, error) {
-	if url := os.Getenv("WALDEX_TEST_OPENSEARCH"); url != "" {
-		search := &OpenSearch{URL: strings.TrimSuffix(url, "/")}
-		if err := search.Call(http.MethodGet, "/", nil, nil); err != nil {
-			return nil, fmt.Errorf("WALDEX_TEST_OPENSEARCH names no working server; start it or unset that: %w", err)
+// ServerVariable names the one that has the URL of an engine's shared server.
+func ServerVariable(engine model.Engine) string {
+	return "WALDEX_TEST_" + strings.ToUpper(string(engine))
+}
+
+// EngineVersion is the version that an engine's servers have by default.
+func EngineVersion(engine model.Engine) string {
+	return cmp.Or(os.Getenv(ServerVariable(engine)+"_VERSION"), engines[engine].version)
+}
+
+// sharedServers has a func() (*OpenSearch, error) for each engine that was asked for.
+var sharedServers sync.Map
+
+// FindSearch returns the server at the engine's [ServerVariable], or else one that it starts once for this process.
+func FindSearch(engine model.Engine) (*OpenSearch, error) {
+	find, _ := sharedServers.LoadOrStore(engine, sync.OnceValues(func() (*OpenSearch, error) {
+		if url := os.Getenv(ServerVariable(engine)); url != "" {
+			search := &OpenSearch{URL: strings.TrimSuffix(url, "/")}
+			if err := search.Call(http.MethodGet, "/", nil, nil); err != nil {
+				return nil, fmt.Errorf("%s names no working server; start it or unset that: %w", ServerVariable(engine), err)
+			}
+			return search, nil
 		}
-		return search, nil
-	}
-	server, err := StartOpenSearch(OpenSearchOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return server.OpenSearch, nil
-})
+		server, err := StartOpenSearch(OpenSearchOptions{Engine: engine})
+		if err != nil {
+			return nil, err
+		}
+		return server.OpenSearch, nil
+	}))
+	return find.(func() (*OpenSearch, error))()
+}
 
-// FindOpenSearch returns the server at WALDEX_TEST_OPENSEARCH, or else one that it starts once for this process.
-func FindOpenSearch() (*OpenSearch, error) { return sharedOpenSearch() }
-
-// SharedOpenSearch is [FindOpenSearch] for tests. Other tests use the server too: name indexes with
+// SharedSearch is [FindSearch] for tests. Other tests use the server too: name indexes with
 // [OpenSearch.IndexName] and change no cluster setting.
-func SharedOpenSearch(t T) *OpenSearch {
+func SharedSearch(t T, engine model.Engine) *OpenSearch {
 	t.Helper()
-	search, err := FindOpenSearch()
+	search, err := FindSearch(engine)
 	Must(t, err)
 	return search
+}
+
+// SharedOpenSearch is [SharedSearch] of the suite's [Engine].
+func SharedOpenSearch(t T) *OpenSearch {
+	t.Helper()
+	return SharedSearch(t, Engine())
 }
 
 // NewOpenSearch starts a server for this test alone, which takes some twenty seconds.
@@ -79,28 +116,31 @@ func NewOpenSearch(t T, options OpenSearchOptions) *OpenSearchServer {
 	t.Helper()
 	server, err := StartOpenSearch(options)
 	Must(t, err)
-	closeAfter(t, "OpenSearch", server.LogFile, server.Close)
+	closeAfter(t, server.engine.Title(), server.LogFile, server.Close)
 	return server
 }
 
 func openSearchHome(prefix string) string { return filepath.Join(prefix, "libexec", "opensearch") }
 
-func installOpenSearch(version string) (prefix string, err error) {
+func installOpenSearch(version string) (installation, error) {
 	// Not the newest Java: OpenSearch 2 needs the security manager, which Java 24 removed.
 	java := "openjdk=25"
 	if strings.HasPrefix(version, "2.") {
 		java = "openjdk=21"
 	}
-	return Install("opensearch", version, java)
+	prefix, err := Install("opensearch", version, java)
+	return installation{home: openSearchHome(prefix), java: filepath.Join(prefix, "lib", "jvm")}, err
 }
 
 // StartOpenSearch starts a new server.
 func StartOpenSearch(options OpenSearchOptions) (*OpenSearchServer, error) {
-	prefix, err := installOpenSearch(cmp.Or(options.Version, OpenSearchVersion()))
+	engine := cmp.Or(options.Engine, Engine())
+	version := cmp.Or(options.Version, EngineVersion(engine))
+	installed, err := engines[engine].install(version)
 	if err != nil {
 		return nil, err
 	}
-	home, err := newServerHome("opensearch")
+	home, err := newServerHome(string(engine))
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +150,8 @@ func StartOpenSearch(options OpenSearchOptions) (*OpenSearchServer, error) {
 	}
 	s := &OpenSearchServer{
 		OpenSearch: &OpenSearch{URL: "http://" + loopback(port)}, Port: port, Address: loopback(port),
-		RepoDir: filepath.Join(home.dir, "repo"), LogFile: filepath.Join(home.dir, "log"), prefix: prefix, home: home,
+		RepoDir: filepath.Join(home.dir, "repo"), LogFile: filepath.Join(home.dir, "log"), home: home,
+		engine: engine, version: version, installed: installed, hosts: append([]string{"127.0.0.1"}, options.Listen...), ownPort: port,
 	}
 	if err := s.configure(options); err != nil {
 		return nil, err
@@ -134,7 +175,7 @@ func (s *OpenSearchServer) configure(options OpenSearchOptions) error {
 	settings := map[string]any{
 		"discovery.type":    "single-node",
 		"network.host":      "127.0.0.1",
-		"http.bind_host":    append([]string{"127.0.0.1"}, options.Listen...),
+		"http.bind_host":    s.hosts,
 		"http.publish_host": "127.0.0.1",
 		"http.port":         s.Port,
 		"transport.port":    transportPort,
@@ -143,6 +184,15 @@ func (s *OpenSearchServer) configure(options OpenSearchOptions) error {
 		"path.repo":         s.RepoDir,
 		"cluster.routing.allocation.disk.threshold_enabled": false,
 	}
+	if s.engine == model.Elasticsearch {
+		if s.ownPort, err = FreePort(); err != nil {
+			return err
+		}
+		maps.Copy(settings, map[string]any{
+			"http.bind_host": "127.0.0.1", "http.port": s.ownPort, "xpack.security.enabled": false,
+			"action.destructive_requires_name": false, // for IndexName
+		})
+	}
 	maps.Copy(settings, options.Settings)
 	yaml, err := json.Marshal(settings) // JSON is YAML
 	if err != nil {
@@ -150,13 +200,13 @@ func (s *OpenSearchServer) configure(options OpenSearchOptions) error {
 	}
 
 	// The options as shipped, less those that write into the installation, which the server's user may not.
-	shipped, err := os.ReadFile(filepath.Join(openSearchHome(s.prefix), "config", "jvm.options"))
+	shipped, err := os.ReadFile(filepath.Join(s.installed.home, "config", "jvm.options"))
 	if err != nil {
 		return err
 	}
 	var jvm strings.Builder
 	for line := range strings.SplitSeq(string(shipped), "\n") {
-		if !strings.Contains(line, "logs/") && !strings.Contains(line, "HeapDump") && !strings.HasPrefix(line, "-Xm") {
+		if !strings.Contains(line, ".log") && !strings.Contains(line, "logs/") && !strings.Contains(line, "HeapDump") && !strings.HasPrefix(line, "-Xm") {
 			fmt.Fprintln(&jvm, line)
 		}
 	}
@@ -165,12 +215,12 @@ func (s *OpenSearchServer) configure(options OpenSearchOptions) error {
 		fmt.Fprintln(&jvm, "-XX:TieredStopAtLevel=1")
 	}
 
-	if err := runToEnd(s.home.command("mkdir", "config", "tmp", s.RepoDir)); err != nil {
+	if err := runToEnd(s.home.command("mkdir", "config", "tmp", "logs", s.RepoDir)); err != nil {
 		return err
 	}
 	config := filepath.Join(s.home.dir, "config")
 	return errors.Join(
-		s.home.writeFile(filepath.Join(config, "opensearch.yml"), string(yaml)),
+		s.home.writeFile(filepath.Join(config, string(s.engine)+".yml"), string(yaml)),
 		s.home.writeFile(filepath.Join(config, "jvm.options"), jvm.String()),
 		s.home.writeFile(filepath.Join(config, "log4j2.properties"), consoleLogging),
 	)
@@ -179,30 +229,45 @@ func (s *OpenSearchServer) configure(options OpenSearchOptions) error {
 // Start starts a stopped server on the port it had, and returns when every primary shard is ready.
 func (s *OpenSearchServer) Start() error {
 	if s.proc.alive() {
-		return errors.New("this OpenSearch is already running")
+		return errors.New("this server is already running")
 	}
-	// The script ends by becoming the JVM, so signals reach the server itself.
-	cmd := s.home.command(filepath.Join(openSearchHome(s.prefix), "bin", "opensearch"))
+	cmd := s.home.command("bash", filepath.Join(s.installed.home, "bin", string(s.engine)))
+	prefix := engines[s.engine].variables
 	cmd.Env = append(cmd.Env,
-		"OPENSEARCH_JAVA_HOME="+filepath.Join(s.prefix, "lib", "jvm"),
-		"OPENSEARCH_PATH_CONF="+filepath.Join(s.home.dir, "config"),
-		"OPENSEARCH_TMPDIR="+filepath.Join(s.home.dir, "tmp"),
+		prefix+"_JAVA_HOME="+s.installed.java,
+		prefix+"_PATH_CONF="+filepath.Join(s.home.dir, "config"),
+		prefix+"_TMPDIR="+filepath.Join(s.home.dir, "tmp"),
+		"CLI_JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:-UsePerfData",
 	)
 	proc, err := startLogged(cmd, syscall.SIGKILL, s.LogFile)
 	if err != nil {
 		return err
 	}
+	// OpenSearch's script ends by becoming the server. Elasticsearch's becomes a launcher, whose child that is.
+	proc.group.Store(true)
 	s.proc = proc
+	if s.ownPort != s.Port {
+		s.front.close()
+		if s.front, err = s.openFront(); err != nil {
+			return err
+		}
+	}
 	return proc.awaitReady(s.LogFile, func() error {
 		return s.Call(http.MethodGet, "/_cluster/health?wait_for_status=yellow&timeout=1s", nil, nil)
 	})
 }
 
 // Stop shuts the server down cleanly.
-func (s *OpenSearchServer) Stop() error { return s.proc.stop(syscall.SIGTERM) }
+func (s *OpenSearchServer) Stop() error {
+	defer s.front.close()
+	return s.proc.stop(syscall.SIGTERM)
+}
 
 // Crash kills the server.
-func (s *OpenSearchServer) Crash() { s.proc.kill() }
+func (s *OpenSearchServer) Crash() {
+	s.proc.kill()
+	s.front.close()
+}
 
 // Freeze stops the process with SIGSTOP, until Thaw. Its connections stay open and unanswered.
 func (s *OpenSearchServer) Freeze() { s.proc.signal(syscall.SIGSTOP) }

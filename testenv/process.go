@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -21,6 +22,7 @@ type process struct {
 	cmd   *exec.Cmd
 	fatal syscall.Signal // ends it at once, along with any children it has
 	done  chan struct{}  // closed once cmd.ProcessState is set
+	group atomic.Bool    // signals go to its children too
 }
 
 // running holds every *process that has not exited.
@@ -97,8 +99,11 @@ func (p *process) alive() bool {
 }
 
 func (p *process) signal(sig syscall.Signal) {
-	if p.alive() {
-		_ = p.cmd.Process.Signal(sig) // fails only if it has just exited
+	// Either fails only if it has just exited.
+	if p.alive() && p.group.Load() {
+		_ = syscall.Kill(-p.cmd.Process.Pid, sig)
+	} else if p.alive() {
+		_ = p.cmd.Process.Signal(sig)
 	}
 }
 

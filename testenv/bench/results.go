@@ -55,8 +55,8 @@ func (b *bench) atMost(what string, ratio, goal float64, detail string, args ...
 }
 
 func (b *bench) printResults() {
-	fmt.Printf("\n%d products, %d cores, Postgres %d, OpenSearch %s, medians of %d\n\n",
-		b.products, runtime.NumCPU(), testenv.PostgresVersion(), testenv.OpenSearchVersion(), b.runs)
+	fmt.Printf("\n%d products, %d cores, Postgres %d, %s %s, medians of %d\n\n",
+		b.products, runtime.NumCPU(), testenv.PostgresVersion(), testenv.Engine().Title(), testenv.EngineVersion(testenv.Engine()), b.runs)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WHAT\tMEASURED\tGOAL")
 	for _, line := range b.results {

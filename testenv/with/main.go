@@ -1,4 +1,4 @@
-// With runs a command with one OpenSearch and one build of waldex for all the test processes under it.
+// With runs a command with one search server and one build of waldex for all the test processes under it.
 //
 //	go run ./testenv/with go test ./...
 package main
@@ -34,12 +34,12 @@ func main() {
 }
 
 func run(program string, args []string) error {
-	go func() { _, _ = testenv.FindOpenSearch() }() // starts during the build; the next call gets the result
+	go func() { _, _ = testenv.FindSearch(testenv.Engine()) }() // starts during the build; the next call gets the result
 	binary, err := testenv.Binary()
 	if err != nil {
 		return err
 	}
-	search, err := testenv.FindOpenSearch()
+	search, err := testenv.FindSearch(testenv.Engine())
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func run(program string, args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "WALDEX_TEST_BINARY="+binary, "WALDEX_TEST_OPENSEARCH="+search.URL)
+	cmd.Env = append(os.Environ(), "WALDEX_TEST_BINARY="+binary, testenv.ServerVariable(testenv.Engine())+"="+search.URL)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 10 * time.Second
