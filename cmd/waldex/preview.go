@@ -26,7 +26,7 @@ func (o *options) previewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "preview INDEX [ID]",
 		Short: "Print a document, or the mapping, from the file and Postgres",
-		Long:  "Prints the document that a node would write for an id, as JSON. It changes\nnothing, and needs neither OpenSearch nor a running node.",
+		Long:  "Prints the document that a node would write for an id, as JSON. It changes\nnothing, and needs neither a target nor a running node.",
 		Example: `  waldex preview products 7
   waldex preview products --sample 5
   waldex preview products --mapping`,
@@ -58,7 +58,7 @@ func (o *options) previewCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return printJSON(search.Mappings(index))
+				return printJSON(search.Mappings(file.Engine(definition.Targets()), index))
 			}
 			if sample > 0 {
 				samples, err := preview.Sample(cmd.Context(), sources, definition, sample)

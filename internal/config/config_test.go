@@ -177,7 +177,7 @@ func TestLoadFindsTheFileAndPathsStartBesideIt(t *testing.T) {
 	t.Setenv("WALDEX_CONFIG", path)
 	c := must[*Config](t)(Load("", nil))
 
-	wantSearch := OpenSearch{URLs: []string{"https://search.example:9200"}, Username: "me", Password: "pw", TLS: TLS{CA: filepath.Join(dir, "ca.pem")}}
+	wantSearch := OpenSearch{Engine: "opensearch", URLs: []string{"https://search.example:9200"}, Username: "me", Password: "pw", TLS: TLS{CA: filepath.Join(dir, "ca.pem")}}
 	if got, err := c.Targets(); err != nil || !reflect.DeepEqual(got[0].OpenSearch, &wantSearch) {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -87,7 +87,11 @@ func visitKeys(f field, k *keys, visit func(*keys, field)) {
 func complete(c *Config, passwordFile string) {
 	root := c.root
 	root.section("source").orElse("url", scalar("host=source"))
-	root.section("opensearch").orElse("url", scalar("http://search"))
+	top := "elasticsearch"
+	if !root.has(top) {
+		top = "opensearch"
+		root.section(top).orElse("url", scalar("http://search"))
+	}
 	if indexes := root.section("indexes"); len(indexes.entries) == 0 {
 		indexes.section("example")
 	}
@@ -101,13 +105,13 @@ func complete(c *Config, passwordFile string) {
 		for _, item := range f.items() {
 			v := item.value
 			switch parts := variable.FindStringSubmatch(v.text); {
-			case f.name == "password_file":
+			case strings.HasSuffix(f.name, "_file"):
 				v.text = passwordFile
 			case parts != nil && parts[2] == "":
 				v.text = sampleValue(f, parts[1])
 			case f.name == "source" && v.kind == text && v.text != "source":
 				root.section("sources").section(v.text).orElse("url", scalar("host="+v.text))
-			case f.name == "to" && v.text != "opensearch":
+			case f.name == "to" && v.text != top:
 				root.section("targets").orElse(v.text, holding("opensearch", holding("url", scalar("http://search"))))
 			}
 		}
@@ -120,6 +124,10 @@ func sampleValue(f field, variable string) string {
 		return "host=" + variable
 	case f.name == "url":
 		return "http://search"
+	case f.name == "cloud_id":
+		return "shop:ZXhhbXBsZSRhJGI="
+	case f.name == "api_key":
+		return "id:key"
 	case f.name == "secret":
 		return "whsec_" + strings.Repeat("c2VjcmV0", 4)
 	}

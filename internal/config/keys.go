@@ -43,21 +43,22 @@ func fileKeys() *keys {
 			"embed": embeds, "watch": watches, "validate": searches, "tenant": fixedKeys("column schema database alias field except", nil),
 			"verify": fixedKeys("sample every sweep repair", nil),
 		})
-	search := fixedKeys("url username password password_file", map[string]*keys{
-		"aws": fixedKeys("region", nil),
-		"tls": fixedKeys("ca cert key", nil),
-	})
+	const connection = "url username password password_file"
+	tls := fixedKeys("ca cert key", nil)
+	search := fixedKeys(connection, map[string]*keys{"aws": fixedKeys("region", nil), "tls": tls})
+	elastic := fixedKeys(connection+" cloud_id api_key api_key_file", map[string]*keys{"tls": tls})
 	webhook := fixedKeys("url secret", nil)
 	source := fixedKeys("url slot publication replica_url", nil)
 	return fixedKeys("", map[string]*keys{
-		"source":     source,
-		"sources":    {each: source, noun: "source"},
-		"opensearch": search,
-		"targets":    {each: fixedKeys("", map[string]*keys{"opensearch": search, "webhook": webhook}), noun: "target"},
-		"notify":     webhook,
-		"node":       fixedKeys("name data_dir http", nil),
-		"cluster":    fixedKeys("members tls", nil),
-		"indexes":    {each: index, noun: "index"},
+		"source":        source,
+		"sources":       {each: source, noun: "source"},
+		"opensearch":    search,
+		"elasticsearch": elastic,
+		"targets":       {each: fixedKeys("", map[string]*keys{"opensearch": search, "elasticsearch": elastic, "webhook": webhook}), noun: "target"},
+		"notify":        webhook,
+		"node":          fixedKeys("name data_dir http", nil),
+		"cluster":       fixedKeys("members tls", nil),
+		"indexes":       {each: index, noun: "index"},
 	})
 }
 
@@ -92,6 +93,7 @@ func (f field) checkKeys(k *keys) {
 		for _, child := range f.entries() {
 			inner, known := k.fixed[child.name]
 			if !known {
+				child.refuseOtherEngines(f.name)
 				child.unknown(slices.Sorted(maps.Keys(k.fixed)))
 			}
 			child.checkKeys(inner)

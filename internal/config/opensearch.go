@@ -5,16 +5,27 @@ import (
 	"net/url"
 	"os"
 	"strings"
+
+	"waldex/internal/model"
 )
 
+// openSearch reads what is under the key opensearch or elasticsearch.
 func (f field) openSearch() OpenSearch {
 	if !f.given() {
-		f.failf("opensearch is required, with the url of the cluster")
+		f.failf("opensearch is required, or elasticsearch, with the url of the cluster")
 	}
-	search := OpenSearch{Username: f.get("username").text(), Password: f.password()}
+	search := OpenSearch{Engine: model.Engine(f.name), Username: f.get("username").text(), Password: f.secret("password"), APIKey: f.apiKey()}
 	addresses := f.get("url")
 	for _, item := range addresses.items() {
 		search.addURL(item)
+	}
+	if cloud := f.get("cloud_id"); cloud.given() && addresses.given() {
+		cloud.failf("give url or cloud_id, not both")
+	} else if cloud.given() {
+		search.URLs = []string{cloud.cloudURL()}
+	}
+	if search.APIKey != "" && search.Username != "" {
+		f.get("api_key").failf("give an API key or a username, not both")
 	}
 	if len(search.URLs) == 0 {
 		addresses.failf("url is required")
@@ -39,18 +50,19 @@ func (f field) openSearch() OpenSearch {
 	return search
 }
 
-func (f field) password() string {
-	password, file := f.get("password").text(), f.get("password_file")
+// secret reads a key, or the file that KEY_file names.
+func (f field) secret(key string) string {
+	written, file := f.get(key).text(), f.get(key+"_file")
 	path := file.file()
 	if path == "" {
-		return password
+		return written
 	}
-	if password != "" {
-		file.failf("give password or password_file, not both")
+	if written != "" {
+		file.failf("give %s or %[1]s_file, not both", key)
 	}
 	content, err := os.ReadFile(path)
 	if err != nil {
-		file.failf("cannot read password_file: %v", err)
+		file.failf("cannot read %s_file: %v", key, err)
 	}
 	return strings.TrimRight(string(content), "\r\n")
 }
@@ -67,7 +79,7 @@ func (o *OpenSearch) addURL(f field) {
 		password, _ := user.Password()
 		o.Username, o.Password = cmp.Or(o.Username, user.Username()), cmp.Or(o.Password, password)
 		if o.Username != user.Username() || password != "" && o.Password != password {
-			f.failf("the credentials in this url differ from those given elsewhere under opensearch; give them once")
+			f.failf("the credentials in this url differ from those given elsewhere under %s; give them once", o.Engine)
 		}
 		address.User = nil
 	}

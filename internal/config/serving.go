@@ -20,7 +20,7 @@ func (r *indexReader) readServing(f field, def *plan.Definition) {
 		}
 	}
 
-	to := f.get("to")
+	to, top := f.get("to"), f.config.top()
 	for _, target := range to.words() {
 		if !slices.Contains(r.targets, target.Text) {
 			to.failf("to: there is no target %s%s", plan.Show(target.Text), plan.Suggest(target.Text, r.targets))
@@ -30,9 +30,13 @@ func (r *indexReader) readServing(f field, def *plan.Definition) {
 	switch def.To = slices.Compact(slices.Sorted(slices.Values(def.To))); {
 	case to.given() && def.To == nil:
 		to.failf("to needs at least one target")
-	case def.To == nil && len(r.targets) > 0 && !slices.Contains(r.targets, model.DefaultTarget):
-		to.failf("to is required, as the file has no top-level opensearch%s", plan.Suggest("", r.targets))
-	case slices.Equal(def.To, []string{model.DefaultTarget}):
+	case def.To == nil && top.search().given():
+		def.To = []string{top.search().name}
+	case def.To == nil && len(r.targets) > 0:
+		to.failf("to is required, as the file has no top-level opensearch or elasticsearch%s", plan.Suggest("", r.targets))
+	}
+	def.BothEngines = len(top.enginesOf(def.To)) > 1
+	if slices.Equal(def.To, []string{model.DefaultTarget}) {
 		def.To = nil
 	}
 

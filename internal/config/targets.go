@@ -2,6 +2,7 @@ package config
 
 import (
 	"net/url"
+	"slices"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -9,7 +10,7 @@ import (
 
 // Target is where documents go. It has the settings of one kind.
 type Target struct {
-	// Name is model.DefaultTarget for the opensearch key.
+	// Name is the engine's key for the target at the top of the file.
 	Name       string
 	OpenSearch *OpenSearch
 	Webhook    *Webhook
@@ -25,8 +26,8 @@ type Webhook struct {
 func (c *Config) Targets() ([]Target, error) {
 	top := c.top()
 	var targets []Target
-	if f := top.get("opensearch"); f.given() || len(top.targetNames()) == 0 {
-		targets = append(targets, Target{Name: model.DefaultTarget, OpenSearch: new(f.openSearch())})
+	if f := top.search(); f.given() || len(top.targetNames()) == 0 {
+		targets = append(targets, Target{Name: f.name, OpenSearch: new(f.openSearch())})
 	}
 	for _, f := range top.get("targets").named("target") {
 		targets = append(targets, f.target())
@@ -36,9 +37,9 @@ func (c *Config) Targets() ([]Target, error) {
 
 func (f field) target() Target {
 	target := Target{Name: f.name}
-	switch search, hook := f.get("opensearch"), f.get("webhook"); {
+	switch search, hook := f.search(), f.get("webhook"); {
 	case search.given() == hook.given():
-		f.failf("a target needs either opensearch: {url: ...} or webhook: {url: ..., secret: ...}")
+		f.failf("a target needs either opensearch: {url: ...}, elasticsearch: {url: ...} or webhook: {url: ..., secret: ...}")
 	case search.given():
 		target.OpenSearch = new(search.openSearch())
 	default:
@@ -50,14 +51,55 @@ func (f field) target() Target {
 	return target
 }
 
+// search gives the opensearch or the elasticsearch of the file or of a target.
+func (f field) search() field {
+	open, elastic := f.get(string(model.OpenSearch)), f.get(string(model.Elasticsearch))
+	if !elastic.given() {
+		return open
+	}
+	if open.given() {
+		elastic.failf("give opensearch or elasticsearch, not both; put each further cluster under targets, as in targets: {new: {elasticsearch: {url: ...}}}")
+	}
+	return elastic
+}
+
+// enginesOf lists those of some targets, each once. It needs no credentials.
+func (f field) enginesOf(targets []string) (engines []model.Engine) {
+	for _, name := range targets {
+		search := f.search()
+		if !search.given() || search.name != name {
+			search = f.get("targets").get(name).search()
+		}
+		if engine := model.Engine(search.name); search.given() && !slices.Contains(engines, engine) {
+			engines = append(engines, engine)
+		}
+	}
+	return engines
+}
+
+// Engine gives that of the first among some targets that has one, or else OpenSearch.
+func (c *Config) Engine(targets []string) model.Engine {
+	return append(c.top().enginesOf(targets), model.OpenSearch)[0]
+}
+
+// refuseOtherEngines explains an unknown key that the other engine has.
+func (f field) refuseOtherEngines(parent string) {
+	if engine := model.Engine(parent); engine == model.OpenSearch || engine == model.Elasticsearch {
+		if _, has := fileKeys().fixed[string(engine.Other())].fixed[f.name]; has {
+			f.failf("%s is for %s; if that is the server, write %s: in place of %s:", f.name, engine.Other().Title(), engine.Other(), engine)
+		}
+	}
+}
+
 // targetNames needs no credentials.
 func (f field) targetNames() (names []string) {
-	if f.get("opensearch").given() {
-		names = append(names, model.DefaultTarget)
+	top := f.search()
+	if top.given() {
+		names = append(names, top.name)
 	}
 	for _, target := range f.get("targets").named("target") {
-		if target.name == model.DefaultTarget {
-			target.failf("%s is the name of the top-level opensearch; choose another", target.name)
+		if top.given() && target.name == top.name {
+			target.failf("%s is the name of the top-level %[1]s; choose another", target.name)
 		} else if !indexName.MatchString(target.name) || len(target.name) > maxIndexName {
 			target.failf("%s cannot name a target: %s", plan.Show(target.name), nameRule)
 		}

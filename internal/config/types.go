@@ -1,5 +1,7 @@
 package config
 
+import "waldex/internal/model"
+
 // Source is one database, with its defaults filled in.
 type Source struct {
 	// Name is model.DefaultSource for the source key.
@@ -11,13 +13,16 @@ type Source struct {
 	Publication string
 }
 
-// OpenSearch is how to reach the cluster that holds the indexes.
+// OpenSearch is how to reach the cluster that holds the indexes, of either engine.
 type OpenSearch struct {
+	Engine model.Engine
 	// URLs hold no credentials: those written in one are moved to Username and Password.
 	URLs     []string
 	Username string
 	// Password has been read from password_file, if that was given.
 	Password string
+	// APIKey is in its encoded form, and has been read from api_key_file if that was given.
+	APIKey string
 	// AWS is set to sign requests with SigV4.
 	AWS *AWS
 	TLS TLS

@@ -71,7 +71,10 @@ func newTarget(c config.Target) (sink.Target, error) {
 }
 
 func searchConfig(c *config.OpenSearch) search.Config {
-	settings := search.Config{URLs: c.URLs, Username: c.Username, Password: c.Password, CA: c.TLS.CA, Cert: c.TLS.Cert, Key: c.TLS.Key}
+	settings := search.Config{
+		Engine: c.Engine, URLs: c.URLs, Username: c.Username, Password: c.Password, APIKey: c.APIKey,
+		CA: c.TLS.CA, Cert: c.TLS.Cert, Key: c.TLS.Key,
+	}
 	if c.AWS != nil {
 		settings.AWSRegion = c.AWS.Region
 	}

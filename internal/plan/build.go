@@ -60,7 +60,7 @@ type site struct {
 func (b *builder) build() (*Index, error) {
 	def := b.def
 	b.firstEdges = map[string]model.Edge{}
-	b.index = &Index{Name: def.Name, Settings: def.Settings, HardDeletes: def.HardDeletes}
+	b.index = &Index{Name: def.Name, Settings: def.Settings, BothEngines: def.BothEngines, HardDeletes: def.HardDeletes}
 	if !def.HardDeletes {
 		b.index.PurgeAfter = cmp.Or(def.PurgeAfter, DefaultPurgeAfter)
 	}

@@ -57,10 +57,12 @@ type Definition struct {
 	Urgent  []Word `json:"urgent,omitempty"`
 	Aliases []Word `json:"aliases,omitempty"`
 	// To is sorted, and empty for model.DefaultTarget alone.
-	To       []string  `json:"to,omitempty"`
-	Tenant   *Tenancy  `json:"tenant,omitempty"`
-	Validate []Search  `json:"validate,omitempty"`
-	Verify   *Schedule `json:"verify,omitempty"`
+	To []string `json:"to,omitempty"`
+	// BothEngines is set if To has an OpenSearch and an Elasticsearch.
+	BothEngines bool      `json:"both_engines,omitempty" format:"2"`
+	Tenant      *Tenancy  `json:"tenant,omitempty"`
+	Validate    []Search  `json:"validate,omitempty"`
+	Verify      *Schedule `json:"verify,omitempty"`
 }
 
 // Targets names where the index goes.

@@ -41,6 +41,8 @@ type Index struct {
 	// from format 1 has no Types, and the index's whole mapping in Mappings.
 	Settings json.RawMessage `json:"settings,omitempty"`
 	Mappings json.RawMessage `json:"mappings,omitempty"`
+	// BothEngines is the definition's. It only decides which new plans a target accepts, and is not kept.
+	BothEngines bool `json:"-"`
 
 	// Aliases are those besides Name, sorted.
 	Aliases  []string  `json:"aliases,omitempty"`

@@ -157,7 +157,7 @@ func TestAPlanKnowsNoEngine(t *testing.T) {
 func TestAPlanOfFormat1KeepsItsMapping(t *testing.T) {
 	def, fresh := build(t, everything)
 	earlier := *fresh
-	earlier.Types, earlier.Mappings, earlier.Inherited = nil, search.Mappings(fresh), true
+	earlier.Types, earlier.Mappings, earlier.Inherited = nil, search.Mappings(model.OpenSearch, fresh), true
 	products, sellers := shop()
 	got, err := plan.Replan(def, &earlier, map[model.TableID]*plan.Table{products.ID: products, sellers.ID: sellers}, catalogs(shop()), search.Fit)
 	check(t, err)

@@ -122,7 +122,7 @@ func (c *transcript) mapping(want string) {
 	index, err := Plan(c.Context(), c.sources, def)
 	testenv.Must(c, err)
 	var mapping struct{ Properties json.RawMessage }
-	testenv.Must(c, json.Unmarshal(search.Mappings(index), &mapping))
+	testenv.Must(c, json.Unmarshal(search.Mappings(model.OpenSearch, index), &mapping))
 	if difference := testenv.DiffDocuments(mapping.Properties, []byte(want)); difference != "" {
 		c.Errorf("mapping: %s", difference)
 	}

@@ -19,7 +19,7 @@ func searchAlias(tenant string) aliasOptions {
 	options := aliasOptions{Filter: object{"bool": clauses}, IsWriteIndex: new(false)}
 	if tenant != "" {
 		clauses["filter"] = object{"term": object{"_routing": tenant}}
-		// OpenSearch reads search_routing as a list, and trims its items.
+		// The engine reads search_routing as a list, and trims its items.
 		if !strings.ContainsFunc(tenant, func(r rune) bool { return r == ',' || r <= ' ' }) {
 			options.SearchRouting = tenant
 		}
@@ -108,7 +108,7 @@ func (c *Cluster) Point(ctx context.Context, gen sink.Generation, aliases sink.A
 	err = c.changeAliases(ctx, p.actions)
 	if refused(err, "illegal_argument_exception", "illegal_state_exception", "invalid_alias_name_exception") {
 		return 0, &model.Problem{
-			Code: "alias_refused", Message: "OpenSearch refuses the aliases: " + err.Error(),
+			Code: "alias_refused", Message: c.engine.Title() + " refuses the aliases: " + err.Error(),
 			Fix: "Check that no index or data stream has one of their names, and choose others under aliases: or tenant: if so.",
 		}
 	}

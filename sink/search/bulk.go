@@ -14,7 +14,7 @@ import (
 )
 
 // bulkCall asks for no more of the reply than is judged. The time-out in it is
-// how long OpenSearch waits for a shard before it fails the shard's items.
+// how long the engine waits for a shard before it fails the shard's items.
 func bulkCall(alias string, body []byte) call {
 	const query = "?require_alias=true&timeout=10s&filter_path=took,ingest_took,errors,items.*._index,items.*.status,items.*.error"
 	return call{
@@ -64,28 +64,28 @@ func appendSource(body, members []byte, version model.Version, indexedAt []byte,
 	return append(body, "}}\n"...)
 }
 
-// tookFields start a reply. The first leaves out the time in ingest pipelines.
-var tookFields = regexp.MustCompile(`^\{"took":(\d{1,9}),(?:"ingest_took":(\d{1,9}),)?`)
+// replyHead is what comes before the items of a reply, where Elasticsearch has errors first and
+// OpenSearch last. took leaves out the time in ingest pipelines.
+var replyHead = regexp.MustCompile(`^\{(?:"errors":(\w+),)?"took":(\d{1,9}),(?:"ingest_took":(\d{1,9}),)?(?:"errors":(\w+),)?`)
 
-// cutTook gives the time for which OpenSearch worked, and the rest of its reply.
-func cutTook(reply []byte) (took time.Duration, rest []byte, found bool) {
-	fields := tookFields.FindSubmatch(reply)
+// readHead gives the time for which the engine worked, and whether it says that no item failed.
+func readHead(reply []byte) (took time.Duration, faultless, found bool) {
+	fields := replyHead.FindSubmatch(reply)
 	if fields == nil {
-		return 0, nil, false
+		return 0, false, false
 	}
-	for _, digits := range fields[1:] {
+	for _, digits := range fields[2:4] {
 		milliseconds, _ := strconv.Atoi(string(digits)) // zero for a field that is absent
 		took += time.Duration(milliseconds) * time.Millisecond
 	}
-	return took, reply[len(fields[0]):], true
+	return took, string(fields[1])+string(fields[4]) == "false", true
 }
 
 // allDone recognizes, without parsing it, the reply in which the generation's
 // own index took all of n items.
 func allDone(reply []byte, gen sink.Generation, n int) bool {
-	_, rest, _ := cutTook(reply)
-	return bytes.HasPrefix(rest, []byte(`"errors":false,`)) && bytes.HasSuffix(reply, []byte(`}]}`)) &&
-		bytes.Count(reply, []byte(`"_index":"`+gen.Name()+`"`)) == n
+	_, faultless, _ := readHead(reply)
+	return faultless && bytes.HasSuffix(reply, []byte(`}]}`)) && bytes.Count(reply, []byte(`"_index":"`+gen.Name()+`"`)) == n
 }
 
 // result is the answer for one item.
@@ -95,11 +95,12 @@ type result struct {
 	Error  *exception `json:"error"`
 	// deletes is set if the item was a delete.
 	deletes bool
+	engine  *engine
 }
 
 // parseResults wants an answer for each of n items: with fewer, nothing says
 // which items they are for.
-func parseResults(reply []byte, n int) ([]result, error) {
+func (c *Cluster) parseResults(reply []byte, n int) ([]result, error) {
 	var parsed struct {
 		Items []struct{ Index, Delete result }
 	}
@@ -112,6 +113,7 @@ func parseResults(reply []byte, n int) ([]result, error) {
 			results[i] = item.Delete
 			results[i].deletes = true
 		}
+		results[i].engine = c.engine
 		if results[i].Status == 0 {
 			return nil, errGarbled
 		}
@@ -126,14 +128,14 @@ func (r result) failure(gen sink.Generation) error {
 		r.Error.has("version_conflict_engine_exception") {
 		if owns(gen, r.Index) && r.Error == nil && !r.deletes {
 			// Such an item is answered before the alias is looked up.
-			return &refusal{status: http.StatusBadRequest, exception: exception{Type: "dropped", Reason: "an ingest pipeline dropped the document"}}
+			return &refusal{engine: r.engine, status: http.StatusBadRequest, exception: exception{Type: "dropped", Reason: "an ingest pipeline dropped the document"}}
 		} else if r.Index != gen.Name() {
 			// With the alias gone, a delete makes an index of that name and succeeds there.
 			return sink.ErrIndexMissing
 		}
 		return nil
 	}
-	failure := &refusal{status: r.Status}
+	failure := &refusal{engine: r.engine, status: r.Status}
 	if r.Error != nil {
 		failure.exception = *r.Error
 	}
@@ -148,10 +150,10 @@ func (r result) failure(gen sink.Generation) error {
 // blamesDocument reports whether an item would be refused however often it is sent.
 func (r *refusal) blamesDocument() bool {
 	return r.problem() == nil && !r.overloaded() &&
-		(r.status == http.StatusBadRequest || r.has("mapper_parsing_exception", "fail_processor_exception", "find_match"))
+		(r.status == http.StatusBadRequest || r.has("mapper_parsing_exception", "document_parsing_exception", "fail_processor_exception", "find_match"))
 }
 
-// isBug reports whether an item failed with an exception that OpenSearch has no status for.
+// isBug reports whether an item failed with an exception that the engine has no status for.
 func (r *refusal) isBug() bool {
 	return r.status == http.StatusInternalServerError && r.problem() == nil && !r.overloaded()
 }

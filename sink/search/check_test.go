@@ -2,10 +2,13 @@ package search
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
 
+	"waldex/internal/model"
+	"waldex/sink"
 	"waldex/sink/sinktest"
 	"waldex/testenv"
 )
@@ -13,23 +16,31 @@ import (
 func TestCheckKnowsWhichServersWillDo(t *testing.T) {
 	f := newFixture(t)
 	testenv.Must(t, f.cluster.Check(t.Context()))
-	const ours, theirs = `"tagline":"The OpenSearch Project: https://opensearch.org/"`, `"tagline":"You Know, for Search"`
-	for reply, refusal := range map[string]string{
-		`{"version":{"distribution":"opensearch","number":"2.19.0"},` + ours + `}`:                     "",
-		`{"version":{"distribution":"opensearch","number":"10.0.0"},` + ours + `}`:                     "",
-		`{"version":{"number":"7.10.2","lucene_version":"9.12.1"},` + ours + `}`:                       "",
-		`{"version":{"number":"7.10.2","lucene_version":"8.10.1"},` + ours + `}`:                       "Lucene 8.10.1",
-		`{"version":{"distribution":"opensearch","number":"2.9.0"},` + ours + `}`:                      "OpenSearch 2.9.0 is too old",
-		`{"version":{"distribution":"opensearch","number":"1.3.20"},` + ours + `}`:                     "OpenSearch 1.3.20 is too old",
-		`{"version":{"number":"8.15.0","lucene_version":"9.11.1"},` + theirs + `}`:                     "is Elasticsearch 8.15.0",
-		`{"version":{"number":"7.10.2","build_flavor":"oss","lucene_version":"8.7.0"},` + theirs + `}`: "is Elasticsearch 7.10.2",
-		`<html>OpenSearch Dashboards</html>`:                                                           "does not answer as OpenSearch",
-		`{}`:                                                                                           "does not answer as OpenSearch",
+	const open, elastic = `"tagline":"The OpenSearch Project: https://opensearch.org/"`, `"tagline":"You Know, for Search"`
+	const isOpen, isElastic = "Write opensearch: in place of elasticsearch:", "Write elasticsearch: in place of opensearch:"
+	both := func(refusal string) [2]string { return [2]string{refusal, refusal} }
+	for reply, refusals := range map[string][2]string{
+		`{"version":{"distribution":"opensearch","number":"2.19.0"},` + open + `}`:    {"", isOpen},
+		`{"version":{"distribution":"opensearch","number":"10.0.0"},` + open + `}`:    {"", isOpen},
+		`{"version":{"number":"7.10.2","lucene_version":"9.12.1"},` + open + `}`:      {"", isOpen},
+		`{"version":{"number":"7.10.2","lucene_version":"8.10.1"},` + open + `}`:      both("Lucene 8.10.1"),
+		`{"version":{"distribution":"opensearch","number":"2.9.0"},` + open + `}`:     both("OpenSearch 2.9.0 is too old"),
+		`{"version":{"distribution":"opensearch","number":"1.3.20"},` + open + `}`:    both("OpenSearch 1.3.20 is too old"),
+		`{"version":{"number":"8.15.0","lucene_version":"9.11.1"},` + elastic + `}`:   {isElastic, ""},
+		`{"version":{"number":"9.2.0-SNAPSHOT"},` + elastic + `}`:                     {isElastic, ""},
+		`{"version":{"number":"7.10.2","build_flavor":"oss"},` + elastic + `}`:        both("Elasticsearch 7.10.2 is too old"),
+		`{"version":{"number":"8.11.0","build_flavor":"serverless"},` + elastic + `}`: both("Elasticsearch Serverless"),
+		`<html>OpenSearch Dashboards</html>`:                                          {"does not answer as OpenSearch", "path of elasticsearch.url"},
+		`{}`:                                                                          both("does not answer as"),
 	} {
 		f.gateway.Follow(sinktest.Answer(http.StatusOK, reply))
-		err := f.cluster.Check(t.Context())
-		if refusal == "" && err != nil || refusal != "" && (sinktest.HasCode(err, "opensearch_unsupported") != nil || !strings.Contains(err.Error(), refusal)) {
-			t.Errorf("%s: got %v, want %q", reply, err, refusal)
+		for i, engine := range []model.Engine{model.OpenSearch, model.Elasticsearch} {
+			err := sink.Explain(connect(t, Config{Engine: engine, URLs: []string{f.gateway.URL}}).Check(t.Context()))
+			problem, _ := errors.AsType[*model.Problem](err)
+			if refusal := refusals[i]; refusal == "" && err != nil ||
+				refusal != "" && (sinktest.HasCode(err, "opensearch_unsupported") != nil || !strings.Contains(problem.Message+problem.Fix, refusal)) {
+				t.Errorf("%s under %s: got %v, want %q", reply, engine, err, refusal)
+			}
 		}
 	}
 

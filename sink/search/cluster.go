@@ -51,7 +51,7 @@ func (m *memo) check(test func() error) error {
 
 // Diagnose tests the cluster, and each of its URLs.
 func (c *Cluster) Diagnose(ctx context.Context, _ []string) []sink.Finding {
-	finding := sink.Finding{Subject: "OpenSearch", Err: sink.Explain(c.Check(ctx))}
+	finding := sink.Finding{Subject: c.engine.Title(), Err: sink.Explain(c.Check(ctx))}
 	if finding.Err == nil {
 		finding.Warnings, finding.Err = c.CheckURLs(ctx)
 	}
@@ -64,8 +64,8 @@ func (*Cluster) Issued(identity string) bool {
 }
 
 // Unreachable words a call that did not get through.
-func (*Cluster) Unreachable() (code, fix string) {
-	return codeUnreachable, "Check that OpenSearch is up and that this machine can reach it. waldex keeps trying, and the changes wait on its disk."
+func (c *Cluster) Unreachable() (code, fix string) {
+	return codeUnreachable, c.engine.Words("Check that {Engine} is up and that this machine can reach it. waldex keeps trying, and the changes wait on its disk.")
 }
 
 // Searchable is the cluster itself.

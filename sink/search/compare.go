@@ -14,7 +14,7 @@ import (
 	"waldex/sink"
 )
 
-// updatable are the parameters of a field's mapping that OpenSearch lets change,
+// updatable are the parameters of a field's mapping that the engines let change,
 // with what it takes for the documents to follow.
 var updatable = map[string]plan.Way{
 	"search_analyzer": plan.InPlace, "search_quote_analyzer": plan.InPlace, "meta": plan.InPlace, "boost": plan.InPlace,
@@ -35,7 +35,7 @@ var dynamicSettings = []string{
 // Compare adds to [plan.Compare] what other mappings and settings take, given those of the index.
 func (c *Cluster) Compare(ctx context.Context, gen sink.Generation, next *plan.Index) (changes []plan.Change, err error) {
 	defer public(&err, "read the mapping of "+gen.Name())
-	was, is := Mappings(gen.Plan), Mappings(next)
+	was, is := c.mappings(gen.Plan), c.mappings(next)
 	list := changeList(plan.Compare(gen.Plan, next))
 	list.compareMappings(was, is)
 	list.compareSettings(gen.Plan.Settings, next.Settings)
@@ -131,7 +131,7 @@ func (l *changeList) compareField(path string, was, is object) {
 			before, _ := was[key].(object)
 			after, _ := is[key].(object)
 			l.compareFields(path+".", before, after)
-			// OpenSearch goes on filling a subfield that is left out.
+			// The engine goes on filling a subfield that is left out.
 			for _, name := range keysOf(before, nil) {
 				if after[name] == nil {
 					l.add(plan.Rebuild, "field %s is no longer indexed", plan.Show(path+"."+name))
@@ -146,7 +146,7 @@ func (l *changeList) compareField(path string, was, is object) {
 }
 
 // compareLive finds the fields that are new to a plan and not to its index, whose
-// mapping is live: an earlier definition had them, or OpenSearch mapped them itself.
+// mapping is live: an earlier definition had them, or the engine mapped them itself.
 func compareLive(was, is, live json.RawMessage) ([]plan.Change, error) {
 	before, _ := plan.DecodeMapping(was)
 	after, _ := plan.DecodeMapping(is)

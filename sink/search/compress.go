@@ -24,7 +24,7 @@ const (
 	refusedFor = time.Hour
 )
 
-// link learns whether the network to a URL is slower than OpenSearch behind it.
+// link learns whether the network to a URL is slower than the engine behind it.
 // Only then does gzip gain more time than it costs.
 type link struct {
 	mu                      sync.Mutex
@@ -79,7 +79,7 @@ func (c *Cluster) sendBulk(ctx context.Context, plain call) (reply []byte, twice
 	}
 	start := time.Now()
 	reply, err = c.sendTo(ctx, e, plain)
-	if working, _, told := cutTook(reply); told && err == nil {
+	if working, _, told := readHead(reply); told && err == nil {
 		e.link.learn(len(plain.body), time.Since(start)-working, working, time.Now())
 		if doubted {
 			e.link.refuse()

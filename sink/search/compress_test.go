@@ -28,8 +28,10 @@ func TestGzipFollowsTheLink(t *testing.T) {
 	if now = now.Add(slowFor); sample(time.Second / 2) {
 		t.Error("gzip went on after the link had become fast")
 	}
-	if took, rest, _ := cutTook([]byte(`{"took":5,"ingest_took":7,"errors":false}`)); took != 12*time.Millisecond || string(rest) != `"errors":false}` {
-		t.Errorf("a reply with a pipeline's time gave %s and %s", took, rest)
+	for _, reply := range []string{`{"took":5,"ingest_took":7,"errors":false,"items":[]}`, `{"errors":false,"took":5,"ingest_took":7,"items":[]}`} {
+		if took, faultless, _ := readHead([]byte(reply)); took != 12*time.Millisecond || !faultless {
+			t.Errorf("%s gave %s and %t", reply, took, faultless)
+		}
 	}
 }
 

@@ -24,10 +24,14 @@ import (
 
 // Config says how to reach a cluster.
 type Config struct {
+	// Engine is OpenSearch unless it is set.
+	Engine model.Engine
 	// URLs are nodes of one cluster. Each may have a path prefix, and credentials
 	// that serve where Username is empty.
 	URLs               []string
 	Username, Password string
+	// APIKey is Elasticsearch's, in its encoded form.
+	APIKey string
 	// AWSRegion turns on SigV4, with the AWS SDK's default credentials.
 	AWSRegion string
 	// CA, Cert and Key are PEM files.
@@ -36,9 +40,10 @@ type Config struct {
 	Transport http.RoundTripper
 }
 
-// Cluster is an OpenSearch cluster. It is safe for concurrent use.
+// Cluster is an OpenSearch or Elasticsearch cluster. It is safe for concurrent use.
 type Cluster struct {
 	*sink.Writer
+	engine    *engine
 	endpoints endpoints
 	timeout   time.Duration
 	// oneIndexPerRequest is set once the cluster has refused an item that names its index.
@@ -54,7 +59,7 @@ type Cluster struct {
 // New reads the files that the config names, and opens no connection.
 func New(config Config) (*Cluster, error) {
 	if len(config.URLs) == 0 {
-		return nil, badConfig("no URL is given", "Set opensearch.url.")
+		return nil, config.invalid("no URL is given", "Set {engine}.url.")
 	}
 	transport, err := config.transport()
 	if err != nil {
@@ -64,8 +69,8 @@ func New(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{timeout: sink.RequestTimeout}
-	c.Writer = sink.NewWriter(c, largestRequest, codeOverloaded, overloadedFix)
+	c := &Cluster{engine: engineOf(config.Engine), timeout: sink.RequestTimeout}
+	c.Writer = sink.NewWriter(c, largestRequest, codeOverloaded, c.engine.Words(overloadedFix))
 	for i := range config.URLs {
 		e, err := config.endpoint(i, transport, sign)
 		if err != nil {
@@ -84,8 +89,8 @@ func (c *Cluster) Close() {
 	}
 }
 
-func badConfig(what, fix string) error {
-	return &model.Problem{Code: "opensearch_config", Message: "the connection to OpenSearch cannot be set up: " + what, Fix: fix}
+func (c Config) invalid(what, fix string) error {
+	return &model.Problem{Code: "opensearch_config", Message: "the connection to " + c.Engine.Title() + " cannot be set up: " + what, Fix: c.Engine.Words(fix)}
 }
 
 // endpoint makes a client for one URL. A client of several would probe them in
@@ -95,26 +100,30 @@ func (c Config) endpoint(i int, transport http.RoundTripper, sign signer.Signer)
 	u, err := url.Parse(c.URLs[i])
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
 		strings.Contains(u.Path, "@") || u.RawQuery != "" || u.Fragment != "" {
-		return nil, badConfig(fmt.Sprintf("URL number %d is not of the form https://host:9200/prefix", i+1),
-			"Correct opensearch.url. A password in it must be percent-encoded; or give it as opensearch.password.")
+		return nil, c.invalid(fmt.Sprintf("URL number %d is not of the form https://host:9200/prefix", i+1),
+			"Correct {engine}.url. A password in it must be percent-encoded; or give it as {engine}.password.")
 	}
 	switch {
 	case c.Username != "":
 		u.User = url.UserPassword(c.Username, c.Password)
 	case c.Password != "" && u.User == nil:
-		return nil, badConfig("there is a password but no user name", "Set opensearch.username.")
+		return nil, c.invalid("there is a password but no user name", "Set {engine}.username.")
 	case c.Password != "":
 		u.User = url.UserPassword(u.User.Username(), c.Password)
 	}
 	if sign != nil && u.User != nil {
-		return nil, badConfig("both a user name and SigV4 are given", "Remove opensearch.aws, or the user name.")
+		return nil, c.invalid("both a user name and SigV4 are given", "Remove opensearch.aws, or the user name.")
 	}
 	if u.Scheme == "http" && c.CA+c.Cert != "" {
-		return nil, badConfig(fmt.Sprintf("opensearch.tls is set, but URL number %d starts with http://", i+1),
-			"Write https://, or remove opensearch.tls.")
+		return nil, c.invalid(fmt.Sprintf("tls is set, but URL number %d starts with http://", i+1),
+			"Write https://, or remove {engine}.tls.")
+	}
+	header := http.Header{}
+	if c.APIKey != "" {
+		header.Set("Authorization", "ApiKey "+c.APIKey)
 	}
 	client, err := opensearchtransport.New(opensearchtransport.Config{
-		URLs: []*url.URL{u}, Transport: transport, Signer: sign,
+		URLs: []*url.URL{u}, Transport: transport, Signer: sign, Header: header,
 		DisableRetry: true, NodeStatsInterval: -1, HealthCheck: opensearchtransport.NoOpHealthCheck,
 	})
 	return &endpoint{name: u.Scheme + "://" + u.Host + u.EscapedPath(), client: client}, err
@@ -128,11 +137,11 @@ func (c Config) transport() (http.RoundTripper, error) {
 	if c.CA != "" {
 		pem, err := os.ReadFile(c.CA)
 		if err != nil {
-			return nil, badConfig(err.Error(), "Point opensearch.tls.ca at a PEM file that waldex may read.")
+			return nil, c.invalid(err.Error(), "Point {engine}.tls.ca at a PEM file that waldex may read.")
 		}
 		secure.RootCAs = x509.NewCertPool()
 		if !secure.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, badConfig(c.CA+" holds no certificate", "Point opensearch.tls.ca at a PEM file.")
+			return nil, c.invalid(c.CA+" holds no certificate", "Point {engine}.tls.ca at a PEM file.")
 		}
 	}
 	if c.Cert != "" || c.Key != "" {
@@ -140,8 +149,8 @@ func (c Config) transport() (http.RoundTripper, error) {
 		secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			pair, err := tls.LoadX509KeyPair(c.Cert, c.Key)
 			if err != nil {
-				return nil, badConfig("client certificate: "+err.Error(),
-					"Point opensearch.tls.cert and opensearch.tls.key at a matching pair of PEM files.")
+				return nil, c.invalid("client certificate: "+err.Error(),
+					"Point {engine}.tls.cert and {engine}.tls.key at a matching pair of PEM files.")
 			}
 			return &pair, nil
 		}
@@ -158,7 +167,7 @@ func (c Config) signer() (signer.Signer, error) {
 	}
 	aws, err := awsconfig.LoadDefaultConfig(context.Background(), awsconfig.WithRegion(c.AWSRegion))
 	if err != nil {
-		return nil, badConfig("AWS: "+err.Error(), "Correct the AWS_ variables or the AWS config file.")
+		return nil, c.invalid("AWS: "+err.Error(), "Correct the AWS_ variables or the AWS config file.")
 	}
 	sign, err := awsv2.NewSignerWithService(aws, "es")
 	return awsSigner{sign}, err

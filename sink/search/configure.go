@@ -38,7 +38,7 @@ func (c *Cluster) Configure(ctx context.Context, gen sink.Generation, earlier *p
 	if err != nil {
 		return err
 	}
-	mappings, err := stampedMappings(gen, indexes[gen.Name()].templateAliases())
+	mappings, err := c.stampedMappings(gen, indexes[gen.Name()].templateAliases())
 	if err != nil {
 		return err
 	}

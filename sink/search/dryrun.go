@@ -36,13 +36,13 @@ func (c *Cluster) Try(ctx context.Context, index *plan.Index, existing *sink.Gen
 	if err := c.clearScratch(ctx, index.Name); err != nil || len(documents) == 0 {
 		return nil, err
 	}
-	mappings := []json.RawMessage{Mappings(index)}
+	mappings := []json.RawMessage{c.mappings(index)}
 	if existing != nil {
 		var live map[string]struct{ Mappings json.RawMessage }
 		if err := c.ask(ctx, http.MethodGet, pathOf(existing.Name())+"/_mapping", nil, &live); err != nil {
 			return nil, err
 		}
-		mappings = []json.RawMessage{live[existing.Name()].Mappings, Mappings(index)}
+		mappings = []json.RawMessage{live[existing.Name()].Mappings, c.mappings(index)}
 	}
 	for range scratchAttempts {
 		t := scratch{c, index.Name + scratchInfix + strings.ToLower(rand.Text()[:8])}
@@ -158,8 +158,8 @@ func (t scratch) create(ctx context.Context, given json.RawMessage, mappings []j
 	return t.change(ctx, http.MethodPost, "/_aliases", object{"actions": actions})
 }
 
-// fieldNamed is the part of a reason that has nothing of the value.
-var fieldNamed = regexp.MustCompile(`^failed to parse field \[[^\]]*\] of type \[\w+\]`)
+// fieldNamed is the part of a reason that has nothing of the value. Elasticsearch puts a position before it.
+var fieldNamed = regexp.MustCompile(`^(?:\[\d+:\d+\] )?(failed to parse field \[[^\]]*\] of type \[\w+\])`)
 
 func (t scratch) write(ctx context.Context, body []byte, ids []model.DocumentID) (misfits []sink.Misfit, err error) {
 	path := pathOf(t.alias()) + "/_bulk?require_alias=true&timeout=10s"
@@ -167,7 +167,7 @@ func (t scratch) write(ctx context.Context, body []byte, ids []model.DocumentID)
 	if err != nil {
 		return nil, err
 	}
-	results, err := parseResults(reply, len(ids))
+	results, err := t.parseResults(reply, len(ids))
 	for i, result := range results {
 		if result.Error == nil {
 			if result.Index != t.name {
@@ -175,11 +175,15 @@ func (t scratch) write(ctx context.Context, body []byte, ids []model.DocumentID)
 			}
 			continue
 		}
-		r := &refusal{status: result.Status, exception: *result.Error}
+		r := &refusal{engine: t.engine, status: result.Status, exception: *result.Error}
 		if !r.blamesDocument() {
 			return nil, t.unlessGone(ctx, r)
 		}
-		misfits = append(misfits, sink.Misfit{ID: ids[i], Cause: sink.Printable(cmp.Or(fieldNamed.FindString(r.Reason), r.Type))})
+		cause := r.Type
+		if named := fieldNamed.FindStringSubmatch(r.Reason); named != nil {
+			cause = named[1]
+		}
+		misfits = append(misfits, sink.Misfit{ID: ids[i], Cause: sink.Printable(cause)})
 	}
 	return misfits, err
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// gcDeletes is how long OpenSearch remembers the version of a deleted document, and
+	// gcDeletes is how long the engine remembers the version of a deleted document, and
 	// forgetAtOnce its value during an eviction.
 	gcDeletes    = "index.gc_deletes"
 	forgetAtOnce = "0s"
@@ -28,7 +28,7 @@ const (
 // present one, so that a write at the next version is taken. The caller must have them
 // written again, and repeat a call that did not end well.
 //
-// A version can only be lowered once OpenSearch has forgotten the delete, so it is told to
+// A version can only be lowered once the engine has forgotten the delete, so it is told to
 // forget at once, for a moment. Hard deletes without a [sink.Fence] depend on that memory, and
 // there Evict waits for it to lapse.
 func (c *Cluster) Evict(ctx context.Context, gen sink.Generation, addresses []sink.Address, present func() model.Version) (err error) {
@@ -54,7 +54,7 @@ func (c *Cluster) Evict(ctx context.Context, gen sink.Generation, addresses []si
 	}
 	for began := time.Now(); len(addresses) > 0; {
 		if time.Since(began) > forgetPatience {
-			return fmt.Errorf("OpenSearch still remembers the versions of %d", len(addresses))
+			return fmt.Errorf("%s still remembers the versions of %d", c.engine.Title(), len(addresses))
 		}
 		time.Sleep(forgetPoll)
 		if addresses, err = c.lower(ctx, gen, addresses, present); err != nil {
@@ -166,7 +166,7 @@ func (c *Cluster) sendDeletes(ctx context.Context, gen sink.Generation, body []b
 	if err != nil {
 		return nil, err
 	}
-	results, err := parseResults(reply, items)
+	results, err := c.parseResults(reply, items)
 	return results[:min(n, len(results))], err
 }
 
@@ -180,13 +180,13 @@ func (c *Cluster) versionsAt(ctx context.Context, gen sink.Generation, addresses
 		docs = append(docs, append(doc, '}'))
 	}
 	var reply struct{ Docs []copyVersion }
-	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_mget?_source=false&preference=_primary", object{"docs": docs}, &reply); err != nil {
+	if err := c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_mget"+c.engine.onPrimary("_source=false"), object{"docs": docs}, &reply); err != nil {
 		return nil, err
 	} else if len(reply.Docs) != len(docs) {
 		return nil, errGarbled
 	}
 	if i := slices.IndexFunc(reply.Docs, func(s copyVersion) bool { return s.Error != nil }); i >= 0 {
-		return nil, &refusal{status: http.StatusServiceUnavailable, exception: *reply.Docs[i].Error}
+		return nil, &refusal{engine: c.engine, status: http.StatusServiceUnavailable, exception: *reply.Docs[i].Error}
 	}
 	return reply.Docs, nil
 }

@@ -15,7 +15,7 @@ import (
 	"waldex/sink"
 )
 
-var errGarbled = errors.New("the reply is cut short, is over 16 MiB, or is not from OpenSearch")
+var errGarbled = errors.New("the reply is cut short, is over 16 MiB, or is not from the search engine")
 
 const (
 	codeUnreachable = "opensearch_unreachable"
@@ -24,11 +24,12 @@ const (
 	codeCredentials = "opensearch_credentials"
 	codeForbidden   = "opensearch_forbidden"
 
-	overloadedFix = "waldex has slowed down and keeps trying. If this lasts, give OpenSearch more heap or more nodes."
+	overloadedFix = "waldex has slowed down and keeps trying. If this lasts, give {Engine} more heap or more nodes."
 )
 
 // silence is a request that got no whole reply.
 type silence struct {
+	engine   *engine
 	endpoint string
 	cause    error
 }
@@ -38,7 +39,7 @@ func (s *silence) Error() string {
 	if inner := errors.Unwrap(cause); inner != nil {
 		cause = inner // the outer error repeats the URL
 	}
-	return fmt.Sprintf("no answer from OpenSearch at %s: %s", s.endpoint, sink.Printable(cause.Error()))
+	return fmt.Sprintf("no answer from %s at %s: %s", s.engine.Title(), s.endpoint, sink.Printable(cause.Error()))
 }
 
 // problem is nil unless the silence needs an operator.
@@ -48,18 +49,18 @@ func (s *silence) problem() *model.Problem {
 	}
 	var fix string
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](s.cause); ok {
-		fix = "Set opensearch.tls.ca to the authority that signed the server's certificate, and use a host name that the certificate lists."
+		fix = "Set {engine}.tls.ca to the authority that signed the server's certificate, and use a host name that the certificate lists."
 	} else if _, ok := errors.AsType[tls.RecordHeaderError](s.cause); ok {
-		fix = "The server does not speak TLS on that port: correct opensearch.url."
+		fix = "The server does not speak TLS on that port: correct {engine}.url."
 	} else if op, ok := errors.AsType[*net.OpError](s.cause); ok && op.Op == "remote error" {
-		fix = "Set opensearch.tls.cert and opensearch.tls.key to a client certificate that the server trusts."
+		fix = "Set {engine}.tls.cert and {engine}.tls.key to a client certificate that the server trusts."
 	} else {
 		return nil
 	}
-	return &model.Problem{Code: "opensearch_tls", Message: s.Error(), Fix: fix}
+	return &model.Problem{Code: "opensearch_tls", Message: s.Error(), Fix: s.engine.Words(fix)}
 }
 
-// exception is an error as OpenSearch writes it. Reason may quote a document.
+// exception is an error as the engine writes it. Reason may quote a document.
 type exception struct {
 	Type     string     `json:"type"`
 	Reason   string     `json:"reason"`
@@ -86,61 +87,61 @@ func (e *exception) reasons() string {
 // refusal is an error status, of a request or of one item in it. The exception
 // is empty where a proxy answered.
 type refusal struct {
+	engine *engine
 	status int
 	exception
 }
 
-func newRefusal(status int, reply []byte) *refusal {
+func (c *Cluster) newRefusal(status int, reply []byte) *refusal {
 	var parsed struct{ Error exception }
 	_ = json.Unmarshal(reply, &parsed) // a proxy's page leaves the status alone to judge by
-	return &refusal{status: status, exception: parsed.Error}
+	return &refusal{engine: c.engine, status: status, exception: parsed.Error}
 }
 
 // Error leaves out the reason, which may be row data.
 func (r *refusal) Error() string {
 	if r.Type == "" {
-		return strings.TrimSpace(fmt.Sprintf("OpenSearch answered %d %s", r.status, http.StatusText(r.status)))
+		return strings.TrimSpace(fmt.Sprintf("%s answered %d %s", r.engine.Title(), r.status, http.StatusText(r.status)))
 	}
-	return fmt.Sprintf("OpenSearch answered %d %s", r.status, sink.Printable(r.Type))
+	return fmt.Sprintf("%s answered %d %s", r.engine.Title(), r.status, sink.Printable(r.Type))
 }
 
 func (r *refusal) overloaded() bool {
 	return !r.has("cluster_block_exception") && (r.status == http.StatusTooManyRequests ||
-		r.has("circuit_breaking_exception", "rejected_execution_exception", "opensearch_rejected_execution_exception"))
+		r.has("circuit_breaking_exception", "rejected_execution_exception", "opensearch_rejected_execution_exception", "es_rejected_execution_exception"))
 }
 
 // problem is nil unless the refusal needs an operator whatever was asked. The
 // reasons that it quotes name indexes, blocks, roles and pipelines, never rows.
 func (r *refusal) problem() *model.Problem {
 	made := func(code, message, fix string) *model.Problem {
-		return &model.Problem{Code: code, Message: message, Fix: fix}
+		return &model.Problem{Code: code, Message: message, Fix: r.engine.Words(fix)}
 	}
 	blocked := r.Type == "cluster_block_exception" || r.Type == "index_create_block_exception"
 	switch {
 	case blocked && r.status == http.StatusTooManyRequests:
-		return made("opensearch_disk_full", "OpenSearch takes no writes, as when a disk is nearly full: "+r.reasons(),
-			"Free disk space or add a node. OpenSearch then lifts the block, and waldex goes on.")
+		return made("opensearch_disk_full", r.engine.Title()+" takes no writes, as when a disk is nearly full: "+r.reasons(),
+			"Free disk space or add a node. {Engine} then lifts the block, and waldex goes on.")
 	case blocked && r.status < http.StatusInternalServerError:
-		return made("opensearch_write_block", "OpenSearch blocks writes: "+r.reasons(),
+		return made("opensearch_write_block", r.engine.Title()+" blocks writes: "+r.reasons(),
 			"Lift the block, such as index.blocks.write or cluster.blocks.read_only. waldex then goes on.")
 	case r.has("index_closed_exception"):
 		return made("opensearch_index_closed", "the index is closed", "Open it with POST /INDEX/_open. waldex then goes on.")
 	case r.status == http.StatusUnauthorized:
-		return made(codeCredentials, "OpenSearch does not accept the credentials (401)",
-			"Correct opensearch.username and its password, the client certificate or the AWS credentials.")
+		return made(codeCredentials, r.engine.Title()+" does not accept the credentials (401)",
+			"Correct "+r.engine.credentials+".")
 	case r.status == http.StatusForbidden:
-		message := "OpenSearch denies access (403)"
+		message := r.engine.Title() + " denies access (403)"
 		if r.Type == "security_exception" {
 			message += ": " + r.reasons()
 		}
-		return made(codeForbidden, message,
-			"Grant the privileges in docs/opensearch.md. With SigV4, check the credentials, the region and the clock too.")
+		return made(codeForbidden, message, r.engine.denied)
 	case r.Type == "illegal_argument_exception" && strings.HasPrefix(r.Reason, "pipeline with id ["):
 		return made("opensearch_pipeline_missing", "the index's ingest pipeline is missing: "+r.reasons(),
 			"Create the pipeline, or take it out of the index's settings. waldex then goes on.")
 	case r.status/100 == 3:
 		return made("opensearch_redirect", r.Error()+", and waldex follows no redirect",
-			"Set opensearch.url to the address that serves the API itself.")
+			"Set {engine}.url to the address that serves the API itself.")
 	}
 	return nil
 }
@@ -194,11 +195,11 @@ func classify(err error) *sink.Failure {
 	case f.Problem != nil:
 		f.Forbidden = f.Problem.Code == codeForbidden
 	case silent:
-		transient(codeUnreachable, "Check that OpenSearch runs, and that opensearch.url reaches it from this machine. waldex keeps trying.", time.Second)
+		transient(codeUnreachable, s.engine.Words("Check that {Engine} runs, and that {engine}.url reaches it from this machine. waldex keeps trying."), time.Second)
 	case f.Throttled:
-		transient(codeOverloaded, overloadedFix, 5*time.Second)
+		transient(codeOverloaded, r.engine.Words(overloadedFix), 5*time.Second)
 	default:
-		transient(codeUnavailable, "Look at GET /_cluster/health and the logs of OpenSearch and of any proxy before it. waldex keeps trying.", 5*time.Second)
+		transient(codeUnavailable, "Look at GET /_cluster/health and the logs of the search cluster and of any proxy before it. waldex keeps trying.", 5*time.Second)
 		f.Forbidden = isRefusal && r.status < http.StatusRequestTimeout
 	}
 	return f

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,12 +31,14 @@ type fixture struct {
 }
 
 // newFixture makes no index yet.
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T) *fixture { return newFixtureOn(t, testenv.Engine()) }
+
+func newFixtureOn(t *testing.T, engine model.Engine) *fixture {
 	t.Parallel()
-	search := testenv.SharedOpenSearch(t)
+	search := testenv.SharedSearch(t, engine)
 	alias := search.IndexName(t, "sink")
 	gateway := testenv.NewGateway(t, search.URL, nil)
-	return &fixture{T: t, search: search, gateway: gateway, cluster: connect(t, Config{URLs: []string{gateway.URL}}), gen: sink.Generation{
+	return &fixture{T: t, search: search, gateway: gateway, cluster: connect(t, Config{Engine: engine, URLs: []string{gateway.URL}}), gen: sink.Generation{
 		Alias: alias, Number: 1, Stamp: sink.Stamp{Cluster: "ours", Nonce: "1", Sources: []sink.Source{{Slot: "slot"}}},
 		Plan: &plan.Index{Name: alias, Mappings: json.RawMessage(testMappings)},
 	}}
@@ -48,6 +51,7 @@ func newIndex(t *testing.T) *fixture {
 }
 
 func connect(t *testing.T, config Config) *Cluster {
+	config.Engine = cmp.Or(config.Engine, testenv.Engine())
 	cluster, err := New(config)
 	testenv.Must(t, err)
 	t.Cleanup(cluster.Close)

@@ -46,7 +46,7 @@ func (c *Cluster) create(ctx context.Context, gen sink.Generation) error {
 	if err != nil {
 		return err
 	}
-	mappings, err := stampedMappings(gen, nil)
+	mappings, err := c.stampedMappings(gen, nil)
 	if err != nil {
 		return err
 	}
@@ -78,9 +78,9 @@ func (c *Cluster) create(ctx context.Context, gen sink.Generation) error {
 }
 
 // stampedMappings keeps whatever else the user put in _meta.
-func stampedMappings(gen sink.Generation, withheld []templateAlias) (map[string]json.RawMessage, error) {
+func (c *Cluster) stampedMappings(gen sink.Generation, withheld []templateAlias) (map[string]json.RawMessage, error) {
 	mappings, all := map[string]json.RawMessage{}, map[string]json.RawMessage{}
-	err := json.Unmarshal(Mappings(gen.Plan), &mappings)
+	err := json.Unmarshal(c.mappings(gen.Plan), &mappings)
 	if given := mappings["_meta"]; given != nil && string(given) != "null" {
 		err = json.Unmarshal(given, &all)
 	}
@@ -189,7 +189,7 @@ func aliasRepairs(gen sink.Generation, indexes map[string]*description) []object
 // changeAliases applies all actions or none.
 func (c *Cluster) changeAliases(ctx context.Context, actions []object) error {
 	err := c.change(ctx, http.MethodPost, "/_aliases", object{"actions": actions})
-	if refused(err, "index_not_found_exception", "aliases_not_found_exception") {
+	if refused(err, "index_not_found_exception", "aliases_not_found_exception", "resource_not_found_exception") {
 		// Not ErrIndexMissing: it need not be the generation's index that went.
 		return errors.New("an index or alias was removed while waldex was changing it")
 	}

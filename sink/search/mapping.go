@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
@@ -20,18 +21,19 @@ const (
 
 // Mappings gives an index's whole mapping: the one for its types, with the definition's over it.
 // Indexes that exist were made from this, so for the same plan it must stay the same.
-func Mappings(index *plan.Index) json.RawMessage {
+func Mappings(engine model.Engine, index *plan.Index) json.RawMessage {
 	if index.Types == nil {
 		return index.Mappings
 	}
 	given, _ := plan.DecodeMapping(index.Mappings) // A plan's mappings are an object.
+	engineOf(engine).translate(given)
 	whole := plan.Overlay(mappingOf(index.Types), given)
 	plan.Properties(whole)[plan.OwnField] = object{"properties": object{
 		"source_version": object{"type": "long"},
 		"indexed_at":     object{"type": "date"},
 		"deleted":        object{"type": "boolean"},
 	}}
-	// Left alone, OpenSearch types an unmapped field by its first value: after 1 it
+	// Left alone, an engine types an unmapped field by its first value: after 1 it
 	// would cut 1.5 short, and after a text that looks like a date refuse other texts.
 	if _, set := whole["date_detection"]; !set {
 		whole["date_detection"] = false
@@ -46,6 +48,10 @@ func Mappings(index *plan.Index) json.RawMessage {
 	return text
 }
 
+func (c *Cluster) mappings(index *plan.Index) json.RawMessage {
+	return Mappings(c.engine.Engine, index)
+}
+
 // mappingOf is nil for a field that is left to the dynamic templates.
 func mappingOf(t *plan.FieldType) object {
 	switch t.Kind {
@@ -56,7 +62,7 @@ func mappingOf(t *plan.FieldType) object {
 			return object{"type": "long", "ignore_malformed": true}
 		}
 		return object{"type": "long"}
-	case plan.NumberField: // Postgres has NaN, infinities and years that OpenSearch lacks.
+	case plan.NumberField: // Postgres has NaN, infinities and years that the engines lack.
 		return object{"type": "double", "ignore_malformed": true}
 	case plan.TimeField:
 		return object{"type": "date", "ignore_malformed": true}
@@ -86,7 +92,7 @@ func mappingOf(t *plan.FieldType) object {
 
 // Fit is the [plan.Fit] of a search engine: a field's mapping must index its values without loss.
 func Fit(made, next *plan.Index) error {
-	fixed, _ := plan.DecodeMapping(Mappings(made)) // A plan's mappings are an object.
+	fixed, _ := plan.DecodeMapping(Mappings(model.OpenSearch, made)) // Either engine's would do.
 	given, _ := plan.DecodeMapping(next.Mappings)
 	return fitFields(next.Types, fixed, given, "")
 }
@@ -136,11 +142,11 @@ func holds(have object, field *plan.FieldType) bool {
 		return !plan.HoldsFields(have)
 	case "flat_object":
 		return is(plan.ObjectField, plan.JSONField)
-	case "text", "keyword", "wildcard", "match_only_text", "search_as_you_type":
+	case "text", "keyword", "wildcard", "match_only_text", "search_as_you_type", "semantic_text":
 		return !is(plan.ObjectField, plan.JSONField, plan.UnknownField)
 	case "long", "integer", "short", "byte", "unsigned_long":
 		return is(plan.IntegerField)
-	case "double", "float", "half_float", "scaled_float", "knn_vector":
+	case "double", "float", "half_float", "scaled_float", "knn_vector", "dense_vector":
 		return is(plan.IntegerField, plan.NumberField, plan.VectorField)
 	case "date", "date_nanos":
 		return is(plan.TimeField)

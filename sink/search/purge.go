@@ -22,7 +22,7 @@ func (c *Cluster) Purge(ctx context.Context, gen sink.Generation, olderThan time
 	if err := c.requireOurs(ctx, gen); err != nil {
 		return 0, err
 	}
-	// By this clock, which also wrote indexed_at, not by OpenSearch's.
+	// By this clock, which also wrote indexed_at, not by the engine's.
 	before := time.Now().Add(-olderThan).UnixMilli()
 	return c.purge(ctx, gen, object{"range": object{"_waldex.indexed_at": object{"lte": before, "format": "epoch_millis"}}})
 }
@@ -118,7 +118,7 @@ func (c *Cluster) deleteTombstones(ctx context.Context, gen sink.Generation, tom
 	if err != nil {
 		return 0, err
 	}
-	results, err := parseResults(reply, len(tombstones))
+	results, err := c.parseResults(reply, len(tombstones))
 	for _, result := range results {
 		failure := result.failure(gen)
 		if failure == nil && result.Status == http.StatusOK {

@@ -84,7 +84,7 @@ func (c *Cluster) Get(ctx context.Context, gen sink.Generation, addresses []sink
 		}
 		for i, doc := range reply.Docs {
 			if doc.Error != nil {
-				return &refusal{status: http.StatusServiceUnavailable, exception: *doc.Error}
+				return &refusal{engine: c.engine, status: http.StatusServiceUnavailable, exception: *doc.Error}
 			}
 			visit(from+i, doc.copy())
 		}

@@ -37,9 +37,9 @@ func (c *Cluster) Count(ctx context.Context, gen sink.Generation, tenant string,
 		Count  int64
 		Shards shardCount `json:"_shards"`
 	}
-	err = c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_count?preference=_primary", object{"query": object{"bool": object{"filter": clauses}}}, &reply)
+	err = c.ask(ctx, http.MethodPost, pathOf(gen.Name())+"/_count"+c.engine.onPrimary(""), object{"query": object{"bool": object{"filter": clauses}}}, &reply)
 	if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusBadRequest && query != nil {
-		return 0, &model.Problem{Code: sink.QueryRefused, Message: "OpenSearch refuses it: " + r.reasons(), Fix: "Correct the query."}
+		return 0, &model.Problem{Code: sink.QueryRefused, Message: c.engine.Title() + " refuses it: " + r.reasons(), Fix: "Correct the query."}
 	} else if err != nil {
 		return 0, err
 	}
@@ -82,7 +82,7 @@ func (c *Cluster) eachAddress(ctx context.Context, gen sink.Generation, clauses 
 // scroll visits the pages of a search, each of which may take as long as keptFor.
 func (c *Cluster) scroll(ctx context.Context, name string, search object, keptFor string, visit func([]address) error) error {
 	const only = "filter_path=_scroll_id,_shards,hits.hits._id,hits.hits._routing,hits.hits._version"
-	path := pathOf(name) + "/_search?preference=_primary&scroll=" + keptFor + "&" + only
+	path := pathOf(name) + "/_search" + c.engine.onPrimary("scroll="+keptFor+"&"+only)
 	var scroll string
 	defer func() {
 		if scroll != "" {

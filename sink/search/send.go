@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxIDBytes is OpenSearch's limit. A longer id fails the whole request.
+	// maxIDBytes is the limit of both engines. A longer id fails the whole request.
 	maxIDBytes = 512
 	// largestRequest is the most bytes that a request is filled to.
 	largestRequest = 2 << 20
@@ -23,9 +23,9 @@ const (
 )
 
 // RefuseID refuses one that is too long.
-func (*Cluster) RefuseID(id model.DocumentID) (reason string) {
+func (c *Cluster) RefuseID(id model.DocumentID) (reason string) {
 	if len(id) > maxIDBytes {
-		return fmt.Sprintf("the id has %d bytes, and OpenSearch takes %d at most", len(id), maxIDBytes)
+		return fmt.Sprintf("the id has %d bytes, and %s takes %d at most", len(id), c.engine.Title(), maxIDBytes)
 	}
 	return ""
 }
@@ -91,7 +91,7 @@ func (c *Cluster) sendItems(ctx context.Context, r sink.Request, request call) s
 	}
 	var results []result
 	if err == nil {
-		results, err = parseResults(answer, len(r.Items))
+		results, err = c.parseResults(answer, len(r.Items))
 	}
 	if err != nil {
 		return sink.Reply{Failure: c.judgeRequest(ctx, r.Generation, len(request.body), err), Unknown: twice || outcomeUnknown(err)}
@@ -165,7 +165,7 @@ func (c *Cluster) judgeRequest(ctx context.Context, gen sink.Generation, size in
 		failure.Remedy, failure.Reason = sink.Split, r.Error()
 		if r.status == http.StatusRequestEntityTooLarge {
 			failure.Remedy = sink.Shrink
-			failure.Reason = fmt.Sprintf("the document's %d bytes are more than OpenSearch (http.max_content_length) or a proxy takes", size)
+			failure.Reason = fmt.Sprintf("the document's %d bytes are more than %s (http.max_content_length) or a proxy takes", size, c.engine.Title())
 		} else if r.Reason != "" {
 			failure.Reason += ": " + r.reasons()
 		}

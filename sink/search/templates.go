@@ -15,7 +15,7 @@ import (
 )
 
 // errNotAllowed is a question that a role or a managed service does not allow.
-var errNotAllowed = errors.New("OpenSearch does not allow the request")
+var errNotAllowed = errors.New("the search cluster does not allow the request")
 
 // inquire is ask for a question that waldex can do without.
 func (c *Cluster) inquire(ctx context.Context, method, path string, body, result any) error {
@@ -64,7 +64,7 @@ func matchesPattern(pattern, name string) bool {
 	return matched
 }
 
-// onlyStars leaves a pattern the one wildcard that OpenSearch knows.
+// onlyStars leaves a pattern the one wildcard that the engines know.
 var onlyStars = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `?`, `\?`)
 
 // templateAlias is an alias that a template gave a generation when it was made.
@@ -87,7 +87,7 @@ func (c *Cluster) withholdAliases(ctx context.Context, gen sink.Generation, inde
 	if given == nil {
 		return nil
 	}
-	mappings, err := stampedMappings(gen, given)
+	mappings, err := c.stampedMappings(gen, given)
 	if err != nil {
 		return err
 	}

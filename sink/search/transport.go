@@ -82,9 +82,9 @@ func (c *Cluster) sendTo(ctx context.Context, e *endpoint, call call) ([]byte, e
 		return nil, ctx.Err()
 	}
 	if err != nil {
-		err = &silence{endpoint: e.name, cause: err}
+		err = &silence{engine: c.engine, endpoint: e.name, cause: err}
 	} else if status >= http.StatusMultipleChoices {
-		err = newRefusal(status, reply)
+		err = c.newRefusal(status, reply)
 	}
 	c.endpoints.note(e, anotherURLMayServe(err), time.Since(start))
 	return reply, err
@@ -134,7 +134,7 @@ func (c *Cluster) ask(ctx context.Context, method, path string, body, result any
 
 func (c *Cluster) exchange(ctx context.Context, request call, body, result any) (err error) {
 	if request.method != http.MethodGet {
-		request.extra = c.timeout // OpenSearch itself waits 30 s for a change to be acknowledged
+		request.extra = c.timeout // the engine itself waits 30 s for a change to be acknowledged
 	}
 	if body != nil {
 		if request.body, err = json.Marshal(body); err != nil {
@@ -169,7 +169,7 @@ func (c *Cluster) change(ctx context.Context, method, path string, body any) err
 		return err
 	}
 	if !reply.Acknowledged {
-		return errors.New("not every OpenSearch node acknowledged the change in time")
+		return errors.New("not every node of the search cluster acknowledged the change in time")
 	}
 	return nil
 }

@@ -1,0 +1,71 @@
+package search
+
+import (
+	"cmp"
+
+	"waldex/internal/model"
+)
+
+// engine has all that waldex does differently for OpenSearch and Elasticsearch. What only
+// differs in a reply, such as the name of an exception, is read in both forms.
+type engine struct {
+	model.Engine
+	// oldest is the first release that is supported, as major and minor.
+	oldest [2]int
+	// fromPrimary is the parameter that keeps a read off the replicas. Elasticsearch has none, and
+	// needs none: it has no segment replication, so each copy has all that was acknowledged.
+	fromPrimary string
+	// credentials are the ways to sign in, and denied says what to do about a 403.
+	credentials, denied string
+}
+
+var (
+	openSearch = &engine{
+		Engine: model.OpenSearch, oldest: [2]int{2, 19}, fromPrimary: "preference=_primary",
+		credentials: "opensearch.username and its password, the client certificate or the AWS credentials",
+		denied:      "Grant the privileges in docs/opensearch.md. With SigV4, check the credentials, the region and the clock too.",
+	}
+	elasticsearch = &engine{
+		Engine: model.Elasticsearch, oldest: [2]int{8, 0},
+		credentials: "elasticsearch.api_key, which may have expired, or elasticsearch.username and its password, or the client certificate",
+		denied:      "Grant the privileges in docs/elasticsearch.md. An API key has no more than its owner had when it was made.",
+	}
+)
+
+// engineOf takes the zero value for OpenSearch.
+func engineOf(name model.Engine) *engine {
+	if cmp.Or(name, model.OpenSearch) == model.OpenSearch {
+		return openSearch
+	}
+	return elasticsearch
+}
+
+// onPrimary gives a query string of the parameters, for a read that a replica may not lag in.
+func (e *engine) onPrimary(parameters string) string {
+	if e.fromPrimary != "" && parameters != "" {
+		parameters += "&"
+	}
+	return "?" + parameters + e.fromPrimary
+}
+
+// counterpart is a field type that the engines name differently.
+type counterpart struct {
+	openSearch, elasticsearch string
+	// unlike says what else differs. Without it, one type can stand for the other.
+	unlike string
+}
+
+var counterparts = []counterpart{
+	{"flat_object", "flattened", ""},
+	{"xy_point", "point", ""},
+	{"xy_shape", "shape", ""},
+	{"knn_vector", "dense_vector", "OpenSearch's dimension and space_type are Elasticsearch's dims and similarity, and only OpenSearch has the setting knn."},
+	{"semantic", "semantic_text", "Its parameters differ too."},
+}
+
+func (c counterpart) in(e model.Engine) string {
+	if e == model.Elasticsearch {
+		return c.elasticsearch
+	}
+	return c.openSearch
+}
