@@ -28,6 +28,10 @@ func Engine() model.Engine {
 	panic("WALDEX_TEST_ENGINE must be opensearch or elasticsearch")
 }
 
+// FullEngine is the one whose test server has every module. A test that needs ingest processors, scripts,
+// language analyzers, geo_shape, scaled_float or _delete_by_query runs on it, whatever [Engine] is.
+const FullEngine = model.OpenSearch
+
 var openSearchKey, openSearchTitle = regexp.MustCompile(`\bopensearch\b`), regexp.MustCompile(`\bOpenSearch\b`)
 
 // ForEngine turns a config or a message that is written for OpenSearch into the one for [Engine].

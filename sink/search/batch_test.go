@@ -64,7 +64,8 @@ func TestABadDocumentIsARejectAndTheRestGoOn(t *testing.T) {
 }
 
 func TestWhatAPipelineRefusesIsAReject(t *testing.T) {
-	f := newIndex(t)
+	f := newFixtureOn(t, testenv.FullEngine)
+	f.create()
 	transforms := func() bool {
 		pipelines, err := f.cluster.Pipelines(t.Context(), f.gen)
 		testenv.Must(t, err)

@@ -22,6 +22,7 @@ func TestEachItemIsJudged(t *testing.T) {
 	// Each of these is refused once, and is then not passed on.
 	refusals := map[string]string{
 		"busy":    `"status":429,"error":{"type":"rejected_execution_exception","reason":"the queue is full"}`,
+		"crowded": `"status":429,"error":{"type":"es_rejected_execution_exception","reason":"the queue is full"}`,
 		"breaker": `"status":429,"error":{"type":"circuit_breaking_exception","reason":"too much data"}`,
 		"moving":  `"status":503,"error":{"type":"unavailable_shards_exception","reason":"primary shard is not active"}`,
 		"closing": `"status":500,"error":{"type":"node_closed_exception","reason":"node closed"}`,
@@ -51,10 +52,10 @@ func TestEachItemIsJudged(t *testing.T) {
 		_, _ = io.WriteString(w, `{"errors":true,"items":[`+strings.Join(items, ",")+`]}`)
 	})
 	misfit := model.Document{Action: model.Write, ID: "misfit", Body: []byte(`{"n":"x"}`)}
-	rejects, err := f.try(10, sinktest.Write("busy", 1), sinktest.Write("good", 1), sinktest.Write("moving", 1), misfit, sinktest.Write("breaker", 1), sinktest.Write("closing", 1))
+	rejects, err := f.try(10, sinktest.Write("busy", 1), sinktest.Write("good", 1), sinktest.Write("moving", 1), misfit, sinktest.Write("breaker", 1), sinktest.Write("closing", 1), sinktest.Write("crowded", 1))
 	testenv.Must(t, err)
-	sinktest.WantRejects(t, rejects, map[model.DocumentID]string{"misfit": "mapper_parsing_exception"})
-	f.want("busy=1", "good=1", "moving=1", "breaker=1", "closing=1")
+	sinktest.WantRejects(t, rejects, map[model.DocumentID]string{"misfit": "parsing_exception"})
+	f.want("busy=1", "good=1", "moving=1", "breaker=1", "closing=1", "crowded=1")
 	mutex.Lock()
 	defer mutex.Unlock()
 	for id, count := range sent {

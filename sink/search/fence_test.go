@@ -48,9 +48,11 @@ func (t term) Confirm() error {
 	return nil
 }
 
-// newFencedIndex has hard deletes, which OpenSearch forgets at once.
-func newFencedIndex(t *testing.T) (*fixture, *terms) {
-	f, log := newFixture(t), &terms{}
+// newFencedIndex has hard deletes, which the engine forgets at once.
+func newFencedIndex(t *testing.T) (*fixture, *terms) { return newFencedIndexOn(t, testenv.Engine()) }
+
+func newFencedIndexOn(t *testing.T, engine model.Engine) (*fixture, *terms) {
+	f, log := newFixtureOn(t, engine), &terms{}
 	f.gen.Fence, f.gen.Plan.HardDeletes = log.next(), true
 	f.gen.Plan.Settings = json.RawMessage(`{"gc_deletes":"0s"}`)
 	f.create()
@@ -233,7 +235,7 @@ func TestDeletesWhereNoItemMayNameItsIndex(t *testing.T) {
 }
 
 func TestARejectLosesItsOldCopy(t *testing.T) {
-	f, _ := newFencedIndex(t)
+	f, _ := newFencedIndexOn(t, testenv.FullEngine)
 	f.set(`{"gc_deletes":"1h"}`)
 	f.gen.Plan.HardDeletes = false
 	f.send(10, sinktest.Write("misfit", 1), sinktest.Write("unbuilt", 1), sinktest.Write("refused", 1), sinktest.Write("given up", 1), sinktest.Write("deleted", 1))
@@ -330,6 +332,7 @@ func TestARejectSaysThatItsOldCopyCouldNotBeDeleted(t *testing.T) {
 	rejects, err := f.try(20, model.Document{Action: model.Write, ID: "misfit", Body: []byte(`{"n":"seven"}`)},
 		model.Document{Action: model.Withdraw, ID: "unbuilt", Reject: "division by zero"})
 	testenv.Must(t, err)
-	const refused = "its delete was refused (OpenSearch answered 400 Bad Request); "
-	sinktest.WantRejects(t, rejects, map[model.DocumentID]string{"misfit": refused + "mapper_parsing", "unbuilt": refused + "division by zero"})
+	refused := testenv.ForEngine("its delete was refused (OpenSearch answered 400 Bad Request); ")
+	misfit := map[model.Engine]string{model.OpenSearch: "mapper_parsing", model.Elasticsearch: "document_parsing"}[testenv.Engine()]
+	sinktest.WantRejects(t, rejects, map[model.DocumentID]string{"misfit": refused + misfit, "unbuilt": refused + "division by zero"})
 }
