@@ -115,7 +115,7 @@ func (o *options) memberRecoverCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			self, err := file.Node(config.Node{Name: name, DataDir: o.dataDir})
+			self, err := node.Self(file, config.Node{Name: name, DataDir: o.dataDir})
 			if err != nil {
 				return err
 			}

@@ -16,6 +16,9 @@ func (c *Config) DataDir() (string, error) {
 	return result(cmp.Or(f.file(), filepath.Join(c.dir, "waldex-data")), f)
 }
 
+// NamesNode reports whether the file gives this member a name.
+func (c *Config) NamesNode() bool { return c.top().get("node").get("name").text() != "" }
+
 // Node gives this member's settings. What flags has is taken in place of the
 // file's value, which is then not expanded.
 func (c *Config) Node(flags Node) (Node, error) {

@@ -55,7 +55,7 @@ func Open(file *config.Config, flags config.Node, logger *slog.Logger) (*Node, e
 }
 
 func (n *Node) open(file *config.Config, flags config.Node) error {
-	self, err := file.Node(flags)
+	self, err := Self(file, flags)
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,13 @@ type dataDir struct {
 
 func randomID() string { return strings.ToLower(rand.Text()[:8]) }
 
+// Owner gives the name of the member whose data a directory holds, if it can be read.
+func Owner(dataDir string) string {
+	var found identity
+	_ = readJSON(filepath.Join(dataDir, identityFile), &found) // Open judges a failure.
+	return found.Name
+}
+
 func openDataDir(cfg Config) (*dataDir, error) {
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the data directory: %w; set node.data_dir to a place that can be written, which under systemd is /var/lib/waldex", err)
