@@ -74,7 +74,7 @@ func (c Config) withDefaults() Config {
 		c.keepBytes = 64 << 20
 	}
 	if c.connect == nil {
-		c.connect = new(net.Dialer).DialContext
+		c.connect = connector(memberDialer)
 	}
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"syscall"
 	"time"
 
@@ -14,19 +15,19 @@ import (
 	"waldex/internal/model"
 )
 
-// listen opens the member port. With TLS it takes all interfaces where the
-// listed address is not the machine's own, as behind NAT, or is a host name that
-// means loopback on this machine alone.
+// listen opens the member port. With TLS it takes all interfaces where the listed
+// address is not the machine's own, as behind NAT, or is a host name: that may not
+// resolve yet, or may come to mean another address.
 func listen(hostPort string, secure bool) (net.Listener, error) {
-	_, port, err := net.SplitHostPort(hostPort)
+	host, port, err := net.SplitHostPort(hostPort)
 	if err != nil {
 		return nil, fmt.Errorf("cluster.members: %w", err)
 	}
-	listener, err := net.Listen("tcp", hostPort)
-	if secure && err == nil && !onLoopback(hostPort) && listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		_ = listener.Close()
-		err = syscall.EADDRNOTAVAIL
+	own := hostPort
+	if _, err := netip.ParseAddr(host); err != nil && secure && !onLoopback(hostPort) {
+		own = ":" + port
 	}
+	listener, err := net.Listen("tcp", own)
 	if secure && err != nil && !errors.Is(err, syscall.EADDRINUSE) {
 		listener, err = net.Listen("tcp", ":"+port)
 	}
