@@ -8,13 +8,16 @@ GOLANGCI_LINT_VERSION := 2.12.2
 PKG ?= ./...
 FLAGS ?=
 
-.PHONY: build dist test test-oldest lint demo bench bench-peers soak
+.PHONY: build dist image test test-oldest lint demo bench bench-peers soak
 
 build:
 	go build -trimpath -o bin/waldex ./cmd/waldex
 
 dist:
 	packaging/dist.sh
+
+image:
+	go run ./packaging/image $(FLAGS)
 
 # Tests mostly wait for servers, so three packages at once suit two cores. Go's test cache cannot see a change in
 # the waldex binary or in a server, hence -count=1.
