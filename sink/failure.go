@@ -18,6 +18,8 @@ var (
 	ErrAliasTaken = errors.New("the alias's name is held by an index that this cluster did not make")
 	// ErrReplicasUnknown says that the role may not ask where an index's replicas stand.
 	ErrReplicasUnknown = errors.New("the role lacks cluster:monitor/health or cluster:monitor/allocation/explain")
+	// ErrAllocationOff says that a node would take a replica, were allocation not switched off.
+	ErrAllocationOff = errors.New("the allocation of replicas is switched off, as during a rolling restart")
 )
 
 const (

@@ -61,6 +61,7 @@ type ShardReader interface {
 	Shards(ctx context.Context, names []string) (map[string]model.Shards, error)
 	SyncsLater(context.Context, Generation) (bool, error)
 	Copying(context.Context, Generation) (bool, error)
+	LacksShard(context.Context, Generation) (bool, error)
 	AwaitSegments(context.Context, Generation) error
 }
 

@@ -3,7 +3,9 @@ package audit
 import (
 	"context"
 	"errors"
+	"time"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -33,6 +35,7 @@ func (a *Auditor) finishJob(ctx context.Context, j job) {
 	if g == nil || g.Job == nil || a.targets.Of(g) == nil {
 		return
 	}
+	defer worker.Start(ctx, func(ctx context.Context) { a.restartIfLost(ctx, g) })()
 	a.term.Retry(ctx, a.targets.Task("finishing "+worker.Subject(g), g), func(ctx context.Context) error {
 		err := a.term.AwaitWritten(ctx, g.ID)
 		if err == nil {
@@ -66,9 +69,22 @@ func (a *Auditor) awaitReplicas(ctx context.Context, g *raftstate.Generation) er
 	if target == nil {
 		return nil
 	}
+	held := worker.Task{
+		Subject: "the alias does not move to " + worker.Subject(g), Code: "opensearch_allocation_off", Health: model.Degraded,
+		Fix: "Set cluster.routing.allocation.enable back to all, and waldex goes on.",
+	}.Of(g)
+	defer a.term.Problems.Clear(held)
 	for pause := worker.FirstBackoff; ; pause = min(2*pause, worker.LastBackoff) {
 		copying, err := target.Copying(ctx, a.targets.Generation(a.term.State(), g))
-		if errors.Is(err, sink.ErrReplicasUnknown) {
+		off := errors.Is(err, sink.ErrAllocationOff)
+		if off && g.Phase.Role() != lifecycle.Main {
+			// The next node to restart would take shards out of every search.
+			a.term.Problems.Fail(held, time.Now(), sink.ErrAllocationOff)
+			worker.Sleep(ctx, worker.LastBackoff)
+			continue
+		}
+		a.term.Problems.Clear(held)
+		if off || errors.Is(err, sink.ErrReplicasUnknown) {
 			a.term.Logger.Warn("not waiting for the replicas to be copied", "index", g.Name(), "target", g.Target, "reason", err)
 			return nil
 		} else if err != nil || !copying {

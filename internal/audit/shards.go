@@ -52,6 +52,31 @@ type reading struct {
 	raftstate.ShardStats
 	// underWay counts deletes of waldex's that the shards had not shown yet.
 	underWay int64
+	// former has, by shard, the Copy that was its primary before the present one.
+	former map[int]string
+}
+
+// stale reports whether shards were described by a node that is cut off, and still takes its copy for the
+// primary. A copy that was replaced never leads again: after its next recovery it has another name.
+func (r reading) stale(now model.Shards) bool {
+	for number, is := range now {
+		if is.Copy == r.former[number] && is.Last < r.Shards[number].Safe {
+			return true
+		}
+	}
+	return false
+}
+
+// next gives the reading that follows this one.
+func (r reading) next(stats raftstate.ShardStats) reading {
+	former := map[int]string{}
+	maps.Copy(former, r.former)
+	for number, was := range r.Shards {
+		if stats.Shards[number].Copy != was.Copy {
+			former[number] = was.Copy
+		}
+	}
+	return reading{ShardStats: stats, former: former}
 }
 
 // watchTarget checks all of a target's shards from time to time, and those of an index that changes at once.
@@ -129,8 +154,8 @@ func (a *Auditor) readShards(ctx context.Context, target string, state *raftstat
 			before.ShardStats = logged
 		}
 		next[g.ID] = before
-		now := reading{ShardStats: raftstate.ShardStats{Shards: indexes[g.Name()], Drained: state.Work[g.ID].Drained}}
-		if !covers(now.Shards, before.Shards) {
+		now := before.next(raftstate.ShardStats{Shards: indexes[g.Name()], Drained: state.Work[g.ID].Drained})
+		if !covers(now.Shards, before.Shards) || before.stale(now.Shards) {
 			continue
 		}
 		finding, err := a.judge(ctx, g, before, &now)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"waldex/internal/model"
+	"waldex/raftstate"
 )
 
 func TestCompareShards(t *testing.T) {
@@ -26,5 +27,26 @@ func TestCompareShards(t *testing.T) {
 		if got := compareShards(model.Shards{0: was}, model.Shards{0: c.is}, c.written); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
+	}
+}
+
+func TestANodeThatIsCutOffShowsNoLoss(t *testing.T) {
+	at := func(copy string, last int64) model.Shards {
+		return model.Shards{0: {History: "h", Copy: copy, Last: last, Safe: last}}
+	}
+	var r reading
+	for _, shards := range []model.Shards{at("a/1", 100), at("b/1", 120), at("b/1", 150)} {
+		r = r.next(raftstate.ShardStats{Shards: shards})
+	}
+	if !r.stale(at("a/1", 101)) {
+		t.Error("the deposed primary is believed")
+	}
+	if r.stale(at("a/2", 101)) || r.stale(at("b/1", 101)) {
+		t.Error("a primary that has gone back is not believed")
+	}
+	// A new leader may meet the two in the other order.
+	r = reading{}.next(raftstate.ShardStats{Shards: at("b/1", 150)}).next(raftstate.ShardStats{Shards: at("a/1", 101)})
+	if r.stale(at("b/1", 160)) {
+		t.Error("the true primary is not believed")
 	}
 }

@@ -198,6 +198,9 @@ func classify(err error) *sink.Failure {
 		transient(codeUnreachable, s.engine.Words("Check that {Engine} runs, and that {engine}.url reaches it from this machine. waldex keeps trying."), time.Second)
 	case f.Throttled:
 		transient(codeOverloaded, r.engine.Words(overloadedFix), 5*time.Second)
+	case isRefusal && r.has("unavailable_shards_exception"):
+		transient(codeUnavailable, "No node has one of the index's shards: GET /_cluster/allocation/explain says why. Bring its node back. "+
+			"If every copy is gone for good, allocate an empty primary or delete the index, and waldex fills it again.", 5*time.Second)
 	default:
 		transient(codeUnavailable, "Look at GET /_cluster/health and the logs of the search cluster and of any proxy before it. waldex keeps trying.", 5*time.Second)
 		f.Forbidden = isRefusal && r.status < http.StatusRequestTimeout

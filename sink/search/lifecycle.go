@@ -124,6 +124,9 @@ func (c *Cluster) restamp(ctx context.Context, gen sink.Generation, change func(
 func (c *Cluster) Examine(ctx context.Context, gen sink.Generation) (found sink.Found, err error) {
 	defer public(&err, "examine index "+gen.Name())
 	index, err := c.inspect(ctx, gen)
+	if err == nil && index == nil {
+		err = c.confirmMissing(ctx, gen.Name())
+	}
 	found = sink.Found{Exists: index != nil, Ours: index.belongsTo(gen)}
 	if found.Ours {
 		found.Identity = index.identity()

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
+	"slices"
 
 	"waldex/sink"
 )
 
 // Copying reports whether a replica of the index is being copied, or is yet to be.
-// One that no node may take does not count.
+// One that no node may take does not count. One that waits only for allocation
+// to be switched on again, as in a rolling restart, gives [sink.ErrAllocationOff].
 func (c *Cluster) Copying(ctx context.Context, gen sink.Generation) (copying bool, err error) {
 	defer public(&err, "look at the replicas of "+gen.Name())
 	copying, err = c.copying(ctx, gen.Name())
@@ -20,45 +21,97 @@ func (c *Cluster) Copying(ctx context.Context, gen sink.Generation) (copying boo
 	return copying, err
 }
 
-// shardHealth counts the copies of a shard that are not started.
-type shardHealth struct {
-	Initializing int `json:"initializing_shards"`
-	Unassigned   int `json:"unassigned_shards"`
-}
-
 func (c *Cluster) copying(ctx context.Context, name string) (bool, error) {
-	var health struct {
-		shardHealth
-		Indices map[string]struct{ Shards map[string]shardHealth }
-	}
-	path := "/_cluster/health" + pathOf(name) + "?level=shards&timeout=1s"
-	if err := c.inquire(ctx, http.MethodGet, path, nil, &health); err != nil || health.Initializing > 0 {
+	health, err := c.health(ctx, name)
+	if err != nil || health.Initializing > 0 {
 		return err == nil, err
 	}
-	for key, shard := range health.Indices[name].Shards {
+	for number, shard := range health.Indices[name].Shards {
 		if shard.Unassigned == 0 {
 			continue
 		}
-		number, err := strconv.Atoi(key)
-		if err != nil {
-			return false, errGarbled
-		}
-		var explained struct {
-			CanAllocate string `json:"can_allocate"`
-		}
-		// This is about an unassigned replica, if the shard still has one.
-		replica := object{"index": name, "shard": number, "primary": false}
-		if err := c.inquire(ctx, http.MethodPost, "/_cluster/allocation/explain?filter_path=can_allocate", replica, &explained); err != nil {
+		switch replica, err := c.explain(ctx, name, number, false); {
+		case err != nil:
 			return false, err
-		}
-		if explained.CanAllocate != "no" {
+		case replica.CanAllocate != "no" || !shard.PrimaryActive:
 			return true, nil
+		case replica.onlyForbiddenBy("enable"):
+			return false, sink.ErrAllocationOff
 		}
 	}
 	// A replica that was assigned meanwhile may be why the next has no node left.
 	if health.Unassigned > 0 {
-		err := c.inquire(ctx, http.MethodGet, path, nil, &health)
-		return health.Initializing > 0, err
+		health, err = c.health(ctx, name)
 	}
-	return false, nil
+	return health.Initializing > 0, err
+}
+
+// LacksShard reports whether no node of the cluster has a copy of one of the index's
+// shards. It is false where the role may not ask.
+func (c *Cluster) LacksShard(ctx context.Context, gen sink.Generation) (lacks bool, err error) {
+	defer public(&err, "look at the shards of "+gen.Name())
+	health, err := c.health(ctx, gen.Name())
+	for number, shard := range health.Indices[gen.Name()].Shards {
+		if err == nil && !lacks && !shard.PrimaryActive {
+			var primary allocation
+			primary, err = c.explain(ctx, gen.Name(), number, true)
+			lacks = primary.CanAllocate == "no_valid_shard_copy"
+		}
+	}
+	if errors.Is(err, errNotAllowed) {
+		return false, nil
+	}
+	return lacks, err
+}
+
+// notStarted counts the copies of shards that serve no request yet.
+type notStarted struct {
+	Initializing int `json:"initializing_shards"`
+	Unassigned   int `json:"unassigned_shards"`
+}
+
+type indexHealth struct {
+	notStarted
+	Indices map[string]struct {
+		Shards map[int]struct {
+			notStarted
+			PrimaryActive bool `json:"primary_active"`
+		}
+	}
+}
+
+// health is answered by the cluster manager. For an index that is not there it gives errNotAllowed.
+func (c *Cluster) health(ctx context.Context, name string) (health indexHealth, err error) {
+	err = c.inquire(ctx, http.MethodGet, "/_cluster/health"+pathOf(name)+"?level=shards&timeout=1s", nil, &health)
+	return health, err
+}
+
+// allocation says why a copy of a shard has no node. It is empty for one that has.
+type allocation struct {
+	CanAllocate string         `json:"can_allocate"`
+	Nodes       []nodeDecision `json:"node_allocation_decisions"`
+}
+
+type nodeDecision struct {
+	Deciders []struct{ Decider, Decision string }
+}
+
+// explain is about a shard's primary, or else an unassigned replica if it has one.
+func (c *Cluster) explain(ctx context.Context, name string, shard int, primary bool) (a allocation, err error) {
+	const path = "/_cluster/allocation/explain?filter_path=can_allocate,node_allocation_decisions.deciders"
+	err = c.inquire(ctx, http.MethodPost, path, object{"index": name, "shard": shard, "primary": primary}, &a)
+	return a, err
+}
+
+// onlyForbiddenBy reports whether some node would take the copy but for that decider.
+func (a allocation) onlyForbiddenBy(decider string) bool {
+	return slices.ContainsFunc(a.Nodes, func(node nodeDecision) bool {
+		var against []string
+		for _, d := range node.Deciders {
+			if d.Decision == "NO" {
+				against = append(against, d.Decider)
+			}
+		}
+		return slices.Equal(against, []string{decider})
+	})
 }

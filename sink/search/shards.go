@@ -76,7 +76,8 @@ func (c *Cluster) readShards(ctx context.Context, path string, into map[string]m
 		into[name] = model.Shards{}
 		for _, r := range recoveries[name].Shards {
 			for _, s := range index.Shards[r.ID] {
-				if s.leads() && s.Routing.Node == r.Target.ID {
+				// As a relocation ends, both nodes may claim the primary.
+				if other, twice := into[name][r.ID]; s.leads() && s.Routing.Node == r.Target.ID && (!twice || s.Sequence.Last > other.Last) {
 					into[name][r.ID] = model.Shard{
 						History: s.Commit.Data.History, Last: s.Sequence.Last, Safe: s.Sequence.Safe, Deletes: s.Indexing.Deletes,
 						Copy: fmt.Sprint(r.Target.ID, "/", r.Started), Reopened: r.Type == "EXISTING_STORE",

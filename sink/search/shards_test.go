@@ -57,8 +57,35 @@ func TestOnlyReplicasThatANodeMayTakeAreWaitedFor(t *testing.T) {
 			t.Errorf("%s: copying is %v, error %v", name, copying, err)
 		}
 	}
+	f.gateway.Follow(nil)
+	f.set(`{"routing.allocation.enable": "primaries"}`)
+	if copying, err := f.cluster.Copying(t.Context(), f.gen); err != nil || copying {
+		t.Errorf("no second node, and allocation off: copying is %v, error %v", copying, err)
+	}
 	f.answerAt(http.StatusForbidden, map[string]string{"health": ""})
 	if _, err := f.cluster.Copying(t.Context(), f.gen); !errors.Is(err, sink.ErrReplicasUnknown) {
 		t.Errorf("a role that may not ask: %v", err)
+	}
+}
+
+func TestAnIndexThatOneNodeDoesNotKnowIsNotMissing(t *testing.T) {
+	f := newIndex(t)
+	f.gateway.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		switch {
+		case strings.HasPrefix(r.URL.Path, "/_cluster/"): // which a node passes to the cluster manager
+			server.ServeHTTP(w, r)
+		case r.URL.Query().Has("ignore_unavailable"):
+			sinktest.Answer(http.StatusOK, `{}`)(w, r, server)
+		default:
+			sinktest.Answer(http.StatusNotFound, `{"error": {"type": "index_not_found_exception"}}`)(w, r, server)
+		}
+	})
+	if found, err := f.cluster.Examine(t.Context(), f.gen); !errors.Is(err, errNodeBehind) {
+		t.Errorf("found %+v, error %v", found, err)
+	}
+	f.gateway.Follow(nil)
+	f.search.Do(t, http.MethodDelete, f.gen.Name(), nil)
+	if found, err := f.cluster.Examine(t.Context(), f.gen); err != nil || found.Exists {
+		t.Errorf("once it is deleted: found %+v, error %v", found, err)
 	}
 }
