@@ -13,8 +13,14 @@ import (
 	"time"
 )
 
-// issueCertificate makes a private authority, and a certificate from it where Postgres looks for one.
+// issueCertificate puts a certificate where Postgres looks for one.
 func (pg *Postgres) issueCertificate() error {
+	pg.CAFile = filepath.Join(pg.home.dir, "ca.pem")
+	return pg.home.writeCertificate(pg.CAFile, filepath.Join(pg.DataDir, "server.crt"), filepath.Join(pg.DataDir, "server.key"))
+}
+
+// writeCertificate makes a private authority, and from it a certificate for loopback with its key.
+func (h serverHome) writeCertificate(caFile, certFile, keyFile string) error {
 	caKey, caErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err := errors.Join(caErr, err); err != nil {
@@ -39,12 +45,7 @@ func (pg *Postgres) issueCertificate() error {
 	}
 
 	write := func(path, kind string, der []byte) error {
-		return pg.home.writeFile(path, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+		return h.writeFile(path, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}
-	pg.CAFile = filepath.Join(pg.home.dir, "ca.pem")
-	return errors.Join(
-		write(pg.CAFile, "CERTIFICATE", caDER),
-		write(filepath.Join(pg.DataDir, "server.crt"), "CERTIFICATE", serverDER),
-		write(filepath.Join(pg.DataDir, "server.key"), "PRIVATE KEY", keyDER),
-	)
+	return errors.Join(write(caFile, "CERTIFICATE", caDER), write(certFile, "CERTIFICATE", serverDER), write(keyFile, "PRIVATE KEY", keyDER))
 }

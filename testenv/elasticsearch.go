@@ -3,6 +3,7 @@ package testenv
 import (
 	"bytes"
 	"cmp"
+	"crypto/tls"
 	"encoding/json"
 	"io"
 	"log"
@@ -60,9 +61,13 @@ type front struct {
 
 func (s *OpenSearchServer) openFront() (*front, error) {
 	quiet := log.New(io.Discard, "", 0)
-	f := &front{transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64}}
+	f := &front{transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64, TLSClientConfig: ownServers}}
+	behind := &url.URL{Scheme: "http", Host: loopback(s.ownPort)}
+	if s.frontTLS != nil {
+		behind.Scheme = "https"
+	}
 	f.server = &http.Server{ErrorLog: quiet, Handler: &httputil.ReverseProxy{
-		Rewrite:        func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: loopback(s.ownPort)}) },
+		Rewrite:        func(r *httputil.ProxyRequest) { r.SetURL(behind) },
 		ModifyResponse: s.answerRoot,
 		ErrorHandler:   func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 		Transport:      f.transport, ErrorLog: quiet, BufferPool: copyBuffers{},
@@ -72,6 +77,9 @@ func (s *OpenSearchServer) openFront() (*front, error) {
 		if err != nil {
 			f.close()
 			return nil, err
+		}
+		if s.frontTLS != nil {
+			listener = tls.NewListener(listener, s.frontTLS)
 		}
 		go func() { _ = f.server.Serve(listener) }() // until close
 	}

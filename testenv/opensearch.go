@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"cmp"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type OpenSearchServer struct {
 	hosts     []string
 	ownPort   int // Port, unless a front has that
 	front     *front
+	frontTLS  *tls.Config // set if the server behind it speaks TLS
 	home      serverHome
 	proc      *process
 }
@@ -134,6 +136,15 @@ func installOpenSearch(version string) (installation, error) {
 
 // StartOpenSearch starts a new server.
 func StartOpenSearch(options OpenSearchOptions) (*OpenSearchServer, error) {
+	s, err := prepareOpenSearch(options)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.Start()
+}
+
+// prepareOpenSearch writes a new server's files.
+func prepareOpenSearch(options OpenSearchOptions) (*OpenSearchServer, error) {
 	engine := cmp.Or(options.Engine, Engine())
 	version := cmp.Or(options.Version, EngineVersion(engine))
 	installed, err := engines[engine].install(version)
@@ -153,10 +164,7 @@ func StartOpenSearch(options OpenSearchOptions) (*OpenSearchServer, error) {
 		RepoDir: filepath.Join(home.dir, "repo"), LogFile: filepath.Join(home.dir, "log"), home: home,
 		engine: engine, version: version, installed: installed, hosts: append([]string{"127.0.0.1"}, options.Listen...), ownPort: port,
 	}
-	if err := s.configure(options); err != nil {
-		return nil, err
-	}
-	return s, s.Start()
+	return s, s.configure(options)
 }
 
 const consoleLogging = `appender.console.type = Console
