@@ -112,7 +112,7 @@ func (b *builder) document(id model.DocumentID, h holders) (model.Document, erro
 // routing gives a root row's, with the flaw of a column that it is made of.
 func (b *builder) routing(root model.Row) (routing string, flaw error) {
 	if b.index.Routing == nil {
-		return "", nil
+		return b.index.TenantName(), nil
 	}
 	for _, column := range b.routedBy {
 		flaw = cmp.Or(flaw, usable(root.Get(column.Num), "the routing"))

@@ -2,6 +2,7 @@ package raftstate
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"time"
 
@@ -27,6 +28,7 @@ type application struct {
 	generations pointerDraft[model.GenerationID, Generation]
 	tables      pointerDraft[model.TableID, Table]
 	aliases     draft[string, []model.GenerationID]
+	parts       draft[model.GenerationID, []partRef]
 
 	db    *pebble.DB
 	batch *pebble.Batch
@@ -70,6 +72,7 @@ func (s *Store) begin(index uint64, written model.Format, now time.Time) *applic
 		Work: pointerDraftOf(&next.Work), Contents: pointerDraftOf(&next.Contents), Verified: pointerDraftOf(&next.Verified),
 		Shards: draftOf(&next.Shards), LastNumbers: draftOf(&next.LastNumbers),
 		generations: pointerDraftOf(&next.generations), tables: pointerDraftOf(&next.tables), aliases: draftOf(&next.aliases),
+		parts: draftOf(&next.parts),
 	}
 	if !a.Started() {
 		a.format = written // with no definitions there is nothing to migrate
@@ -121,6 +124,17 @@ func (a *application) delete(key []byte) { a.check(a.writer().Delete(key, nil)) 
 func (a *application) deletePrefix(prefix []byte) {
 	a.ahead = nil
 	a.check(a.writer().DeleteRange(prefix, prefixEnd(prefix), nil))
+}
+
+// eraseStored erases those of the prefixes under which earlier entries left keys. Each range
+// deletion slows every read of the memtable, and thousands of small tables may be loaded in a row.
+func (a *application) eraseStored(prefixes [][]byte) {
+	for _, prefix := range prefixes {
+		a.scan(prefix, nil, func(_, _ []byte) bool {
+			a.erased = append(a.erased, prefix)
+			return false
+		})
+	}
 }
 
 // get copies a key's value into buffer, or gives nil.
@@ -201,8 +215,12 @@ func (a *application) finish() {
 		a.edit()
 		a.reconcile()
 		a.keepUnchanged()
-		if len(a.generations.touched) > 0 {
-			a.Operations++
+		for id := range a.generations.touched {
+			// Tenants come and go at any time, and must not keep an operator's command from being admitted.
+			if cmp.Or(a.generations.get(id), a.generations.before[id]).Of == 0 {
+				a.Operations++
+				break
+			}
 		}
 		a.writeLayout()
 	}

@@ -87,7 +87,7 @@ func (s *State) buildable(chore indexChore) bool {
 
 // indexing reports whether any of a generation's join indexes is being built.
 func (s *State) indexing(g *Generation) bool {
-	if s.Chores.Indexes == nil {
+	if s.Chores.Indexes == nil || g.HasParts() {
 		return false
 	}
 	for _, like := range g.Plan.JoinIndexes() {

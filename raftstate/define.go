@@ -18,6 +18,9 @@ type Define struct {
 	Tables []*plan.Table `json:"tables,omitempty"`
 	// Lost tables are gone, or can no longer be followed.
 	Lost []model.TableID `json:"lost,omitempty"`
+	// Tenants has the parts that changed. Surveyed names the generations that now have one for each tenant.
+	Tenants  []TenantChange       `json:"tenants,omitempty" format:"2"`
+	Surveyed []model.GenerationID `json:"surveyed,omitempty" format:"2"`
 }
 
 // Planned is what a definition comes to: a plan, or else a halt.
@@ -32,7 +35,7 @@ type Planned struct {
 
 func (c *Define) apply(a *application) error {
 	// A plan of the last format would undo what the Raise did to the one that it replaces.
-	if a.written < a.format || !c.fits(a.Layout) {
+	if a.written < a.format || !c.fits(a.Layout) || !c.fitsTenants(a.Layout) {
 		return ErrStale
 	}
 	a.edit()
@@ -68,6 +71,7 @@ func (c *Define) apply(a *application) error {
 			a.suspend(g)
 		}
 	}
+	c.applyTenants(a)
 	return nil
 }
 
@@ -118,8 +122,14 @@ func (a *application) updateTable(schema *plan.Table) {
 
 // loadAfresh loads a table from nothing, while the generations that use it wait.
 func (a *application) loadAfresh(t *Table, reason string) {
-	for _, g := range a.Current() {
-		if g.Plan.Key.Table == t.Schema.ID {
+	users := a.Current()
+	for _, user := range t.users {
+		if part := a.Generation(user.ID); part != nil && part.Of != 0 {
+			users = append(users, part)
+		}
+	}
+	for _, g := range users {
+		if g.Plan.Key.Table == t.Schema.ID && !g.HasParts() {
 			a.markOldAddresses(g)
 		}
 		if g.uses(t.Schema.ID) {
@@ -162,8 +172,10 @@ func (a *application) reconcile() {
 		}
 	}
 	a.syncTables()
+	a.startParts()
 	if a.amendLoaded() {
 		a.syncTables()
+		a.startParts()
 	}
 	a.startLoaded()
 	for _, g := range a.editedGenerations() {

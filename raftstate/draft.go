@@ -110,14 +110,27 @@ func (a *application) Table(id model.TableID) *Table {
 }
 
 func (a *application) putGeneration(g *Generation) {
-	if a.generations.get(g.ID) == nil {
+	switch {
+	case a.generations.get(g.ID) != nil:
+	case g.Of == 0:
 		a.aliases.set(g.Alias(), append(slices.Clip(a.aliases.get(g.Alias())), g.ID))
+	default:
+		a.parts.set(g.Of, putSorted(slices.Clone(a.parts.get(g.Of)), partRef{g.Tenant, g.ID}, comparePartRefs))
 	}
-	a.generations.set(g.ID, g)
-	a.Generations = putSorted(a.Generations, g, compareIDs)
+	if a.generations.set(g.ID, g); g.Of == 0 {
+		a.Generations = putSorted(a.Generations, g, compareIDs)
+	}
 }
 
 func (a *application) removeGeneration(g *Generation) {
+	if g.Of != 0 {
+		a.parts.set(g.Of, slices.DeleteFunc(slices.Clone(a.parts.get(g.Of)), func(ref partRef) bool { return ref.id == g.ID }))
+		if len(a.parts.get(g.Of)) == 0 {
+			a.parts.delete(g.Of)
+		}
+		a.generations.delete(g.ID)
+		return
+	}
 	others := slices.DeleteFunc(slices.Clone(a.aliases.get(g.Alias())), func(id model.GenerationID) bool { return id == g.ID })
 	a.aliases.set(g.Alias(), others)
 	if len(others) == 0 {

@@ -39,6 +39,11 @@ type Generation struct {
 	// Revision changes when work that is under way must start again.
 	Revision uint64 `json:"revision"`
 
+	// Of and Tenant are set on a part, and Surveyed once there has been one for each tenant; see tenants.go.
+	Of       model.GenerationID `json:"of,omitempty" format:"2"`
+	Tenant   string             `json:"tenant,omitempty" format:"2"`
+	Surveyed bool               `json:"surveyed,omitempty" format:"2"`
+
 	// Tenants are those whose aliases a candidate has taken.
 	Tenants []string `json:"tenants,omitempty"`
 	// Identity is the target's own id of the index, once it is made. An amendment
@@ -119,7 +124,7 @@ func (g *Generation) uses(table model.TableID) bool {
 
 // tableIDs lists the tables that it uses, each once. g may be nil.
 func (g *Generation) tableIDs() []model.TableID {
-	if g == nil || g.Phase.Retired() {
+	if g == nil || g.Phase.Retired() || g.HasParts() {
 		return nil
 	}
 	var ids []model.TableID

@@ -22,6 +22,7 @@ const (
 	areaPart    area = 'p' // source, number: changes of a transaction that has not committed
 	areaRow     area = 'r' // space, row key: a model.Row
 	areaMoment  area = 't' // generation, and then as moments.go says
+	areaParked  area = 'k' // generation, tenant, document id, routing: nothing
 	areaSeen    area = 's' // space, row key: who confirmed it during a load
 )
 

@@ -38,7 +38,9 @@ type Layout struct {
 	// LastNumbers has the highest number that each target and alias has had.
 	LastNumbers map[string]int `json:"-"`
 
+	// generations also has the parts, which Generations and aliases lack.
 	generations map[model.GenerationID]*Generation
+	parts       map[model.GenerationID][]partRef
 	aliases     map[string][]model.GenerationID
 	tables      map[model.TableID]*Table
 }
@@ -163,12 +165,18 @@ func (l *Layout) TablesOf(source string) []*Table {
 func (l *Layout) derive() {
 	l.generations, l.aliases, l.tables = map[model.GenerationID]*Generation{}, map[string][]model.GenerationID{}, map[model.TableID]*Table{}
 	users := map[model.TableID][]*Generation{}
+	l.parts = map[model.GenerationID][]partRef{}
 	for _, g := range l.Generations {
-		l.generations[g.ID], l.aliases[g.Alias()] = g, append(l.aliases[g.Alias()], g.ID)
+		if l.generations[g.ID] = g; g.Of == 0 {
+			l.aliases[g.Alias()] = append(l.aliases[g.Alias()], g.ID)
+		} else {
+			l.parts[g.Of] = putSorted(l.parts[g.Of], partRef{g.Tenant, g.ID}, comparePartRefs)
+		}
 		for _, id := range g.tableIDs() {
 			users[id] = append(users[id], g)
 		}
 	}
+	l.Generations = slices.DeleteFunc(l.Generations, func(g *Generation) bool { return g.Of != 0 })
 	for _, t := range l.Tables {
 		l.tables[t.Schema.ID] = t
 		t.setUsers(users[t.Schema.ID])
@@ -195,9 +203,18 @@ func (t *Table) setUsers(users []*Generation) {
 			if edge.Parent == model.RootEdge && !edge.Recursive && edge.From.Equal(&g.Plan.Key) {
 				w.markedAs = model.RootEdge
 			}
-			t.watchers = append(t.watchers, w)
+			t.watch(w)
 		}
 	}
+}
+
+func (t *Table) watch(w watcher) {
+	for i := range t.watchers {
+		if t.watchers[i].shares(w) {
+			return
+		}
+	}
+	t.watchers = append(t.watchers, w)
 }
 
 // Feeds reports whether documents have been made from the table.

@@ -95,6 +95,10 @@ func (a *application) advance(g *Generation, event lifecycle.Event) {
 		g.Job, g.Since, g.Tenants = nil, nil, nil
 		a.Work.delete(g.ID)
 		a.Shards.delete(g.ID)
+		for _, part := range a.Parts(g) {
+			a.removeGeneration(part)
+		}
+		a.eraseStored([][]byte{areaParked.prefix(uint32(g.ID))})
 		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)), areaListed.prefix(uint32(g.ID)), areaMoment.prefix(uint32(g.ID)))
 	}
 	if g.Phase == lifecycle.Gone {
@@ -154,14 +158,16 @@ func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, 
 func (a *application) copyGeneration(g *Generation, phase lifecycle.Phase) *Generation {
 	next := a.addGeneration(g.Definition, g.Plan, g.Target, phase)
 	next.Tables, next.Halt = g.Tables, g.Halt
+	a.takeParts(next, g)
 	return next
 }
 
 func (a *application) setPlan(g *Generation, p *plan.Index) {
 	g.Plan, g.Tables = p, nil
 	for _, edge := range p.Edges {
-		if schema := a.Table(edge.Table).Schema; !slices.Contains(g.Tables, schema) {
-			g.Tables = append(g.Tables, schema)
+		// The tables of a model may be gone by the time its generation is copied.
+		if t := a.Table(edge.Table); t != nil && !slices.Contains(g.Tables, t.Schema) {
+			g.Tables = append(g.Tables, t.Schema)
 		}
 	}
 }
@@ -198,14 +204,15 @@ func (a *application) restart(g *Generation) {
 
 // suspend holds a generation's writes until its tables are loaded.
 func (a *application) suspend(g *Generation) {
-	a.advance(g, lifecycle.Reload)
-	a.restart(g)
+	if a.advance(g, lifecycle.Reload); g.Of == 0 {
+		a.restart(g)
+	}
 }
 
 // markOldAddresses marks the address of every stored root row, for when the rows, or
 // the way to their addresses, are about to be lost.
 func (a *application) markOldAddresses(g *Generation) {
-	if g.Phase.Tracked() {
+	if g.Phase.Tracked() && !g.HasParts() {
 		a.scanRows(a.Table(g.Plan.Key.Table), func(_ model.Key, row model.Row) { a.markOldAddress(g, row, nil) })
 	}
 }
@@ -223,7 +230,9 @@ func (a *application) amendLoaded() (amended bool) {
 		g := a.Line(next.Alias(), next.Target).Main
 		// Marks name edges by number, so under other edges a rewrite takes their place.
 		rewrites := next.Phase == lifecycle.AmendingToBackfill
-		if !slices.EqualFunc(g.Plan.Edges, next.Plan.Edges, sameJoin) {
+		if g.HasParts() {
+			a.takeParts(g, next)
+		} else if !slices.EqualFunc(g.Plan.Edges, next.Plan.Edges, sameJoin) {
 			a.dropJoinMarks(g)
 			rewrites = true
 		}
@@ -262,7 +271,7 @@ func sameJoin(a, b plan.Edge) bool {
 // startLoaded marks the documents of each generation whose wait is over.
 func (a *application) startLoaded() {
 	for _, g := range a.editedGenerations() {
-		if g.Phase.Role() == lifecycle.Amendment || !a.loaded(g) {
+		if g.Of != 0 || g.Phase.Role() == lifecycle.Amendment || !a.loaded(g) {
 			continue
 		}
 		switch {

@@ -32,12 +32,13 @@ func (v *View) Listed(generation model.GenerationID, mark model.Mark) (bool, err
 
 // fitListing starts or ends a generation's list, as its plan asks.
 func (a *application) fitListing(g *Generation) {
-	if g.Phase.Retired() || g.Phase.Role() == lifecycle.Amendment {
+	if g.Of != 0 || g.Phase.Retired() || g.Phase.Role() == lifecycle.Amendment {
 		return
 	}
 	// A query may return no document for a row, as a where may.
 	wanted := a.Format() > model.FirstFormat && (g.Plan.Query != nil || g.Plan.Root.Where != "")
-	if a.Work.get(g.ID).Listing.Kept == wanted {
+	// ListRows reads one table, so tenants have a list only from their first write on.
+	if a.Work.get(g.ID).Listing.Kept == wanted || wanted && g.HasParts() && g.Identity != "" {
 		return
 	}
 	work := a.Work.edit(g.ID)

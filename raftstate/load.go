@@ -71,7 +71,7 @@ func meansOutdated(reason string) bool {
 
 // OutdatedBy says why a table that searches see may lack changes that the stream did not bring, if it may.
 func (s *State) OutdatedBy(t *Table) string {
-	searched := slices.ContainsFunc(t.users, func(g *Generation) bool { return g.Phase.HasAliases() })
+	searched := slices.ContainsFunc(t.users, func(g *Generation) bool { return s.Generation(g.owner()).Phase.HasAliases() })
 	switch load := s.Load(t); {
 	case searched && meansOutdated(load.Reason):
 		return load.Reason
@@ -129,10 +129,11 @@ func (c *StartLoad) apply(a *application) error {
 	load.Phase, load.Began = Reading, a.Sources[c.Table.Source].Commit.End
 	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
 	if load.Fresh {
-		a.erased, a.Contents.edit(t.Space).Rows = a.prefixes(t), 0
+		a.eraseStored(a.prefixes(t))
+		a.Contents.edit(t.Space).Rows = 0
 		a.forgetFar(t)
 	} else {
-		a.erased = t.loadPrefixes()
+		a.eraseStored(t.loadPrefixes())
 	}
 	return nil
 }
@@ -296,7 +297,8 @@ func (c *Sweep) apply(a *application) error {
 		}
 	}
 	ended := *load
-	a.erased, *load = t.loadPrefixes(), Load{}
+	a.eraseStored(t.loadPrefixes())
+	*load = Load{}
 	if ended.Next != nil {
 		load.Unread = ended.Unread
 		a.wantRegion(t, ended.Next)

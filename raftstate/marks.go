@@ -71,7 +71,7 @@ func (a *application) markOldAddress(g *Generation, old, row model.Row) {
 		}
 	}
 	// The row may be one that the list has yet to reach.
-	defer a.force(a.Work.get(g.ID).Listing.From != nil)()
+	defer a.force(a.Work.get(g.owner()).Listing.From != nil)()
 	a.mark(g, model.IDMark(id, routing), 1)
 }
 
@@ -93,11 +93,18 @@ func (a *application) markAll(g *Generation, edge model.Edge) {
 // markMany makes a mark that is long enough in the draining to be shown as a job.
 func (a *application) markMany(g *Generation, mark model.Mark, documents int64) {
 	a.mark(g, mark, documents)
-	a.Work.edit(g.ID).Lanes[a.cause.lane].Open.Whole = true
+	if open := &a.Work.edit(g.owner()).Lanes[a.cause.lane].Open; open.Marks > 0 {
+		open.Whole = true
+	}
 }
 
 // mark is a blind write: finding out whether the mark is there would cost more.
 func (a *application) mark(g *Generation, mark model.Mark, documents int64) {
+	if g.Of != 0 {
+		if mark, g = mark.ForTenant(g.Tenant), a.Layout.Generation(g.Of); g == nil || !g.Phase.Tracked() {
+			return
+		}
+	}
 	lane := &a.Work.edit(g.ID).Lanes[a.cause.lane]
 	a.scratch.key = appendMark(appendEpochPrefix(a.scratch.key[:0], g.ID, a.cause.lane, lane.Epoch), mark)
 	a.set(a.scratch.key, nil)
@@ -110,6 +117,8 @@ func (a *application) mark(g *Generation, mark model.Mark, documents int64) {
 	open.Forced = open.Forced || a.cause.forced && a.Format() > model.FirstFormat
 	if mark.Edge == model.IDEdge {
 		open.Documents++
+	} else if g.HasParts() {
+		open.Documents += documents
 	} else {
 		// Marks that were made twice must not count past what there is to write.
 		open.Documents = max(open.Documents, min(open.Documents+documents, a.RootRows(g)))
@@ -176,7 +185,11 @@ func (c *Drained) apply(a *application) error {
 	a.readsBack = true
 	a.cause = cause{lane: model.Bulk, at: lane.Sealed.Since, committed: true, forced: lane.Sealed.Forced}
 	for _, mark := range c.Deferred {
-		a.mark(g, mark, max(1, lane.Sealed.Documents/lane.Sealed.Marks))
+		if a.Parks(g, mark) {
+			a.park(g, mark)
+		} else {
+			a.mark(g, mark, max(1, lane.Sealed.Documents/lane.Sealed.Marks))
+		}
 	}
 	a.updateNotes(g, c)
 	a.schedule(g.ID, c.Version, c.Dues)

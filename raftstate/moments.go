@@ -3,6 +3,7 @@ package raftstate
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"waldex/internal/model"
@@ -77,7 +78,7 @@ func (a *application) resetClock(name string, clock model.Moment) {
 	}
 	a.Sources[name].Clock = clock
 	for _, g := range a.Current() {
-		if g.Plan.Timed && g.Plan.Key.Table.Source == name {
+		if g.Plan.Timed && (g.Plan.Key.Table.Source == name || g.HasParts() && slices.Contains(g.Sources, name)) {
 			a.suspend(g)
 		}
 	}

@@ -167,8 +167,12 @@ func (s *State) Load(t *Table) Load { return s.Contents[t.Space].Load }
 // Loading reports whether any of a generation's tables waits for a load, is in one, or
 // has truncated rows that are not yet marked.
 func (s *State) Loading(g *Generation) bool {
-	return slices.ContainsFunc(s.Chores.Truncated, func(rows truncatedRows) bool { return rows.concerns(g) }) ||
-		slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return s.Load(s.Table(edge.Table)).Phase != Loaded })
+	if slices.ContainsFunc(s.Chores.Truncated, func(rows truncatedRows) bool { return rows.concerns(g) }) {
+		return true
+	} else if g.HasParts() {
+		return s.loadingParts(g)
+	}
+	return slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return s.Load(s.Table(edge.Table)).Phase != Loaded })
 }
 
 // Unloaded lists the tables that wait for a load, or are in one, on behalf of a
@@ -190,9 +194,16 @@ func (s *State) Rewriting(id model.GenerationID) bool {
 	return work != nil && (work.Lanes[model.Bulk].Sealed.Whole || work.Lanes[model.Bulk].Open.Whole)
 }
 
-// RootRows counts the stored rows of a generation's own table.
-func (s *State) RootRows(g *Generation) int64 {
-	return s.Contents[s.Table(g.Plan.Key.Table).Space].Rows
+// RootRows counts the stored rows of a generation's own table, or of its tenants'.
+func (s *State) RootRows(g *Generation) (rows int64) {
+	if g.HasParts() {
+		for _, part := range s.Parts(g) {
+			rows += s.RootRows(part)
+		}
+	} else if t := s.Table(g.Plan.Key.Table); t != nil { // A part may never have had a plan.
+		rows = s.Contents[t.Space].Rows
+	}
+	return rows
 }
 
 // Pending estimates the documents that a generation has yet to write, and gives

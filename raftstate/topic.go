@@ -105,7 +105,10 @@ func (a *application) changedTopics() []Topic {
 		}
 	}
 	for id := range a.generations.touched {
-		changed(true, Structure, Generations(aliasOf(id)), Index(aliasOf(id)))
+		changed(true, Structure, Index(aliasOf(id)))
+		// A part matters to its generation's aliases alone.
+		owner := is.Generation(cmp.Or(is.Generation(id), was.Generation(id)).Of)
+		changed(owner == nil || owner.Phase.HasAliases(), Generations(aliasOf(id)))
 	}
 	for id := range a.Work.touched {
 		if !reflect.DeepEqual(was.Work[id], is.Work[id]) {

@@ -27,12 +27,13 @@ type user struct {
 	Generation model.GenerationID `json:"generation"`
 	ID         *plan.IDFormat     `json:"id,omitempty"`
 	Routing    *plan.Routing      `json:"routing,omitempty"`
+	Tenant     string             `json:"tenant,omitempty"`
 	// Unlisted is set if the generation's Listing may lack their addresses.
 	Unlisted bool `json:"unlisted,omitempty"`
 }
 
 func (r truncatedRows) concerns(g *Generation) bool {
-	return slices.ContainsFunc(r.Users, func(u user) bool { return u.Generation == g.ID })
+	return slices.ContainsFunc(r.Users, func(u user) bool { return u.Generation == g.owner() }) && (g.HasParts() || g.Plan.TenantName() == "" || g.uses(r.Table))
 }
 
 // rowSpace is where a table's rows are.
@@ -69,9 +70,9 @@ func (a *application) setAside(t *Table) {
 	contents := a.Contents.edit(t.Space)
 	rows := truncatedRows{Table: t.Schema.ID, Space: a.rowSpace(t), Unmarked: firstKey, Rows: contents.Rows, Since: a.cause.at}
 	for _, w := range t.watchers {
-		u := user{Generation: w.generation.ID}
+		u := user{Generation: w.generation.owner()}
 		if w.number == model.RootEdge {
-			u.ID, u.Routing = w.generation.Plan.ByID.ID, w.generation.Plan.Routing
+			u.ID, u.Routing, u.Tenant = w.generation.Plan.ByID.ID, w.generation.Plan.Routing, w.generation.Tenant
 			u.Unlisted = a.Work.get(u.Generation).Listing.From != nil
 		}
 		rows.Users = append(rows.Users, u)
@@ -110,7 +111,7 @@ func (a *application) markTruncated() {
 	addresses := map[*Generation]*plan.Index{}
 	for _, u := range rows.Users {
 		if g := a.Generation(u.Generation); u.ID != nil && g != nil && !g.Phase.Retired() {
-			addresses[g] = &plan.Index{ByID: plan.Lookup{ID: u.ID}, Routing: u.Routing}
+			addresses[g] = &plan.Index{ByID: plan.Lookup{ID: u.ID}, Routing: u.Routing, Tenant: &plan.Tenant{Name: u.Tenant}}
 		}
 	}
 	rows.Unmarked = a.page(rows.Space, rows.Unmarked, func(key model.Key, row model.Row) {
@@ -126,6 +127,11 @@ func (a *application) markTruncated() {
 		a.erased, all = append(a.erased, areaRow.prefix(uint32(rows.Space))), nilIfEmpty(all[1:])
 		for _, u := range rows.Users {
 			a.reconsider(u.Generation)
+		}
+		if t := a.Table(rows.Table); t != nil {
+			for _, g := range t.users {
+				a.reconsider(g.ID)
+			}
 		}
 	}
 	a.Chores.Truncated = all

@@ -33,7 +33,7 @@ SELECT json_build_object(
 	'Owned', coalesce(pg_has_role(pubowner, 'USAGE'), has_database_privilege(current_database(), 'CREATE')),
 	'AllTables', puballtables, 'ViaRoot', pubviaroot, 'Generated', to_jsonb(p)->>'pubgencols' = 's',
 	'AllOperations', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
-	'Keyless', EXISTS (
+	'Keyless', NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate) AND EXISTS (
 		SELECT FROM pg_publication_rel JOIN pg_class c ON c.oid = prrelid
 		WHERE prpubid = p.oid AND relreplident <> 'f' AND NOT EXISTS (
 			SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND (indisreplident OR indisprimary AND relreplident = 'd'))),
@@ -62,7 +62,7 @@ type publication struct {
 	// Owned is set if the role may alter it, or make it.
 	Owned                                        bool
 	AllTables, AllOperations, ViaRoot, Generated bool
-	// Keyless is set if it has a table whose updates would fail once published.
+	// Keyless is set if it lacks an operation, and has a table whose updates would fail once published.
 	Keyless bool
 	Members map[model.OID]member
 
@@ -133,7 +133,8 @@ func (p *publication) lacks(uses []Use) map[model.OID]*Lack {
 	var fit []string
 	for _, use := range uses {
 		oid := use.Table.ID.OID
-		if m, exists := p.Members[oid]; exists && use.Table.Unfit == nil && !slices.Contains(fit, m.SQLName) {
+		_, seen := needed[oid]
+		if m, exists := p.Members[oid]; exists && use.Table.Unfit == nil && !seen {
 			fit = append(fit, m.SQLName)
 		}
 		needed[oid] = slices.Concat(needed[oid], use.Columns, use.Table.Identity)
@@ -143,6 +144,12 @@ func (p *publication) lacks(uses []Use) map[model.OID]*Lack {
 		return exists && use.Table.Unfit == nil && !m.Owned
 	})
 	lacks := map[model.OID]*Lack{}
+	// All or nothing, so that the owner is not left with a publication that the role owns.
+	missing := &Lack{
+		Problem:    *newProblem("publication_missing", p.create(fit), "publication %s does not exist", p.SQLName),
+		Repairable: p.Owned && allOwned,
+		statements: []string{p.create(fit)},
+	}
 	for _, use := range uses {
 		oid := use.Table.ID.OID
 		m, exists := p.Members[oid]
@@ -151,12 +158,7 @@ func (p *publication) lacks(uses []Use) map[model.OID]*Lack {
 		case use.Table.Unfit != nil:
 			lacks[oid] = &Lack{Problem: *use.Table.Unfit}
 		case !p.Exists:
-			// All or nothing, so that the owner is not left with a publication that the role owns.
-			lacks[oid] = &Lack{
-				Problem:    *newProblem("publication_missing", p.create(fit), "publication %s does not exist", p.SQLName),
-				Repairable: p.Owned && allOwned,
-				statements: []string{p.create(fit)},
-			}
+			lacks[oid] = missing
 		default:
 			if lack := p.lack(use.Table, m, needed[oid]); lack != nil {
 				lacks[oid] = lack
@@ -235,7 +237,10 @@ func (s *Source) Unpublished(ctx context.Context, uses []Use) (lacks map[model.O
 
 // Publish makes or extends the publication as far as the role may, and returns
 // a Problem with the owner's SQL for the rest. It never adds an unfit table.
-func (s *Source) Publish(ctx context.Context, uses []Use) error {
+func (s *Source) Publish(ctx context.Context, uses []Use) error { return s.publish(ctx, uses) }
+
+// publish runs some settings before any change that it makes.
+func (s *Source) publish(ctx context.Context, uses []Use, settings ...string) error {
 	var left []*Lack
 	oids := tablesOf(uses)
 	err := s.withPublication(ctx, "changing the publication", oids, func(p *publication) (statements []string) {
@@ -258,19 +263,28 @@ func (s *Source) Publish(ctx context.Context, uses []Use) error {
 		if !p.Exists && statements != nil {
 			statements = append(statements, "COMMENT ON PUBLICATION "+p.SQLName+" IS "+literal(s.ourComment())+";")
 		}
+		if statements != nil {
+			statements = slices.Concat(settings, statements)
+		}
 		return statements
 	})
 	if err != nil || left == nil {
 		return err
 	}
+	joined := JoinLacks(left)
+	return s.problem(joined.Code, joined.Fix, "%s", joined.Message)
+}
+
+// JoinLacks gives one problem for several, with all of the owner's SQL.
+func JoinLacks(lacks []*Lack) *model.Problem {
 	var messages, fixes []string
-	for _, lack := range left {
+	for _, lack := range lacks {
 		messages = appendNew(messages, lack.Message)
 		if fixes = appendNew(fixes, lack.statements...); lack.statements == nil {
 			fixes = appendNew(fixes, lack.Fix)
 		}
 	}
-	return s.problem(left[0].Code, strings.Join(fixes, "\n    "), "%s", strings.Join(messages, "; "))
+	return newProblem(lacks[0].Code, strings.Join(fixes, "\n    "), "%s", strings.Join(messages, "; "))
 }
 
 func appendNew(all []string, more ...string) []string {

@@ -26,7 +26,7 @@ func newSpareCores() spareCores {
 }
 
 // assemble builds a page's documents, with the cores that are free now.
-func (c spareCores) assemble(view *raftstate.View, page *assembler.Page, visit func(model.Document) error) error {
+func (c spareCores) assemble(view *raftstate.View, page assembler.Collector, visit func(model.Document) error) error {
 	var helpers []assembler.Rows
 	for len(helpers) < page.Len()/leastShare-1 && c.free.TryAcquire(1) {
 		helpers = append(helpers, view.Fork())

@@ -49,6 +49,7 @@ type drain struct {
 	target     sink.Target
 	index      sink.Generation
 	assembler  *assembler.Assembler
+	tenants    assembler.Tenants
 	failed     worker.Task
 	laneMeters *metrics.Lane
 	pipeline   *pipeline
@@ -193,7 +194,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	defer view.Close()
 	p.record.Epoch, p.record.From = epoch, from
 	p.batch.Observe = d.laneMeters.Request
-	documents := d.assembler.NewPage(view)
+	documents := d.newPage(view)
 	if err = d.collect(view, documents, p.record, size); err == nil {
 		p.batch.Expect(documents.Len())
 		err = d.spareCores.assemble(view, documents, p.add)
@@ -208,9 +209,20 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	return p, nil
 }
 
+func (d *drain) newPage(view *raftstate.View) assembler.Collector {
+	g := view.Generation(d.revision.ID)
+	if g == nil || !g.HasParts() {
+		return d.assembler.NewPage(view)
+	}
+	if d.tenants == nil {
+		d.tenants = assembler.Tenants{}
+	}
+	return d.tenants.NewPage(view, view.Plans(g))
+}
+
 // collect walks marks until the page is full, and records where the next begins.
-func (d *drain) collect(view *raftstate.View, documents *assembler.Page, record *raftstate.Drained, size int) error {
-	cursor, walked := record.From.Cursor, 0
+func (d *drain) collect(view *raftstate.View, documents assembler.Collector, record *raftstate.Drained, size int) error {
+	g, cursor, walked := view.Generation(d.revision.ID), record.From.Cursor, 0
 	// A backlog would hold up every later change, so it moves to the bulk lane,
 	// unless it would wait there behind all of the index.
 	lanes := &view.Work[d.revision.ID].Lanes
@@ -224,7 +236,8 @@ func (d *drain) collect(view *raftstate.View, documents *assembler.Page, record 
 			record.Resume = &raftstate.Bookmark{Mark: keep()}
 			return false, nil
 		}
-		if backlog {
+		if backlog || view.Parks(g, mark) {
+			cursor = nil
 			record.Deferred = append(record.Deferred, keep())
 			return true, nil
 		}

@@ -180,11 +180,11 @@ func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
 	p.turn.forced = true
 	r.others = slices.DeleteFunc(r.others, func(at sink.Address) bool {
 		rejected, err := view.HasNote(r.revision.ID, raftstate.Rejected, at.ID)
-		return rejected || err != nil
+		return rejected || err != nil || view.Parks(view.Generation(r.revision.ID), model.IDMark(at.ID, at.Routing))
 	})
 	r.others = r.others[:min(len(r.others), probes)]
 
-	documents := r.assembler.NewPage(view)
+	documents := r.newPage(view)
 	for _, mark := range worker.MarksOf(r.others) {
 		if err == nil {
 			_, _, err = documents.Add(mark, nil, probes)

@@ -10,6 +10,8 @@ type Problem struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
+	// Tenant is set if it concerns one schema or database alone.
+	Tenant string `json:"tenant,omitempty" format:"2"`
 }
 
 func (p *Problem) Error() string { return p.Message + "\n    " + p.Fix }
@@ -96,6 +98,8 @@ type IndexStatus struct {
 	Pending int64 `json:"pending"`
 	// Generations has every one that is fed, on every target.
 	Generations []GenerationStatus `json:"generations"`
+	// Tenants is nil unless they are schemas or databases.
+	Tenants *TenantCounts `json:"tenants,omitempty"`
 	// Verification is nil until the index has been compared with Postgres.
 	Verification *Verification `json:"verification,omitempty"`
 }

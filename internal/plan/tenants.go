@@ -255,3 +255,9 @@ func TenantOfID(plans []*Index, id model.DocumentID) (found *Index) {
 
 // ErrNoTenant is for an id that is none of any tenant's.
 var ErrNoTenant = errors.New("no tenant has such ids; by default they are TENANT|KEY")
+
+// SameTenantDocuments reports whether two plans of a tenant give the same documents from the same marks.
+func SameTenantDocuments(a, b *Index) bool {
+	sameJoin := func(a, b Edge) bool { return a.Table == b.Table && a.From.Equal(&b.From) && a.To.Equal(&b.To) }
+	return slices.EqualFunc(a.Edges, b.Edges, sameJoin) && model.SameJSON(a.Root, b.Root) && a.ByID.Equal(&b.ByID) && model.SameJSON(a.RootOrder, b.RootOrder)
+}

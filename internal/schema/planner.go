@@ -19,7 +19,9 @@ type Database interface {
 	Catalog(context.Context, plan.Request) (*plan.Catalog, error)
 	Unpublished(context.Context, []replication.Use) (map[model.OID]*replication.Lack, error)
 	Publish(context.Context, []replication.Use) error
+	PublishAtOnce(context.Context, []replication.Use) error
 	Unpublish(context.Context, []model.OID) error
+	SchemaStamps(ctx context.Context, tables, roots, schemas []string) (_ []replication.SchemaStamp, common string, _ error)
 }
 
 // Planner is for all sources, since one definition may use several.
@@ -31,11 +33,12 @@ type Planner struct {
 	// mutex is held to compare snapshots with the layout and to propose the difference.
 	mutex     worker.Mutex
 	snapshots map[string]snapshot
+	surveys   map[string]survey
 }
 
 // New asks no database.
 func New(term *worker.Term, databases map[string]Database, targets *worker.Targets) *Planner {
-	return &Planner{term: term, databases: databases, targets: targets, snapshots: map[string]snapshot{}}
+	return &Planner{term: term, databases: databases, targets: targets, snapshots: map[string]snapshot{}, surveys: map[string]survey{}}
 }
 
 // source is the planner at work on one database.
@@ -53,16 +56,26 @@ func (p *Planner) source(name string) *source {
 // is at the call. Calls for one source must not overlap.
 func (p *Planner) Review(ctx context.Context, name string) error {
 	s := p.source(name)
-	found, err := s.takeSnapshot(ctx)
-	if err != nil {
+	err := s.reviewTables(ctx)
+	if err != nil && !errors.Is(err, replication.ErrLocked) {
 		return err
-	} else if found.agrees {
-		return s.release(ctx)
+	}
+	if err := s.reviewSchemas(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(s.release(ctx), err)
+}
+
+// reviewTables is for the generations that use tables themselves.
+func (s *source) reviewTables(ctx context.Context) error {
+	found, err := s.takeSnapshot(ctx)
+	if err != nil || found.agrees {
+		return err
 	}
 	uses := found.repairable()
 	if len(uses) > 0 {
-		if stored := p.term.State().Sources[name]; stored != nil && stored.Slot == raftstate.Made {
-			p.term.Logger.Warn("repairing the publication", "source", name, "reason", found.lacks[uses[0].Table.ID.OID].Message)
+		if stored := s.term.State().Sources[s.name]; stored != nil && stored.Slot == raftstate.Made {
+			s.term.Logger.Warn("repairing the publication", "source", s.name, "reason", found.lacks[uses[0].Table.ID.OID].Message)
 		}
 		// Publishing changes the tables' stamps, which is what has them loaded.
 		if err = s.db.Publish(ctx, uses); err == nil {
@@ -78,10 +91,7 @@ func (p *Planner) Review(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := s.define(found, len(uses) == 0); err != nil {
-		return err
-	}
-	return cmp.Or(s.release(ctx), err)
+	return cmp.Or(s.define(found, len(uses) == 0), err)
 }
 
 // Agrees reports whether a review would find nothing to do, if the catalog is as at the last one.
@@ -89,7 +99,7 @@ func (p *Planner) Agrees(name string) bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	last := p.snapshots[name]
-	return last.agrees && sameLayout(last.state, p.term.State())
+	return last.agrees && sameLayout(last.state, p.term.State()) && p.surveyed(name)
 }
 
 // define proposes whatever the layout lacks of the snapshots. published is set if the
@@ -103,16 +113,11 @@ func (s *source) define(found snapshot, published bool) error {
 		return raftstate.ErrStale
 	}
 	for _, t := range state.TablesOf(s.name) {
-		switch now := found.catalog.Tables[t.Schema.ID.OID]; {
-		case now != nil && now.Unfit == nil:
-			if t.Lost || !model.SameJSON(now, t.Schema) {
-				change.Tables = append(change.Tables, now)
-			}
-		case !t.Lost:
-			change.Lost = append(change.Lost, t.Schema.ID)
+		if !t.TenantsOnly() {
+			describeTable(change, t, found.catalog)
 		}
 	}
-	for _, g := range state.Current() {
+	for _, g := range withoutParts(state) {
 		if !covered(found.format, g, s.snapshots) {
 			continue
 		}
@@ -138,6 +143,23 @@ func (s *source) define(found snapshot, published bool) error {
 		return nil
 	}
 	return s.term.ProposeIn(found.format, change)
+}
+
+// describeTable adds to a change how a stored table differs from the catalog.
+func describeTable(change *raftstate.Define, t *raftstate.Table, catalog *plan.Catalog) {
+	switch now := catalog.Tables[t.Schema.ID.OID]; {
+	case now != nil && now.Unfit == nil:
+		if t.Lost || !model.SameJSON(now, t.Schema) {
+			change.Tables = append(change.Tables, now)
+		}
+	case !t.Lost:
+		change.Lost = append(change.Lost, t.Schema.ID)
+	}
+}
+
+// withoutParts lists the generations that use tables themselves.
+func withoutParts(state *raftstate.State) []*raftstate.Generation {
+	return slices.DeleteFunc(state.Current(), (*raftstate.Generation).HasParts)
 }
 
 // haltFor gives the reason why a generation cannot be kept right, if there is one.

@@ -27,9 +27,12 @@ func usesOf(source string, catalog *plan.Catalog, plans []*plan.Index) []replica
 func (p *Planner) CanPublish(ctx context.Context, name string, catalog *plan.Catalog, plans []*plan.Index) error {
 	uses := usesOf(name, catalog, plans)
 	lacks, err := p.databases[name].Unpublished(ctx, uses)
+	// A tenant whose tables are left out halts alone.
+	needed := plan.Uses(slices.DeleteFunc(slices.Clone(plans), func(p *plan.Index) bool { return p.TenantName() != "" })...)
 	var told []model.Problem
 	for _, use := range uses {
-		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Repairable && !slices.Contains(told, lack.Problem) {
+		lack := lacks[use.Table.ID.OID]
+		if lack != nil && !lack.Repairable && (needed[use.Table.ID] != nil || lack.Code == "publication_missing") && !slices.Contains(told, lack.Problem) {
 			told, err = append(told, lack.Problem), errors.Join(err, &lack.Problem)
 		}
 	}
@@ -43,6 +46,14 @@ func (p *Planner) OwnersPublication(name string) *model.Problem {
 	for _, lack := range p.snapshots[name].lacks {
 		if lack.Code == "publication_missing" && !lack.Repairable {
 			return &lack.Problem
+		}
+	}
+	state := p.term.State()
+	for _, g := range bySchema(state, name) {
+		for _, part := range state.Parts(g) {
+			if part.Halt != nil && part.Halt.Code == "publication_missing" {
+				return part.Halt
+			}
 		}
 	}
 	return nil

@@ -32,12 +32,14 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 	state := s.term.State()
 	found.state, found.format = state, state.Format()
 	var definitions []*plan.Definition
-	for _, g := range state.Current() {
+	for _, g := range withoutParts(state) {
 		definitions = append(definitions, g.Definition)
 	}
 	request := plan.Requests(definitions)[s.name]
 	for _, t := range state.TablesOf(s.name) {
-		request.OIDs = append(request.OIDs, t.Schema.ID.OID)
+		if !t.TenantsOnly() {
+			request.OIDs = append(request.OIDs, t.Schema.ID.OID)
+		}
 	}
 	if found.catalog, err = s.db.Catalog(ctx, request); err != nil {
 		return found, err
@@ -57,7 +59,7 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 	}
 	snapshots[s.name] = found
 	var plans []*plan.Index
-	for _, g := range state.Current() {
+	for _, g := range withoutParts(state) {
 		if p, err := s.replan(found.format, g, snapshots); err == nil {
 			plans = append(plans, p)
 		}

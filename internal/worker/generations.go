@@ -89,6 +89,20 @@ const extraRounds = 3
 // has been written, as has all whose moment now() had reached at the call. A change can move a row out from under an older mark and
 // leave the work to a newer one, so it takes a round for each level of joins.
 func (t *Term) AwaitWritten(ctx context.Context, id model.GenerationID) error {
+	return t.AwaitTenantWritten(ctx, id, "")
+}
+
+// loading is State.Loading, for one of a generation's parts if a tenant is given.
+func loading(s *raftstate.State, g *raftstate.Generation, tenant string) bool {
+	if tenant == "" || !g.HasParts() {
+		return s.Loading(g)
+	}
+	part := s.Part(g, tenant)
+	return part != nil && part.Halt == nil && (part.Held() || s.Loading(part))
+}
+
+// AwaitTenantWritten is AwaitWritten that the loads of other tenants do not hold up. Neither waits for a tenant that is halted.
+func (t *Term) AwaitTenantWritten(ctx context.Context, id model.GenerationID, tenant string) error {
 	var horizons [model.Lanes]raftstate.Epoch
 	called := t.State()
 	for round := 0; ; round++ {
@@ -96,7 +110,7 @@ func (t *Term) AwaitWritten(ctx context.Context, id model.GenerationID) error {
 			if g.Halt != nil || g.Paused {
 				return true
 			}
-			if !g.Writable() || s.Loading(g) || g.Since != nil {
+			if !g.Writable() || loading(s, g, tenant) || g.Since != nil {
 				round, horizons = 0, [model.Lanes]raftstate.Epoch{}
 				return false
 			}
@@ -151,6 +165,14 @@ func (t *Term) Tenants(g *raftstate.Generation) (tenants []string, err error) {
 	g = view.Generation(g.ID)
 	if g == nil || g.Phase.Retired() || g.Plan.Tenant == nil {
 		return nil, raftstate.ErrStale
+	}
+	if g.HasParts() {
+		for _, part := range view.Parts(g) {
+			if part.Phase.Tracked() {
+				tenants = append(tenants, part.Tenant)
+			}
+		}
+		return tenants, nil
 	}
 	err = view.Tenants(g.Plan, func(tenant string) { tenants = append(tenants, tenant) })
 	return tenants, err

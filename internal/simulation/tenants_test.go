@@ -1,0 +1,18 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+
+	"waldex/replication"
+)
+
+// The model has no schemas, so no definition asks for these.
+
+func (*postgres) PublishAtOnce(context.Context, []replication.Use) error {
+	return errors.ErrUnsupported
+}
+
+func (*postgres) SchemaStamps(context.Context, []string, []string, []string) ([]replication.SchemaStamp, string, error) {
+	return nil, "", errors.ErrUnsupported
+}

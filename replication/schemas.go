@@ -1,0 +1,68 @@
+package replication
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Any change to a row of the catalog gives it a new xmin, which freezing keeps. So the number
+// of an object's rows and the sum of a hash of their xmin tell whether it must be read again.
+// Temporary schemas are left out, since sessions make tables in them all the time.
+const stampsSQL = `
+WITH n AS MATERIALIZED (
+	SELECT oid, nspname, xmin FROM pg_namespace
+	WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' AND ($3::name[] IS NULL OR nspname = ANY ($3))),
+c AS MATERIALIZED (
+	SELECT oid, relnamespace, relname, relhassubclass, xmin FROM pg_class
+	WHERE (relname = ANY ($1::name[]) OR relispartition AND relkind IN ('r', 'p', 'f') OR relkind = 'c')
+	  AND relnamespace IN (SELECT oid FROM n)),
+facts(schema, root, stamp) AS (
+	SELECT relnamespace, relname = ANY ($2::name[]), xmin FROM c
+	UNION ALL SELECT relnamespace, false, a.xmin FROM c JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0
+	UNION ALL SELECT relnamespace, false, i.xmin FROM c JOIN pg_index i ON indrelid = c.oid
+	UNION ALL SELECT relnamespace, false, k.xmin FROM c JOIN pg_constraint k ON conrelid = c.oid
+	UNION ALL SELECT relnamespace, false, i.xmin FROM c JOIN pg_inherits i ON inhparent = c.oid
+	UNION ALL SELECT relnamespace, false, r.xmin FROM c JOIN pg_publication_rel r ON prrelid = c.oid
+	UNION ALL SELECT typnamespace, false, e.xmin FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid)
+SELECT nspname::text, concat_ws('/', n.oid, n.xmin, count, sum), count IS NULL, coalesce(root, false), nspname = ANY (current_schemas(false))
+FROM n LEFT JOIN (SELECT schema, count(*), sum(hashtext(stamp::text)), bool_or(root) AS root FROM facts GROUP BY schema) f ON schema = n.oid`
+
+// commonStampSQL is what bears on the tables of every schema: the role, its search path and the publication.
+const commonStampSQL = `
+SELECT concat_ws('/', current_schemas(false),
+	(SELECT row(rolname, rolsuper, rolbypassrls, rolinherit) FROM pg_roles WHERE rolname = current_user),
+	(SELECT sum(hashtext(xmin::text)) FROM pg_auth_members WHERE pg_has_role(member, 'MEMBER')),
+	has_database_privilege(current_database(), 'CREATE'),
+	(SELECT row(p.oid, p.xmin::text, (SELECT sum(hashtext(d.xmin::text)) FROM pg_depend d
+		WHERE refclassid = 'pg_namespace'::regclass AND classid = to_regclass('pg_catalog.pg_publication_namespace')))
+		FROM pg_publication p WHERE pubname = $1::name))`
+
+// SchemaStamp changes with what a schema has of some tables, and of partitions and types.
+type SchemaStamp struct {
+	Name, Stamp string
+	// Empty is set if it has none of those, and HasRoot if it has one of the roots.
+	Empty, HasRoot bool
+	OnSearchPath   bool
+}
+
+// SchemaStamps stamps some schemas, or all for nil, in one query that takes no lock. roots are some of tables.
+func (s *Source) SchemaStamps(ctx context.Context, tables, roots, schemas []string) (stamps []SchemaStamp, common string, err error) {
+	err = s.call(ctx, "reading the catalog", func(ctx context.Context, conn *pgxpool.Conn) error {
+		if err := conn.QueryRow(ctx, commonStampSQL, s.publication).Scan(&common); err != nil {
+			return err
+		}
+		// One plan cannot serve both a few schemas and all of them, so it is not prepared.
+		rows, _ := conn.Query(ctx, stampsSQL, pgx.QueryExecModeDescribeExec, tables, roots, schemas) // the rows carry the error
+		stamps, err = pgx.CollectRows(rows, pgx.RowToStructByPos[SchemaStamp])
+		return err
+	})
+	return stamps, common, err
+}
+
+// PublishAtOnce is Publish that gives up on a lock well within deadlock_timeout. A migration may
+// be at work on these very tables, and must not be the victim of a deadlock.
+func (s *Source) PublishAtOnce(ctx context.Context, uses []Use) error {
+	return s.publish(ctx, uses, "SET LOCAL lock_timeout = '50ms';")
+}
