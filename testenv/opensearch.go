@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -131,7 +132,26 @@ func installOpenSearch(version string) (installation, error) {
 		java = "openjdk=21"
 	}
 	prefix, err := Install("opensearch", version, java)
-	return installation{home: openSearchHome(prefix), java: filepath.Join(prefix, "lib", "jvm")}, err
+	if err != nil {
+		return installation{}, err
+	}
+	home, err := withPlugin(openSearchHome(prefix), "knn", version)
+	return installation{home: home, java: filepath.Join(prefix, "lib", "jvm")}, err
+}
+
+// withPlugin gives a copy of an installation that has one of OpenSearch's plugins, since a server loads
+// all that it finds. The k-NN plugin comes without its native libraries, so only its Lucene engine works.
+func withPlugin(home, name, version string) (string, error) {
+	plugin, err := InstallZip("org.opensearch.plugin:opensearch-" + name + ":" + version + ".0")
+	if err != nil {
+		return "", err
+	}
+	return cached("opensearch-"+version+"-"+name, func() (string, error) { return exec.LookPath("cp") }, func(cp, dir string) error {
+		if err := runToEnd(exec.Command(cp, "-a", home, dir)); err != nil {
+			return err
+		}
+		return os.CopyFS(filepath.Join(dir, "plugins", "opensearch-"+name), os.DirFS(plugin))
+	})
 }
 
 // StartOpenSearch starts a new server.

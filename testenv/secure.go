@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 
@@ -91,7 +90,7 @@ func secureOpenSearch() (OpenSearchOptions, func(*OpenSearchServer) error) {
 		}
 	}
 	return OpenSearchOptions{Version: securedOpenSearch, Settings: settings}, func(s *OpenSearchServer) (err error) {
-		if s.installed.home, err = withSecurityPlugin(s.installed.home); err != nil {
+		if s.installed.home, err = withPlugin(s.installed.home, "security", securedOpenSearch); err != nil {
 			return err
 		}
 		err = runToEnd(s.home.command("mkdir", s.configFile("opensearch-security")))
@@ -108,18 +107,4 @@ func secureOpenSearch() (OpenSearchOptions, func(*OpenSearchServer) error) {
 		}
 		return err
 	}
-}
-
-// withSecurityPlugin gives a copy of an installation that has the plugin, since a server loads all that it finds.
-func withSecurityPlugin(home string) (string, error) {
-	plugin, err := InstallZip("org.opensearch.plugin:opensearch-security:" + securedOpenSearch + ".0")
-	if err != nil {
-		return "", err
-	}
-	return cached("opensearch-"+securedOpenSearch+"-secured", func() (string, error) { return exec.LookPath("cp") }, func(cp, dir string) error {
-		if err := runToEnd(exec.Command(cp, "-a", home, dir)); err != nil {
-			return err
-		}
-		return os.CopyFS(filepath.Join(dir, "plugins", "opensearch-security"), os.DirFS(plugin))
-	})
 }
