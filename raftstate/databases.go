@@ -15,13 +15,13 @@ import (
 func (a *application) tickServer(name string) {
 	if server := model.VersionSource(name); server != name && a.Sources[server] != nil {
 		last := Source{Commit: a.Sources[name].Commit} // without its Clock, which a resync does not set back
-		a.Sources[server].tick(last.Commit.End, last.now())
+		a.tick(a.Sources[server], last.Commit.End, last.now())
 	}
 }
 
-func (s *Source) tick(position model.LSN, now model.Moment) {
+func (a *application) tick(s *Source, position model.LSN, now model.Moment) {
 	s.Commit.End, s.Clock = max(s.Commit.End+1, position), max(s.Clock, now)
-	s.Position = s.Commit.End
+	s.Position, s.LastVector = s.Commit.End, a.Vectors.Last
 }
 
 // addServers gives a generation's servers their records, which no table does.
@@ -46,7 +46,7 @@ func (c *Tick) apply(a *application) error {
 	if server == nil {
 		return ErrStale
 	}
-	server.tick(0, c.Clock)
+	a.tick(server, 0, c.Clock)
 	return nil
 }
 

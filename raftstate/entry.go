@@ -42,6 +42,7 @@ var commands = []reflect.Type{
 	reflect.TypeFor[List](), reflect.TypeFor[ListRows](),
 	reflect.TypeFor[Maintain](),
 	reflect.TypeFor[Tick](), reflect.TypeFor[LetGo](),
+	reflect.TypeFor[Uses](), reflect.TypeFor[Embedded](), reflect.TypeFor[Collect](),
 }
 
 // withRows is a command whose rows follow its JSON as bytes.

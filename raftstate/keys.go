@@ -24,6 +24,10 @@ const (
 	areaMoment  area = 't' // generation, and then as moments.go says
 	areaParked  area = 'k' // generation, tenant, document id, routing: nothing
 	areaSeen    area = 's' // space, row key: who confirmed it during a load
+	areaUsage   area = 'u' // generation, field, document id: a usage
+	areaVector  area = 'v' // key of a text: a vectorHead
+	areaWaiter  area = 'w' // generation, field, priority, number: a Waiter
+	areaValues  area = 'x' // number: a vector's values
 )
 
 var (

@@ -100,6 +100,9 @@ func (a *application) advance(g *Generation, event lifecycle.Event) {
 		}
 		a.eraseStored([][]byte{areaParked.prefix(uint32(g.ID))})
 		a.erased = append(a.erased, areaMark.prefix(uint32(g.ID)), areaNote.prefix(uint32(g.ID)), areaDebt.prefix(uint32(g.ID)), areaListed.prefix(uint32(g.ID)), areaMoment.prefix(uint32(g.ID)))
+		if g.Plan.Vectors != nil {
+			a.erased = append(a.erased, areaUsage.prefix(uint32(g.ID)), areaWaiter.prefix(uint32(g.ID)))
+		}
 	}
 	if g.Phase == lifecycle.Gone {
 		a.removeGeneration(g)

@@ -164,6 +164,7 @@ type Drained struct {
 	// Removed are the addresses that leave the generation's Listing.
 	Removed []model.Mark `json:"removed,omitempty" format:"2"`
 	Dues    []Due        `json:"dues,omitempty" format:"2"`
+	Uses    []Use        `json:"uses,omitempty" format:"2"`
 
 	Noted   [noteKinds][]model.Reject     `json:"noted"`
 	Cleared [noteKinds][]model.DocumentID `json:"cleared"`
@@ -196,6 +197,7 @@ func (c *Drained) apply(a *application) error {
 	a.owe(g, Repeat, c.Provisional)
 	a.Work.edit(g.ID).Drained += c.Documents - c.Skipped
 	a.unlist(g, c.Removed, c.Version)
+	a.use(g, c.Lane, c.Version, c.Uses)
 
 	if c.Resume != nil {
 		lane.Resume, lane.Written = *c.Resume, lane.Written+c.Documents

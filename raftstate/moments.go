@@ -65,7 +65,7 @@ func (s *State) ClockLead(source string, clock model.Moment) time.Duration {
 // setCommit keeps now() from going back, since commit times do not rise with positions.
 func (a *application) setCommit(source *Source, commit model.Commit) {
 	now := source.now()
-	source.Commit, source.Clock = commit, 0
+	source.Commit, source.Clock, source.LastVector = commit, 0, a.Vectors.Last
 	if a.Format() >= 2 && now > source.now() {
 		source.Clock = now
 	}

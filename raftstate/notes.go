@@ -108,6 +108,7 @@ func (a *application) markRejects(g *Generation) {
 	a.scan(noteKey(g.ID, Rejected, ""), nil, func(_, data []byte) bool {
 		var note model.Reject
 		if a.check(json.Unmarshal(data, &note)) {
+			a.forgetRefusals(g, note.ID)
 			a.mark(g, model.IDMark(note.ID, note.Routing), 1)
 		}
 		if a.full() {

@@ -20,6 +20,7 @@ type State struct {
 	Contents map[space]*Contents          `json:"-"`
 	Work     map[model.GenerationID]*Work `json:"-"`
 	Chores   Chores                       `json:"chores,omitzero" format:"2"`
+	Vectors  StoredVectors                `json:"vectors,omitzero" format:"2"`
 
 	// Layout seldom changes, so it has a key of its own.
 	*Layout `json:"-"`
@@ -60,6 +61,8 @@ type Source struct {
 	Position model.LSN `json:"position"`
 	// Clock is now(), where that is not Commit's time: an earlier commit's was greater, or it was set back.
 	Clock model.Moment `json:"clock,omitempty" format:"2"`
+	// LastVector is the number of the newest vector that was stored before Commit.
+	LastVector uint64 `json:"last_vector,omitempty" format:"2"`
 	// Parts counts the staged parts of the next transaction.
 	Parts int `json:"parts,omitempty"`
 	// Revision changes when the stream must be opened again, since the slot or
@@ -102,6 +105,8 @@ type Work struct {
 	// WriteEpoch is the last that a leader has begun.
 	WriteEpoch uint64  `json:"write_epoch,omitempty" format:"2"`
 	Listing    Listing `json:"listing,omitzero" format:"2"`
+	// Vectors has the queues of each of the plan's, once a document has had one.
+	Vectors []Queues `json:"vectors,omitempty" format:"2"`
 }
 
 // Lane has at most two epochs. New marks go to the open one, which is sealed as

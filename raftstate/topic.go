@@ -23,6 +23,7 @@ const (
 	structure
 	outbox
 	maintenance
+	vectorQueues
 	generations
 	index
 )
@@ -37,6 +38,8 @@ var (
 	Outbox = Topic{kind: outbox}
 	// Maintenance is whether there are chores to do.
 	Maintenance = Topic{kind: maintenance}
+	// VectorQueues is the documents that wait for vectors, and the generations.
+	VectorQueues = Topic{kind: vectorQueues}
 )
 
 // Generations is the records of an alias's generations, on all targets.
@@ -105,12 +108,13 @@ func (a *application) changedTopics() []Topic {
 		}
 	}
 	for id := range a.generations.touched {
-		changed(true, Structure, Index(aliasOf(id)))
+		changed(true, Structure, VectorQueues, Index(aliasOf(id)))
 		// A part matters to its generation's aliases alone.
 		owner := is.Generation(cmp.Or(is.Generation(id), was.Generation(id)).Of)
 		changed(owner == nil || owner.Phase.HasAliases(), Generations(aliasOf(id)))
 	}
 	for id := range a.Work.touched {
+		changed(was.Work[id] != nil && is.Work[id] != nil && !slices.Equal(was.Work[id].Vectors, is.Work[id].Vectors), VectorQueues)
 		if !reflect.DeepEqual(was.Work[id], is.Work[id]) {
 			changed(true, Index(aliasOf(id)))
 		}

@@ -67,6 +67,9 @@ func (a *Admin) waitingFor() string {
 		if index.Pending > 0 {
 			reasons = append(reasons, fmt.Sprintf("index %s has about %d documents to write", index.Name, index.Pending))
 		}
+		if index.VectorsPending != nil && *index.VectorsPending > 0 {
+			reasons = append(reasons, fmt.Sprintf("index %s waits for %d vectors", index.Name, *index.VectorsPending))
+		}
 	}
 	if reasons == nil {
 		return "the stream has not reached that position"

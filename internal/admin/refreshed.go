@@ -22,7 +22,7 @@ type rest struct {
 }
 
 func restOf(state *raftstate.State, g *raftstate.Generation) (r rest, resting bool) {
-	if !g.Writable() || g.Job != nil || g.Since != nil || state.Loading(g) {
+	if !g.Writable() || g.Job != nil || g.Since != nil || state.Loading(g) || state.Work[g.ID].VectorsPending() > 0 {
 		return r, false
 	}
 	// The marks of a moment that has passed are about to be made.

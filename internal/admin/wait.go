@@ -97,7 +97,14 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
 	indexes, ctx := errgroup.WithContext(ctx)
 	await := func(generations []*raftstate.Generation) {
 		for _, g := range generations {
-			indexes.Go(func() error { return a.searchableOnReplicas(ctx, g.ID) })
+			indexes.Go(func() error {
+				if lsn == 0 { // Nor may an embedder.
+					if err := a.term.AwaitVectors(ctx, g.ID); err != nil {
+						return err
+					}
+				}
+				return a.searchableOnReplicas(ctx, g.ID)
+			})
 		}
 	}
 	await(changed)

@@ -15,6 +15,7 @@ import (
 	"waldex/internal/metrics"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/vector"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 	"waldex/sink"
@@ -50,6 +51,7 @@ type drain struct {
 	index      sink.Generation
 	assembler  *assembler.Assembler
 	tenants    assembler.Tenants
+	filler     *vector.Filler
 	failed     worker.Task
 	laneMeters *metrics.Lane
 	pipeline   *pipeline
@@ -64,8 +66,15 @@ type drain struct {
 	verified time.Time
 }
 
-func (d *drain) run(ctx context.Context) (err error) {
-	if d.assembler, err = assembler.New(d.index.Plan); err != nil {
+func (d *drain) compile() (err error) {
+	if d.assembler, err = assembler.New(d.index.Plan); err == nil {
+		d.filler, err = vector.NewFiller(d.index.Plan)
+	}
+	return err
+}
+
+func (d *drain) run(ctx context.Context) error {
+	if err := d.compile(); err != nil {
 		return err
 	}
 	for {

@@ -1,6 +1,7 @@
 package indexer
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -34,6 +35,8 @@ type page struct {
 	// asked are documents that wait for their query.
 	asked     []model.Document
 	askedKeys int
+	// useBytes is about the size of record.Uses.
+	useBytes int
 	// retried has the earlier rejects of documents that an ingest pipeline failed on.
 	retried map[model.DocumentID]*model.Reject
 }
@@ -84,8 +87,12 @@ func (p *page) add(doc model.Document) error {
 	}
 	if doc.Action != model.Vacate {
 		p.record.Documents++
-		note := model.Reject{ID: doc.ID, Routing: doc.Routing, Reason: doc.Reject}
-		if err := p.note(raftstate.Rejected, doc.Reject != "", note); err != nil {
+		refusal, err := p.fill(&doc)
+		if err != nil {
+			return err
+		}
+		note := model.Reject{ID: doc.ID, Routing: doc.Routing, Reason: cmp.Or(doc.Reject, refusal), Indexed: refusal != ""}
+		if err := p.note(raftstate.Rejected, note.Reason != "", note); err != nil {
 			return err
 		}
 		if err := p.note(raftstate.Shared, doc.Shared, note); err != nil {

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"waldex/assembler"
 	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -59,8 +58,8 @@ type retrier struct {
 	others []sink.Address
 }
 
-func (r *retrier) run(ctx context.Context) (err error) {
-	if r.assembler, err = assembler.New(r.index.Plan); err != nil {
+func (r *retrier) run(ctx context.Context) error {
+	if err := r.compile(); err != nil {
 		return err
 	}
 	defer r.pipeline.observe(false)

@@ -105,6 +105,9 @@ func (s scrape) index(index model.IndexStatus) {
 		s.gauge("pending_age_seconds", "Age of the oldest change among the pending documents.", g.PendingSeconds, labels...)
 		s.gauge("index_lag_seconds", "How far the index is behind its databases.", g.LagSeconds, labels...)
 		s.gauge("rejected_documents", "Documents that could not be built or written.", float64(g.Rejected), labels...)
+		if g.VectorsPending != nil {
+			s.gauge("pending_vectors", "Fields of documents that wait for an embedder.", float64(*g.VectorsPending), labels...)
+		}
 	}
 	var v model.Verification
 	if index.Verification != nil {

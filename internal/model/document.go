@@ -68,6 +68,8 @@ type Reject struct {
 	// Removed once the old copy has gone for that. Any other reject's goes at once.
 	FailingSince time.Time `json:"failing_since,omitzero" format:"2"`
 	Removed      bool      `json:"removed,omitempty" format:"2"`
+	// Indexed is set if the document is there, and lacks only a vector.
+	Indexed bool `json:"indexed,omitempty" format:"2"`
 }
 
 // Retried reports whether the document is sent again unasked.

@@ -96,6 +96,8 @@ type IndexStatus struct {
 	LagSeconds float64    `json:"lag_seconds"`
 	// Pending estimates the documents still to write.
 	Pending int64 `json:"pending"`
+	// VectorsPending is nil for an index without vectors. It counts those of a rebuild too.
+	VectorsPending *int64 `json:"vectors_pending,omitempty"`
 	// Generations has every one that is fed, on every target.
 	Generations []GenerationStatus `json:"generations"`
 	// Tenants is nil unless they are schemas or databases.
@@ -118,6 +120,8 @@ type GenerationStatus struct {
 	Pending    int64   `json:"pending"`
 	// PendingSeconds is the age of the oldest change among those.
 	PendingSeconds float64 `json:"pending_seconds"`
+	// VectorsPending counts a document once for each field whose vectors it waits for.
+	VectorsPending *int64 `json:"vectors_pending,omitempty"`
 	// Written counts the documents of its whole life, rejects and deletes included.
 	Written int64 `json:"written"`
 }

@@ -75,7 +75,7 @@ func (b *builder) build() (*Index, error) {
 	var members []member
 	if def.Query.IsZero() {
 		b.index.Root, root.given = &Node{}, root.givenRoot()
-		members, err = root.object(b.index.Root, &def.Selection, Word{})
+		members, err = root.object(b.index.Root, def.withTexts(), Word{})
 	} else {
 		members, err = root.query()
 	}
@@ -86,6 +86,9 @@ func (b *builder) build() (*Index, error) {
 		if members, err = root.tenantField(members); err != nil {
 			return nil, err
 		}
+	}
+	if members, err = root.vectors(members); err != nil {
+		return nil, err
 	}
 	for _, s := range b.keyless {
 		if err := s.fitKeyless(); err != nil {

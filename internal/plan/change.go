@@ -59,6 +59,7 @@ func Compare(was, is *Index) []Change {
 		changes.addIfDiffers(was.Routing, is.Routing, Rebuild, "the routing changes")
 		changes.compareDocuments(was, is)
 	}
+	changes.compareVectors(was.Vectors, is.Vectors)
 	changes.addIfDiffers(was.Aliases, is.Aliases, InPlace, "the further aliases change")
 	changes.addIfDiffers(was.Tenant, is.Tenant, InPlace, "the tenants' aliases change")
 	changes.addIfDiffers(was.Validate, is.Validate, InPlace, "the searches under validate change")
@@ -81,6 +82,7 @@ func (l *changeList) compareDocuments(was, is *Index) {
 	before, after, listed := was.recipes(was.Root), is.recipes(is.Root), len(*l)
 	for _, name := range keysOf(before, after) {
 		switch {
+		case was.embeds(name) != is.embeds(name): // compareVectors says it
 		case before[name] == nil:
 			l.add(Backfill, "field %s is added", Show(name))
 		case after[name] == nil:

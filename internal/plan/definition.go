@@ -46,6 +46,9 @@ type Definition struct {
 	// Refresh is a period, NeverRefresh, or zero where the file has none.
 	Refresh time.Duration `json:"refresh,omitempty" format:"2"`
 
+	// Vectors are sorted by name.
+	Vectors []Embedding `json:"vectors,omitempty" format:"2"`
+
 	HardDeletes bool `json:"hard_deletes,omitempty"`
 	// PurgeAfter is zero for DefaultPurgeAfter.
 	PurgeAfter time.Duration `json:"purge_after,omitempty"`

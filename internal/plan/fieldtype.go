@@ -14,6 +14,9 @@ type FieldType struct {
 	Kind FieldKind `json:"kind"`
 	// MayOverflow is set on a sum of integers, which SQL lets grow past 64 bits.
 	MayOverflow bool `json:"may_overflow,omitempty"`
+	// Dimensions is set on a vector that is searched by nearness, and Nested on a list of objects that have one.
+	Dimensions int  `json:"dimensions,omitempty"`
+	Nested     bool `json:"nested,omitempty"`
 	// Fields are an object's.
 	Fields map[string]*FieldType `json:"fields,omitempty"`
 	// origin names the column or computed field, and was is the type of the column
@@ -155,7 +158,7 @@ func (m *FieldType) put(name string, field *FieldType) (refusal string) {
 		m.Fields[first] = field
 		return ""
 	}
-	if have.Kind != ObjectField || field.Kind != ObjectField {
+	if have.Kind != ObjectField || field.Kind != ObjectField || have.Nested || field.Nested {
 		return "OpenSearch reads a.b as b inside a, and so it clashes with another field at " + Show(first)
 	}
 	for _, inner := range slices.Sorted(maps.Keys(field.Fields)) {

@@ -28,6 +28,8 @@ type Index struct {
 	RootOrder []SortKey `json:"root_order,omitempty"`
 	Routing   *Routing  `json:"routing,omitempty"`
 	Query     *Query    `json:"query,omitempty"`
+	// Vectors are sorted by name.
+	Vectors []Embedding `json:"vectors,omitempty" format:"2"`
 	// Timed is set if an expression compares a time with now().
 	Timed bool `json:"timed,omitempty" format:"2"`
 	// Refresh is how often Query is asked for every document, or zero for never.

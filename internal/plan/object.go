@@ -103,10 +103,10 @@ func (t *Type) readAs() Class {
 }
 
 func (s *site) columnMember(name string, at Position, column *Column) member {
-	m := member{name: name, at: at, typ: column.valueType(), mapping: typeMapping(column.Type), column: column}
+	m := member{name: name, at: at, typ: column.valueType(), mapping: column.fieldType(), column: column}
 	m.mapping.origin = "column " + column.described() + " of " + s.table.String()
 	if was := s.earlier.column(s.edge, column.Name); was != nil {
-		m.mapping.was = typeMapping(was.Type)
+		m.mapping.was = was.fieldType()
 	}
 	return m
 }
@@ -221,6 +221,9 @@ func (s *site) embed(parent *Node, embed *Embed) (whole member, parts []member, 
 		whole.typ = expression.ObjectOf(fields)
 	}
 	if node.List {
+		for _, m := range members {
+			m.mapping.forgetDimensions()
+		}
 		whole.typ = expression.ListOf(whole.typ)
 	}
 	switch {

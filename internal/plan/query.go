@@ -35,7 +35,7 @@ func (s *site) query() ([]member, error) {
 		if err := s.requireWGS84(sql.At, column); err != nil {
 			return nil, err
 		}
-		m := member{name: column.Name, at: sql.At, typ: column.valueType(), mapping: typeMapping(column.Type)}
+		m := member{name: column.Name, at: sql.At, typ: column.valueType(), mapping: column.fieldType()}
 		m.mapping.origin = "column " + column.described() + " of the query"
 		members = append(members, m)
 	}
@@ -45,7 +45,7 @@ func (s *site) query() ([]member, error) {
 			if m == nil {
 				return nil, s.errorf(sql.At, "query no longer returns the column %s", Show(was.Name))
 			}
-			m.mapping.was = typeMapping(was.Type)
+			m.mapping.was = was.fieldType()
 		}
 	}
 	s.index.Query = &Query{

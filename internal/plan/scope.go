@@ -77,7 +77,7 @@ func (sc *scope) checkAll(selection *Selection) ([]member, error) {
 	sc.node.Computed, sc.read = nil, map[string]expression.Type{}
 	var members []member
 	for _, formula := range selection.Computed {
-		what := "computed " + Show(formula.Name)
+		what := sc.formulaTitle(formula)
 		typ, err := sc.check(what, formula.Expression)
 		if err != nil {
 			return nil, err
