@@ -27,6 +27,8 @@ type Config struct {
 	root *value
 	// path is empty unless the file can be read again.
 	path string
+	// lacking is nil unless the file is read Offline.
+	lacking map[string]bool
 }
 
 // Load reads the file at path, or stdin if that is "-". With an empty path it

@@ -67,23 +67,6 @@ func (v *value) has(key string) bool {
 
 func scalar(content string) *value { return &value{kind: text, text: content} }
 
-// visitKeys visits each value that is under one of the format's own keys.
-func visitKeys(f field, k *keys, visit func(*keys, field)) {
-	for _, item := range f.items() {
-		if k == nil || !item.is(mapping) {
-			continue
-		}
-		for _, child := range item.entries() {
-			if k.each != nil {
-				visitKeys(child, k.each, visit)
-			} else {
-				visit(k, child)
-				visitKeys(child, k.fixed[child.name], visit)
-			}
-		}
-	}
-}
-
 func complete(c *Config, passwordFile string) {
 	root := c.root
 	root.section("source").orElse("url", scalar("host=source"))

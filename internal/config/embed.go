@@ -170,7 +170,11 @@ func (f field) expression() plan.Word {
 	if source.Text = strings.TrimSpace(source.Text); source.IsZero() || f.err != nil {
 		return source
 	}
-	switch err := expression.Parse(source.Text); {
+	check := expression.Parse
+	if f.offline() {
+		check = expression.CheckFunctions // No plan follows that would find them.
+	}
+	switch err := check(source.Text); {
 	case err != nil && f.value.commented:
 		f.failf("%s: %v\n    YAML ends an unquoted value at \" #\"; if that belongs to the expression, %s", plan.Show(f.name), err, quoteIt)
 	case err != nil:

@@ -37,7 +37,7 @@ func (f field) is(k kind) bool { return f.given() && f.value.kind == k }
 func (f field) at() plan.Position { return plan.Position{File: f.config.File, Line: f.line} }
 
 func (f field) failf(format string, args ...any) {
-	if f.err == nil {
+	if f.err == nil && !f.unknowable() {
 		f.err = &plan.Error{At: f.at(), Path: f.parent, Message: fmt.Sprintf(format, args...)}
 	}
 }
@@ -132,6 +132,9 @@ func (f field) expand(found string) string {
 	if parts == nil {
 		f.failf("%s has a ${ that is neither ${NAME} nor ${NAME:-default}; write $${ for the characters themselves", plan.Show(f.name))
 		return ""
+	}
+	if f.lacks(found) {
+		return standIn(found)
 	}
 	content, set := os.LookupEnv(parts[1])
 	if fallback, has := strings.CutPrefix(parts[2], ":-"); has && content == "" {

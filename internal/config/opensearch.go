@@ -30,10 +30,11 @@ func (f field) openSearch() OpenSearch {
 	if len(search.URLs) == 0 {
 		addresses.failf("url is required")
 	}
-	if search.Username == "" && search.Password != "" {
+	// A url that cannot be seen may have the other half.
+	if search.Username == "" && search.Password != "" && !addresses.unknowable() {
 		f.get("password").failf("a password needs a username")
 	}
-	if search.Username != "" && search.Password == "" {
+	if search.Username != "" && search.Password == "" && !addresses.unknowable() {
 		f.get("username").failf("username needs password or password_file, and that may not be empty")
 	}
 	if aws := f.get("aws"); aws.given() {
@@ -59,6 +60,9 @@ func (f field) secret(key string) string {
 	}
 	if written != "" {
 		file.failf("give %s or %[1]s_file, not both", key)
+	}
+	if f.offline() {
+		return standIn(key)
 	}
 	content, err := os.ReadFile(path)
 	if err != nil {

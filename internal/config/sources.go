@@ -80,7 +80,9 @@ func (f field) connection(url string) *pgconn.Config {
 	if err == nil {
 		return server
 	}
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
+	if file, ok := errors.AsType[*fs.PathError](err); f.unknowable() || ok && f.offline() {
+		return &pgconn.Config{Host: url} // no other source's server
+	} else if ok {
 		f.failf("%s names the file %s: %v", f.name, plan.Show(file.Path), file.Err)
 	}
 	f.failf("%s is not a valid connection string; write postgres://user:password@host:5432/database, with punctuation "+

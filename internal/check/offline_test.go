@@ -1,0 +1,53 @@
+package check
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"waldex/internal/config"
+	"waldex/testenv"
+)
+
+// secretive needs variables and files that no test has.
+const secretive = `source: {url: "${NO_DATABASE}"}
+sources:
+  b: {url: "${NO_OTHER_DATABASE}"}
+  c: {url: "postgres://app:${NO_PASSWORD}@db.example:${NO_PORT}/shop"}
+  d: {url: "postgres://app@db.example/d?sslmode=verify-full&sslrootcert=/absent/ca.pem"}
+opensearch: {url: ["${NO_SEARCH}"], username: waldex, tls: {ca: /absent/ca.pem}}
+targets:
+  old: {opensearch: {url: "https://search.example", username: waldex, password_file: /absent/password}}
+  new: {elasticsearch: {cloud_id: "${NO_CLOUD}", api_key: "${EMPTY_KEY}"}}
+  feed: {webhook: {url: "${NO_HOOK}", secret: "${NO_SECRET}"}}
+node: {name: "${NO_NAME}"}
+cluster: {members: {a: "a.example:7300"}, tls: /absent}
+indexes:
+  products:
+    table: products
+    columns: [id]
+    where: lower(status) == "active" && at < now() - duration("1h") && any(tags, .name == "a")
+`
+
+func TestOfflineNeedsNoSecretAndFindsMistakes(t *testing.T) {
+	t.Setenv("EMPTY_KEY", "")
+	for _, c := range []struct{ right, wrong, want string }{
+		{"", "", ""},
+		{"lower(", "lowr(", `waldex.yaml:17: index products: where: unknown function "lowr"`},
+		{"columns: [id]", "columns: [id]\n    to: fed", "did you mean feed"},
+		{"https://search.example", "search.example", "url must look like"},
+		{`, secret: "${NO_SECRET}"`, "", "needs a secret"},
+		{"a.example:7300", "a.example", "needs the host:port"},
+		{"${NO_NAME}", "${NO NAME}", "neither ${NAME}"},
+	} {
+		file, err := config.Read("waldex.yaml", strings.NewReader(strings.Replace(secretive, c.right, c.wrong, 1)))
+		testenv.Must(t, err)
+		report := Offline(file)
+		if report.OK != (c.want == "") || !strings.Contains(fmt.Sprint(report.Failures), c.want) {
+			t.Errorf("%q gives %+v, want %q", c.wrong, report.Failures, c.want)
+		}
+		if !strings.Contains(fmt.Sprint(report.Checks), "$NO_DATABASE skipped") {
+			t.Errorf("the variable is not listed in %v", report.Checks)
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package config
+
+import (
+	"slices"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+)
+
+// sectionOf has the keys of an index that name something in another section of the file.
+var sectionOf = map[string]string{"source": "sources", "to": "targets", "embedder": "embedders"}
+
+// OnlyIndexes reports whether the file has nothing else, like one that Show wrote.
+func (c *Config) OnlyIndexes() bool { return len(c.root.entries) == 1 && c.HasIndexes() }
+
+// HasIndexes reports whether the file has that key.
+func (c *Config) HasIndexes() bool { return c.top().get("indexes").given() }
+
+// MemberDefinitions is Definitions, but gives none for a file without indexes. A cluster
+// that has started needs none there.
+func (c *Config) MemberDefinitions() ([]*plan.Definition, error) {
+	if !c.HasIndexes() {
+		return nil, nil
+	}
+	return c.Definitions()
+}
+
+// MarkEngines adds to definitions what a file with OnlyIndexes cannot know of their targets.
+func (c *Config) MarkEngines(definitions []*plan.Definition) {
+	for _, d := range definitions {
+		d.BothEngines = d.BothEngines || len(c.top().enginesOf(d.To)) > 1
+	}
+}
+
+// DefinitionsToApply is Definitions, but a file with OnlyIndexes may name any
+// source, target or embedder. The leader knows which there are.
+func (c *Config) DefinitionsToApply() ([]*plan.Definition, error) {
+	if !c.OnlyIndexes() {
+		return c.Definitions()
+	}
+	whole, sections := *c, map[string]*value{}
+	whole.root = &value{entries: slices.Clone(c.root.entries)}
+	whole.root.with(model.DefaultSource, new(value)).with(model.DefaultTarget, new(value))
+	for _, key := range sectionOf {
+		sections[key] = new(value)
+		whole.root.with(key, sections[key])
+	}
+	visitKeys(c.top(), fileKeys(), func(_ *keys, f field) {
+		key := sectionOf[f.name]
+		if key == "" {
+			return
+		}
+		for _, name := range f.words() {
+			if key == "sources" && name.Text == model.DefaultSource || key == "targets" && name.Text == model.DefaultTarget {
+				continue
+			}
+			sections[key].with(name.Text, new(value))
+		}
+	})
+	return whole.Definitions()
+}
+
+// visitKeys visits each value that is under one of the format's own keys.
+func visitKeys(f field, k *keys, visit func(*keys, field)) {
+	for _, item := range f.items() {
+		if k == nil || !item.is(mapping) {
+			continue
+		}
+		for _, child := range item.entries() {
+			if k.each != nil {
+				visitKeys(child, k.each, visit)
+			} else {
+				visit(k, child)
+				visitKeys(child, k.fixed[child.name], visit)
+			}
+		}
+	}
+}
