@@ -90,11 +90,11 @@ func (o *options) rootCommand() *cobra.Command {
 	root.AddCommand(
 		local(initCommand()), local(importCommand()),
 		local(o.checkCommand()), local(o.previewCommand()), local(o.runCommand()), o.statusCommand(), o.waitCommand(),
-		o.planCommand(), o.applyCommand(), o.reindexCommand(), o.swapCommand(), o.rollbackCommand(), o.retireCommand(),
+		o.showCommand(), o.planCommand(), o.applyCommand(), o.reindexCommand(), o.swapCommand(), o.rollbackCommand(), o.retireCommand(),
 		o.backfillCommand(), o.pauseCommand(), o.resumeCommand(),
 		o.verifyCommand(), o.explainCommand(),
 		o.rejectsCommand(), o.resyncCommand(), o.memberCommand(), local(o.certsCommand()), o.teardownCommand(),
-		local(o.versionCommand()), local(completionCommand()),
+		local(o.reloadCommand()), local(schemaCommand()), local(o.versionCommand()), local(completionCommand()),
 	)
 	return root
 }

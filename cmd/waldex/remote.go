@@ -26,11 +26,11 @@ var variables = map[string]string{
 	"server": "WALDEX_SERVER", "tls": "WALDEX_TLS",
 }
 
-const needsNoNode = "local"
+const localOnly = "local"
 
-// local marks a command that talks to no node, so that --server cannot mean anything.
+// local marks a command that works on this machine, so that --server cannot mean anything.
 func local(cmd *cobra.Command) *cobra.Command {
-	cmd.Annotations = map[string]string{needsNoNode: "yes"}
+	cmd.Annotations = map[string]string{localOnly: "yes"}
 	return cmd
 }
 
@@ -44,12 +44,12 @@ func (o *options) completeFlags(cmd *cobra.Command) error {
 			}
 		}
 	}
-	if flags.Changed("data-dir") && !flags.Changed("server") {
+	if cmd.Annotations[localOnly] != "" || flags.Changed("data-dir") && !flags.Changed("server") {
 		o.server = ""
 	}
 	switch remote := flags.Changed("server") || flags.Changed("tls"); {
-	case remote && cmd.Annotations[needsNoNode] != "":
-		return fmt.Errorf("`%s` works on this machine and asks no node, so it takes neither --server nor --tls", cmd.CommandPath())
+	case remote && cmd.Annotations[localOnly] != "":
+		return fmt.Errorf("`%s` works only on this machine, so it takes neither --server nor --tls", cmd.CommandPath())
 	case remote && flags.Changed("data-dir"):
 		return errors.New("--data-dir names a node on this machine, so it goes with neither --server nor --tls")
 	case remote && o.server == "":

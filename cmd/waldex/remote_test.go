@@ -28,7 +28,7 @@ func TestVariablesStandForFlags(t *testing.T) {
 		{"", "status --server=", 2, "must name a member"},
 		{"", "status --tls folder", 2, "must name a member"},
 		{"", "status --server 127.0.0.1:1 --data-dir here", 2, "goes with neither"},
-		{"", "member recover --yes --server 127.0.0.1:1", 2, "asks no node"},
+		{"", "member recover --yes --server 127.0.0.1:1", 2, "only on this machine"},
 		{"", "certs empty --operator ci", 1, "has no ca.crt"},
 		{"", "certs empty --operator ../ci", 2, "cannot name an operator"},
 	} {

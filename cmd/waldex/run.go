@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"syscall"
 
@@ -23,11 +24,13 @@ func (o *options) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run a node",
-		Long:  "Runs a node until SIGTERM or Ctrl-C, when it hands its leadership over. A new\ncluster makes the publication, the slot and the indexes, and loads the tables.",
+		Long:  "Runs a node until SIGTERM or Ctrl-C, when it hands its leadership over. A new\ncluster makes the publication, the slot and the indexes, and loads the tables.\nSIGHUP has it read its addresses and credentials again.",
 		Example: `  waldex run
   waldex run --node a --log-format json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
 			logger, progress, err := newLogger(logFormat)
 			if err != nil {
 				return err
@@ -44,7 +47,7 @@ func (o *options) runCommand() *cobra.Command {
 			member, err := node.Open(file, flags, logger)
 			if err == nil {
 				stop := progress.follow(cmd.Context(), member.Jobs)
-				err = member.Run(cmd.Context())
+				err = member.Run(cmd.Context(), hangups)
 				stop()
 			}
 			switch {

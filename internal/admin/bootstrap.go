@@ -19,6 +19,9 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	if a.term.State().Started() {
 		return nil
 	}
+	if len(definitions) == 0 {
+		return &plan.Error{Message: "indexes is required, with at least one index, until the cluster has started from a file"}
+	}
 	sources, planner := a.workers.Sources, a.workers.Planner
 	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
 	names := slices.Sorted(maps.Keys(requests))

@@ -18,6 +18,8 @@ type IndexChange struct {
 	Action raftstate.Action `json:"action"`
 	// Changes are the differences, each with its own cheapest way.
 	Changes []plan.Change `json:"changes"`
+	// Diff has the lines of the definition that change, each after "- " or "+ ", and the keys above them.
+	Diff []string `json:"diff,omitempty"`
 	// Loads names the tables that must be read from Postgres first.
 	Loads []string `json:"loads"`
 	// Documents estimates how many are written.

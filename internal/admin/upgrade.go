@@ -32,6 +32,10 @@ func (a *Admin) Raise(ctx context.Context, members Members, definitions []*plan.
 			a.term.Problems.Fail(pending, time.Now(), worker.UpgradePending(what))
 			continue
 		}
+		if len(definitions) == 0 {
+			a.term.Problems.Fail(pending, time.Now(), worker.UpgradePending("it needs the indexes in the leader's file, to see which keep their tombstones"))
+			continue
+		}
 		raise := &raftstate.Raise{To: next}
 		for _, definition := range definitions {
 			if !definition.HardDeletes {

@@ -78,7 +78,7 @@ func (c Call[Request, Reply]) Handle(s *Server, answer func(context.Context, Req
 	answer = c.recorded(s, answer)
 	c.route(s.members, answer)
 	c.route(s.socket, func(ctx context.Context, request Request) (Reply, error) {
-		if _, local := ctx.Value(http.LocalAddrContextKey).(*net.UnixAddr); local {
+		if onSocket(ctx) {
 			ctx = context.WithValue(ctx, callerKey{}, callerOf(ctx)+" on member "+s.node.Name)
 		}
 		c.announce(ctx, s, request)

@@ -129,6 +129,9 @@ func (r *reporter) definitions() {
 		})
 		return
 	}
+	if len(definitions) == 0 {
+		return // they come by apply alone
+	}
 	var differing []string
 	inFile := map[string]bool{}
 	for _, definition := range definitions {

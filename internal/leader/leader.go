@@ -50,6 +50,8 @@ type Term struct {
 	Cluster   string
 	Number    uint64
 	Recovered bool
+	// Settle returns when the store has all that was proposed, or the term is over. Only Replace needs it.
+	Settle func()
 }
 
 // Raft is a *consensus.Term.
@@ -61,18 +63,51 @@ type Raft interface {
 
 // Leader is a member's part in the work, whether or not it leads at the moment.
 type Leader struct {
-	config  Config
+	setup   atomic.Pointer[setup]
 	workers atomic.Pointer[Workers]
 	matches health.Matches
 }
 
 // New starts nothing.
-func New(config Config) *Leader { return &Leader{config: config} }
+func New(config Config) *Leader {
+	l := new(Leader)
+	l.setup.Store(newSetup(config))
+	return l
+}
 
 // Run leads until ctx ends. It fails only if the cluster is empty and cannot
 // start from the file; after that, whatever goes wrong shows in Status.
 func (l *Leader) Run(ctx context.Context, term Term) error {
-	w := l.newWorkers(ctx, term)
+	for ctx.Err() == nil {
+		if err := l.runWith(ctx, l.setup.Load(), term); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runWith leads until ctx ends or the setup is replaced.
+func (l *Leader) runWith(ctx context.Context, s *setup, term Term) error {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	if s.current.Err() != nil {
+		return nil
+	}
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(s.current, stop)()
+	gate := &gate{Raft: term.Raft, open: working}
+	term.Raft = gate
+	err := l.runWorkers(working, s.Config, term)
+	if ctx.Err() != nil || working.Err() == nil {
+		return err
+	}
+	gate.settle(term)
+	return nil
+}
+
+func (l *Leader) runWorkers(ctx context.Context, config Config, term Term) error {
+	w := l.newWorkers(ctx, config, term)
 	l.workers.Store(w)
 	defer l.workers.Store(nil)
 	for ctx.Err() == nil {
@@ -82,7 +117,7 @@ func (l *Leader) Run(ctx context.Context, term Term) error {
 		}
 		// Each worker starts again in a new format, so none has to watch for one.
 		working, stop := w.term.Until(ctx, raftstate.Structure, func(s *raftstate.State) bool { return s.TornDown || s.Format() != state.Format() })
-		err = l.work(working, w)
+		err = w.work(working, config.Definitions)
 		stop()
 		if err != nil {
 			return err
@@ -91,10 +126,10 @@ func (l *Leader) Run(ctx context.Context, term Term) error {
 	return nil
 }
 
-func (l *Leader) work(ctx context.Context, w *Workers) error {
+func (w *Workers) work(ctx context.Context, definitions []*plan.Definition) error {
 	w.running.Lock()
 	defer w.running.Unlock()
-	if err := w.Admin.Bootstrap(ctx, l.config.Definitions); err != nil {
+	if err := w.Admin.Bootstrap(ctx, definitions); err != nil {
 		return err
 	}
 	var loops sync.WaitGroup
@@ -132,13 +167,14 @@ func (l *Leader) Jobs() []model.Job {
 // Status gives the sources, indexes and jobs, and their problems. leaderless is how
 // long the member has known no leader.
 func (l *Leader) Status(leaderless time.Duration) model.Status {
-	file := health.File{Slots: map[string]string{}, Definitions: l.config.Definitions, Reread: l.config.Reread, Matches: &l.matches}
-	for name, source := range l.config.Sources {
+	c := l.setup.Load()
+	file := health.File{Slots: map[string]string{}, Definitions: c.Definitions, Reread: c.Reread, Matches: &l.matches}
+	for name, source := range c.Sources {
 		file.Slots[name] = source.Slot()
 	}
 	var monitor *health.Monitor
 	if w := l.workers.Load(); w != nil {
 		monitor = w.monitor
 	}
-	return health.Status(l.config.Store.State(), file, monitor, leaderless)
+	return health.Status(c.Store.State(), file, monitor, leaderless)
 }

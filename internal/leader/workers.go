@@ -22,7 +22,7 @@ type Workers struct {
 	Admin    *admin.Admin
 	Verifier *verifier.Verifier
 
-	// leading ends with the term.
+	// leading ends with the term, or at a reload.
 	leading context.Context
 	term    *worker.Term
 	monitor *health.Monitor
@@ -32,8 +32,7 @@ type Workers struct {
 }
 
 // newWorkers makes each worker after those that it calls.
-func (l *Leader) newWorkers(leading context.Context, t Term) *Workers {
-	c := l.config
+func (l *Leader) newWorkers(leading context.Context, c Config, t Term) *Workers {
 	term := &worker.Term{
 		Log: log{c.Store, t.Raft}, Cluster: t.Cluster, Number: t.Number, Recovered: t.Recovered,
 		Problems: worker.NewProblems(c.Logger), Logger: c.Logger,

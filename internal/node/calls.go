@@ -22,7 +22,7 @@ func (n *Node) newServer() *api.Server {
 	server := api.NewServer(api.Node{
 		Name: n.name, Leader: n.raft.Leader, DialLeader: n.raft.DialLeader, Ready: n.raft.Ready, Status: n.status, Logger: n.logger,
 		Metrics:     n.meters.Handler(n.forMetrics),
-		OwnProblems: []string{"not_a_member", "definitions_differ"},
+		OwnProblems: []string{"not_a_member", "definitions_differ", codeReloadRefused},
 		Wait: func(ctx context.Context, lsn model.LSN) error {
 			_, err := wait(ctx, lsn)
 			return err
@@ -32,6 +32,7 @@ func (n *Node) newServer() *api.Server {
 	n.handleRepairs(server)
 	n.handleVerify(server)
 	n.handleMembers(server)
+	api.Reload.HandleLocally(server, n.reload)
 	return server
 }
 
@@ -39,13 +40,17 @@ func (n *Node) newServer() *api.Server {
 func (n *Node) handleOperations(server *api.Server) {
 	for _, call := range []api.Call[api.Definitions, api.PlanReply]{api.Plan, api.PlanNoSwap} {
 		call.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, definitions api.Definitions) (api.PlanReply, error) {
+			n.setup.Load().file.MarkEngines(definitions)
 			changes, err := a.Plan(ctx, definitions, call == api.PlanNoSwap)
+			n.addDiffs(changes, definitions)
 			return api.PlanReply{Indexes: changes, Warnings: a.Advise(definitions, changes)}, err
 		}))
 	}
 	api.Apply.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.ApplyRequest) (admin.Ticket, error) {
+		n.setup.Load().file.MarkEngines(r.Definitions)
 		return a.Apply(ctx, r.Definitions, r.Options)
 	}))
+	api.Show.Handle(server, onAdmin(n, n.show))
 	api.Reindex.Handle(server, onAdmin(n, (*admin.Admin).Reindex))
 	api.Cancel.Handle(server, onAdmin(n, (*admin.Admin).Cancel))
 	api.Swap.Handle(server, onAdmin(n, (*admin.Admin).Swap))

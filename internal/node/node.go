@@ -16,11 +16,9 @@ import (
 
 	"waldex/internal/api"
 	"waldex/internal/config"
-	"waldex/internal/ingest"
 	"waldex/internal/leader"
 	"waldex/internal/metrics"
 	"waldex/internal/model"
-	"waldex/internal/verifier"
 	"waldex/raftstate"
 	"waldex/raftstate/consensus"
 )
@@ -38,6 +36,11 @@ type Node struct {
 	meters       *metrics.Meters
 	socket, port net.Listener
 	leaderSeen   atomic.Pointer[time.Time]
+	flags        config.Node
+	setup        atomic.Pointer[setup]
+	// reloading is held during a reload, and refusedReload is why the last one changed nothing.
+	reloading     sync.Mutex
+	refusedReload atomic.Pointer[model.Problem]
 	// closers undo what Open did, last first.
 	closers []func()
 }
@@ -45,7 +48,7 @@ type Node struct {
 // Open locks the data directory and opens the socket and the ports. What flags
 // has is taken in place of the file's values.
 func Open(file *config.Config, flags config.Node, logger *slog.Logger) (*Node, error) {
-	n := &Node{logger: logger, store: raftstate.New(logger), meters: metrics.New()}
+	n := &Node{flags: flags, logger: logger, store: raftstate.New(logger), meters: metrics.New()}
 	n.leaderSeen.Store(new(time.Now()))
 	if err := n.open(file, flags); err != nil {
 		n.close()
@@ -63,36 +66,13 @@ func (n *Node) open(file *config.Config, flags config.Node) error {
 	if err != nil {
 		return err
 	}
-	definitions, err := file.Definitions()
+	first, err := n.newSetup(file)
 	if err != nil {
 		return err
 	}
-	sources, err := NewSources(file)
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, sources.Close)
-	targets, err := NewTargets(file)
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, targets.Close)
-	notifier, err := NewNotifier(file)
-	if err != nil {
-		return err
-	}
-	n.name = self.Name
-	leading := leader.Config{
-		Store: n.store, Sources: map[string]leader.Source{}, SQL: verifier.Postgres(sources), Targets: targets, ClusterStatus: n.status,
-		Definitions: definitions, Reread: file.WatchDefinitions(), Meters: n.meters, Logger: n.logger,
-	}
-	for name, source := range sources {
-		leading.Sources[name] = ingest.Postgres{Source: source}
-	}
-	if notifier != nil {
-		leading.Notifier = notifier
-	}
-	n.leader = leader.New(leading)
+	n.setup.Store(first)
+	n.closers = append(n.closers, func() { n.setup.Load().close() })
+	n.name, n.leader = self.Name, leader.New(first.leading)
 
 	// The lock comes before the socket, which would displace a running node's.
 	n.raft, err = consensus.Open(member)
@@ -131,8 +111,8 @@ func (n *Node) close() {
 }
 
 // Run works until ctx ends, and then hands over and returns nil, or until a
-// failure that needs an operator. It closes the node.
-func (n *Node) Run(ctx context.Context) error {
+// failure that needs an operator. It reloads at each of the hangups, and closes the node.
+func (n *Node) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	defer n.close()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -157,9 +137,10 @@ func (n *Node) Run(ctx context.Context) error {
 	serve(n.raft.Commands(), server.ForMembers())
 	serve(n.port, server.ForHTTP())
 	servers.Go(func() { n.notifySystemd(running) })
+	servers.Go(func() { n.reloadOn(running, hangups) })
 
 	stopOn(n.raft.Run(running, func(ctx context.Context, term *consensus.Term) {
-		stopOn(n.leader.Run(ctx, leader.Term{Raft: term, Cluster: term.Cluster, Number: term.Number, Recovered: term.Recovered}))
+		stopOn(n.leader.Run(ctx, leader.Term{Raft: term, Cluster: term.Cluster, Number: term.Number, Recovered: term.Recovered, Settle: term.Settle}))
 	}))
 	stop()
 	stopAnswering()

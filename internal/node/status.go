@@ -31,6 +31,9 @@ func (n *Node) status(ctx context.Context) model.Status {
 		}
 		status.Report(health, problem.Problem)
 	}
+	if refusal := n.refusedReload.Load(); refusal != nil {
+		status.Report(model.Degraded, *refusal)
+	}
 	status.Problems = append(status.Problems, others...)
 	return status
 }

@@ -19,11 +19,11 @@ func (s *shop) pipeline(t *testing.T, args ...string) testenv.Command {
 	}}
 }
 
-func (s *shop) awaitLogged(t *testing.T, words string) {
+func (s *shop) awaitLogged(t *testing.T, words string, times int) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
-		if s.logged(t, words) == 0 {
-			return fmt.Errorf("no member has logged %s", words)
+		if s.logged(t, words) < times {
+			return fmt.Errorf("the members have not logged %s %d times", words, times)
 		}
 		return nil
 	})
@@ -69,7 +69,7 @@ func TestCommandsFromAnotherMachine(t *testing.T) {
 		}
 		done := make(chan testenv.Result)
 		go func() { done <- remote("reindex", s.alias, "--rate", "10", "--server", servers) }()
-		s.awaitLogged(t, `msg="command accepted" command=reindex`)
+		s.awaitLogged(t, `msg="command accepted" command=reindex`, 1)
 		expect(t, remote("status"), 0, s.alias)
 		leader.Freeze()
 		result := <-done
