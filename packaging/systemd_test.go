@@ -27,7 +27,7 @@ func TestUnitPassesVerify(t *testing.T) {
 	binary, err := testenv.Binary()
 	testenv.Must(t, err)
 	unit := filepath.Join(t.TempDir(), "waldex.service")
-	text := strings.Replace(read(t, "waldex.service"), "/usr/bin/waldex", binary, 1)
+	text := strings.ReplaceAll(read(t, "waldex.service"), "/usr/bin/waldex", binary)
 	testenv.Must(t, os.WriteFile(unit, []byte(text), 0o644))
 
 	// An unknown setting is only a warning, with exit code 0.
