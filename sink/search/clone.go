@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,7 +22,9 @@ var errCopyExists = errors.New("an earlier clone is there, and is no current cop
 func (c *Cluster) displace(ctx context.Context, p *pointing) (err error) {
 	var blocked []string
 	for _, name := range p.displaced {
-		if err = c.keepCopy(ctx, name); !errors.Is(err, errCopyExists) {
+		mark := cloneMark(name, p.indexes[name])
+		p.actions = append(p.actions, removeAlias(name+copySuffix, mark))
+		if err = c.keepCopy(ctx, name, mark); !errors.Is(err, errCopyExists) {
 			blocked = append(blocked, name)
 		}
 		if err != nil {
@@ -50,26 +53,33 @@ func (c *Cluster) displace(ctx context.Context, p *pointing) (err error) {
 	return &model.Problem{Code: sink.CodeReplaceRefused, Message: sink.Printable(strings.Join(p.displaced, ", ")) + " cannot be cloned and deleted: " + reason, Fix: fix}
 }
 
+// cloneMark is an alias that says which index a clone is of, until that is deleted. Elasticsearch
+// drops index.resize.source.uuid as soon as the clone's shards have started.
+func cloneMark(name string, original *description) string {
+	sum := sha256.Sum256([]byte(original.Settings.Index.UUID))
+	return fmt.Sprintf("%s%s_%x", name, copySuffix, sum[:4])
+}
+
 // keepCopy blocks writes to an index and clones it, and returns once the clone
 // has every shard.
-func (c *Cluster) keepCopy(ctx context.Context, name string) error {
+func (c *Cluster) keepCopy(ctx context.Context, name, mark string) error {
 	clone := name + copySuffix
-	var indexes map[string]struct{ Settings map[string]any }
-	path := pathOf(name+","+clone) + "/_settings/index.uuid,index.blocks.write,index.resize.source.uuid?flat_settings=true&ignore_unavailable=true"
+	var indexes map[string]struct{ Aliases, Settings object }
+	path := pathOf(name+","+clone) + "?flat_settings=true&ignore_unavailable=true&filter_path=*.aliases,*.settings"
 	if err := c.ask(ctx, http.MethodGet, path, nil, &indexes); err != nil {
 		return err
 	}
-	original, earlier := indexes[name].Settings, indexes[clone].Settings
-	switch {
-	case earlier == nil:
+	switch earlier, exists := indexes[clone]; {
+	case !exists:
 		// This form of the block waits for the writes under way.
 		if err := c.change(ctx, http.MethodPut, pathOf(name)+"/_block/write", nil); err != nil {
 			return err
 		}
-		if err := c.change(ctx, http.MethodPost, pathOf(name)+"/_clone"+pathOf(clone), object{"settings": object{"index.blocks.write": nil}}); err != nil {
+		options := object{"settings": object{"index.blocks.write": nil}, "aliases": object{mark: object{}}}
+		if err := c.change(ctx, http.MethodPost, pathOf(name)+"/_clone"+pathOf(clone), options); err != nil {
 			return err
 		}
-	case earlier["index.resize.source.uuid"] != original["index.uuid"] || original["index.blocks.write"] != "true":
+	case earlier.Aliases[mark] == nil || indexes[name].Settings["index.blocks.write"] != "true":
 		return fmt.Errorf("%s: %w", sink.Printable(clone), errCopyExists)
 	}
 	var reply struct {
