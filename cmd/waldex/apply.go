@@ -72,11 +72,9 @@ func printPlan(w io.Writer, indexes []admin.IndexChange) {
 	if len(indexes) == 0 {
 		fmt.Fprintln(w, "No changes: the cluster runs the file's definitions.")
 	}
+	targets := targetsOf(indexes, func(index admin.IndexChange) string { return index.Target })
 	for _, index := range indexes {
-		name, meaning := index.Name, actionMeanings[index.Action]
-		if index.Target != model.DefaultTarget {
-			name += " on " + index.Target
-		}
+		name, meaning := index.Name+model.OnTarget(index.Target, targets), actionMeanings[index.Action]
 		if index.Documents > 0 {
 			meaning += " (about " + plural(index.Documents, "document") + ")"
 		}

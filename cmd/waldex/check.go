@@ -14,8 +14,8 @@ import (
 func (o *options) checkCommand() *cobra.Command {
 	return o.reporting(&cobra.Command{
 		Use:     "check",
-		Short:   "Test the config, Postgres and OpenSearch",
-		Long:    "Tests the config, Postgres and OpenSearch, and prints the SQL or setting that\nfixes each failure. It tries real documents in an index that it deletes again,\nand needs no running node.",
+		Short:   "Test the config, Postgres and the targets",
+		Long:    "Tests the config, Postgres and the targets, and prints the SQL or setting that\nfixes each failure. It tries real documents in an index that it deletes again,\nand needs no running node.",
 		Example: "  waldex check -c waldex.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

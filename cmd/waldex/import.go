@@ -15,6 +15,7 @@ import (
 	"waldex/internal/importer/debezium"
 	"waldex/internal/importer/draft"
 	"waldex/internal/importer/pgsync"
+	"waldex/internal/model"
 )
 
 const maxImportBytes = 1 << 20
@@ -35,8 +36,8 @@ func importCommand() *cobra.Command {
 		Long:    "Reads PGSync's schema.json; - is stdin.\n" + importHelp,
 		Example: "  waldex import pgsync schema.json > waldex.yaml",
 		Args:    cobra.ExactArgs(1),
-	}, func(files []draft.File, db draft.Database) (*draft.Config, error) {
-		return pgsync.Import(files[0], db)
+	}, func(files []draft.File, db draft.Database, engine model.Engine) (*draft.Config, error) {
+		return pgsync.Import(files[0], db, engine)
 	}), importer(&cobra.Command{
 		Use:     "debezium FILE...",
 		Short:   "Print the config for source and sink connectors",
@@ -46,9 +47,11 @@ func importCommand() *cobra.Command {
 	}, debezium.Import))
 }
 
-func importer(cmd *cobra.Command, convert func([]draft.File, draft.Database) (*draft.Config, error)) *cobra.Command {
+func importer(cmd *cobra.Command, convert func([]draft.File, draft.Database, model.Engine) (*draft.Config, error)) *cobra.Command {
 	var url string
+	var engine model.Engine
 	urlFlag(cmd, &url)
+	engineFlag(cmd, &engine, "what the input shows, or opensearch")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		var files []draft.File
 		for _, path := range paths {
@@ -62,7 +65,7 @@ func importer(cmd *cobra.Command, convert func([]draft.File, draft.Database) (*d
 		if err != nil {
 			return err
 		}
-		config, err := convert(files, db)
+		config, err := convert(files, db, engine)
 		if err != nil {
 			return err
 		}

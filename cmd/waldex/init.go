@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"waldex/internal/importer/draft"
+	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/replication"
 )
 
 func initCommand() *cobra.Command {
 	var url string
+	var engine model.Engine
 	cmd := &cobra.Command{
 		Use:   "init TABLE...",
 		Short: "Print a config drawn from the foreign keys",
@@ -49,11 +51,13 @@ func initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			config.Engine = engine
 			_, err = fmt.Print(config.YAML())
 			return err
 		},
 	}
 	urlFlag(cmd, &url)
+	engineFlag(cmd, &engine, "opensearch")
 	return cmd
 }
 

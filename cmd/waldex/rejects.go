@@ -49,10 +49,11 @@ func (o *options) rejectsListCommand() *cobra.Command {
 }
 
 func printRejects(w io.Writer, indexes []admin.IndexRejects) {
+	targets := targetsOf(indexes, func(index admin.IndexRejects) string { return index.Target })
 	for i, index := range indexes {
 		name := index.Name
-		if index.Target != model.DefaultTarget {
-			name = index.Generation + " on " + index.Target
+		if on := model.OnTarget(index.Target, targets); on != "" {
+			name = index.Generation + on
 		} else if i > 0 && indexes[i-1].Name == name {
 			name = index.Generation
 		}

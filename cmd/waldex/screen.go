@@ -90,11 +90,9 @@ func (s screen) indexes(indexes []model.IndexStatus) {
 		if len(generations) == 0 {
 			generations = append(generations, model.GenerationStatus{Name: "-", Target: model.DefaultTarget, State: x.State})
 		}
+		targets := targetsOf(generations, func(g model.GenerationStatus) string { return g.Target })
 		for _, g := range generations {
-			name, state := g.Name, string(g.State)
-			if g.Target != model.DefaultTarget {
-				name += " on " + g.Target
-			}
+			name, state := g.Name+model.OnTarget(g.Target, targets), string(g.State)
 			if g.Tenants > 0 {
 				state += ", " + plural(int64(g.Tenants), "tenant")
 			}

@@ -92,6 +92,7 @@ func checkVerifyFlags(r verifier.Request, cancel bool, given func(flag string) b
 }
 
 func printVerified(w io.Writer, results []verify.Result, request verifier.Request) {
+	targets := targetsOf(results, func(r verify.Result) string { return r.Target })
 	for i, r := range results {
 		if i > 0 {
 			fmt.Fprintln(w)
@@ -100,10 +101,7 @@ func printVerified(w io.Writer, results []verify.Result, request verifier.Reques
 		if r.Against != "" {
 			reference = printable(r.Against)
 		}
-		name := r.Generation
-		if r.Target != model.DefaultTarget {
-			name += " on " + r.Target
-		}
+		name := r.Generation + model.OnTarget(r.Target, targets)
 		fmt.Fprint(w, wrapped("", name+" "+verdictOn(r, reference)))
 		printFindings(w, r, reference)
 		printGroups(w, r, request.CountBy, reference)
@@ -201,7 +199,7 @@ func notesOn(r verify.Result, repairing bool) (notes []string) {
 		notes = append(notes, fmt.Sprintf("Not compared: %s that Postgres could not give.", plural(r.Unchecked, "document")))
 	}
 	if r.Ignored != nil {
-		notes = append(notes, "Not compared, as OpenSearch does not return them as sent: the fields "+strings.Join(r.Ignored, ", ")+".")
+		notes = append(notes, "Not compared, as the engine does not return them as sent: the fields "+strings.Join(r.Ignored, ", ")+".")
 	}
 	if r.Reloaded != nil {
 		notes = append(notes, "Writing them again was not enough, so these tables were read again: "+strings.Join(r.Reloaded, ", ")+".")

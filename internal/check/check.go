@@ -41,7 +41,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 	}
 
 	if errTargets != nil {
-		r.skip("OpenSearch")
+		r.skip(file.Engine([]string{string(model.OpenSearch), string(model.Elasticsearch)}).Title())
 	}
 	reachable := node.Targets{}
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
@@ -110,15 +110,15 @@ func (r *Report) target(ctx context.Context, name string, target sink.Target, de
 	}
 	passed = true
 	for _, finding := range target.Diagnose(ctx, indexes) {
-		r.judge(onTarget(finding.Subject, name), finding.Err)
+		r.judge(onTarget(finding.Subject, name, nil), finding.Err)
 		r.Warnings = append(r.Warnings, finding.Warnings...)
 		passed = passed && finding.Err == nil
 	}
 	return passed
 }
 
-func onTarget(subject, target string) string {
-	if target == model.DefaultTarget {
+func onTarget(subject, target string, among []string) string {
+	if model.OnTarget(target, among) == "" {
 		return subject
 	}
 	return fmt.Sprintf("%s (target %s)", subject, target)
@@ -174,7 +174,7 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 		if targets[name] != nil && targets[name].Searchable() == nil {
 			continue
 		}
-		mapping := onTarget("mapping of "+definition.Name, name)
+		mapping := onTarget("mapping of "+definition.Name, name, definition.Targets())
 		if reachable[name] == nil {
 			r.skip(mapping)
 			continue

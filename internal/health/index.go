@@ -25,7 +25,7 @@ func (r *reporter) index(alias string, lags map[string]time.Duration) model.Inde
 			if g != line.Main {
 				continue
 			}
-			if index.Generation == "" || g.Target == model.DefaultTarget {
+			if index.Generation == "" || worker.OnTarget(g) == "" {
 				index.Generation = status.Name
 			}
 			index.State = worse[max(slices.Index(worse, index.State), slices.Index(worse, status.State))]
@@ -63,10 +63,7 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 
 // job adds the build or backfill that a generation is in, if it is in one.
 func (r *reporter) job(g *raftstate.Generation) {
-	job := model.Job{Subject: g.Name()}
-	if g.Target != model.DefaultTarget {
-		job.Subject += " on " + g.Target
-	}
+	job := model.Job{Subject: g.Name() + worker.OnTarget(g)}
 	switch bulk := r.state.Work[g.ID].Lanes[model.Bulk]; {
 	case g.Job != nil && g.Phase.Waiting():
 	case bulk.Sealed.Whole:
@@ -204,7 +201,7 @@ func (r *reporter) verification(index *model.IndexStatus) {
 	} else if lacking := r.state.Lacking(index.Name); lacking || r.state.Unswept(index.Name) {
 		finding := "a sample found documents that differed from Postgres, so others may too"
 		if lacking {
-			finding = "a few of its documents were deleted in OpenSearch"
+			finding = "a few of its documents were deleted in the search cluster"
 		}
 		r.status.Report(model.Degraded, model.Problem{
 			Code:    "drift",
@@ -215,8 +212,8 @@ func (r *reporter) verification(index *model.IndexStatus) {
 	for _, g := range r.state.GenerationsOf(index.Name) {
 		if g.Refilling() {
 			r.status.Report(model.Degraded, model.Problem{
-				Code: "documents_lost", Message: worker.Subject(g) + ": OpenSearch lost some of its documents, and all are being written again",
-				Fix: "Nothing: this ends by itself. Searches may miss documents meanwhile. OpenSearch's log may show the cause.",
+				Code: "documents_lost", Message: worker.Subject(g) + ": the search cluster lost some of its documents, and all are being written again",
+				Fix: "Nothing: this ends by itself. Searches may miss documents meanwhile. The search cluster's log may show the cause.",
 			})
 		}
 	}

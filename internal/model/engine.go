@@ -1,6 +1,9 @@
 package model
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Engine is a kind of search server, as the config's key spells it. At the top of the
 // file, that key is also the name of the target.
@@ -28,7 +31,17 @@ func (e Engine) Other() Engine {
 	return Elasticsearch
 }
 
-// Words gives a text for this engine, in which {Engine} stands for its name and {engine} for its key.
+// Words gives a text for this engine, in which {Engine} stands for its name, {engine} for its key,
+// and {ENGINE} for the start of a variable's name.
 func (e Engine) Words(text string) string {
-	return strings.NewReplacer("{Engine}", e.Title(), "{engine}", strings.ToLower(e.Title())).Replace(text)
+	return strings.NewReplacer("{Engine}", e.Title(), "{engine}", strings.ToLower(e.Title()), "{ENGINE}", strings.ToUpper(e.Title())).Replace(text)
+}
+
+// OnTarget is what follows a name to say which of some targets it is in. A top-level one goes
+// without saying. Where both engines' keys name targets, that holds for opensearch alone.
+func OnTarget(target string, among []string) string {
+	if target == DefaultTarget || target == string(Elasticsearch) && !slices.Contains(among, DefaultTarget) {
+		return ""
+	}
+	return " on " + target
 }

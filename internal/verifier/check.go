@@ -149,11 +149,7 @@ func (c *check) attempt(ctx context.Context, options verify.Options) (verify.Res
 }
 
 func (c *check) newJob(total int64) *checkJob {
-	job := &checkJob{subject: c.g.Name(), total: total}
-	if c.g.Target != model.DefaultTarget {
-		job.subject += " on " + c.g.Target
-	}
-	return job
+	return &checkJob{subject: c.g.Name() + worker.OnTarget(c.g), total: total}
 }
 
 func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {

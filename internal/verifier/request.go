@@ -81,7 +81,7 @@ func (v *Verifier) verifiable(state *raftstate.State, index, field string) (alia
 		aliases = append(aliases, g.Alias())
 	}
 	if aliases == nil {
-		return nil, model.Problemf("nothing_to_verify", "Only OpenSearch can be asked what it holds.", "%s has no target that can be read back", cmp.Or(index, "the cluster"))
+		return nil, model.Problemf("nothing_to_verify", "Only OpenSearch and Elasticsearch can be asked what they hold.", "%s has no target that can be read back", cmp.Or(index, "the cluster"))
 	}
 	return slices.Compact(aliases), nil
 }
@@ -165,7 +165,7 @@ func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentI
 		return verify.Explanation{}, err
 	}
 	mains := v.searchMains(state, index)
-	g := mains[max(0, slices.IndexFunc(mains, func(g *raftstate.Generation) bool { return g.Target == model.DefaultTarget }))]
+	g := mains[max(0, slices.IndexFunc(mains, func(g *raftstate.Generation) bool { return worker.OnTarget(g) == "" }))]
 	if g.Halt != nil {
 		return verify.Explanation{}, worker.Halted(g)
 	} else if g.Identity == "" || g.Phase.Waiting() {

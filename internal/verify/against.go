@@ -50,7 +50,7 @@ func (r *run) checkOther(ctx context.Context) error {
 	})
 	if errors.Is(err, sink.ErrIndexMissing) {
 		return &model.Problem{Code: "other_missing", Message: fmt.Sprintf("there is no index or alias %q to compare with", r.Against),
-			Fix: "Give --against the name of an index in the same OpenSearch cluster."}
+			Fix: "Give --against the name of an index in the same search cluster."}
 	}
 	same := false
 	if err == nil {

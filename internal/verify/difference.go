@@ -185,25 +185,26 @@ func (m mapping) with(derived *plan.FieldType) mapping {
 // Comparable reports whether an index keeps its documents' _source.
 func Comparable(index *plan.Index) bool {
 	source := mappingOf(index).Source
-	return (source.Enabled == nil || *source.Enabled) && source.Includes == nil
+	return (source.Enabled == nil || *source.Enabled) && source.Includes == nil && index.KeepsSource()
 }
 
-// ignoredFields gives patterns for the fields that OpenSearch does not return as they were sent.
+// ignoredFields gives patterns for the fields that an engine does not return as they were sent.
 func ignoredFields(index *plan.Index) ([]string, error) {
 	if !Comparable(index) {
 		return nil, &model.Problem{
 			Code: "source_not_kept", Message: "index " + index.Name + " does not keep its documents' _source, so there is nothing to compare",
-			Fix: "Under mappings, remove enabled and includes from _source; list what is not to be kept under excludes.",
+			Fix: "Under mappings, remove enabled and includes from _source; list what is not to be kept under excludes. " +
+				"On Elasticsearch, set mapping.source.mode to stored under settings.",
 		}
 	}
 	m := mappingOf(index)
 	return append(m.Source.Excludes, m.vectors("")...), nil
 }
 
-// vectors lists the knn_vector fields, which may come back with fewer digits.
+// vectors lists the fields that have one of [model.VectorTypes].
 func (m mapping) vectors(prefix string) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
-		if m.Properties[name].Type == "knn_vector" {
+		if slices.Contains(model.VectorTypes, m.Properties[name].Type) {
 			names = append(names, prefix+name)
 		}
 		names = append(names, m.Properties[name].vectors(prefix+name+".")...)

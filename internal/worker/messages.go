@@ -30,10 +30,15 @@ func Subject(g *raftstate.Generation) string {
 	if g.Phase.Role() == lifecycle.Candidate || g.Phase.Role() == lifecycle.Previous || g.Phase.Retired() {
 		subject = "index " + g.Name()
 	}
-	if g.Target != model.DefaultTarget {
-		subject += " on " + g.Target
+	return subject + OnTarget(g)
+}
+
+// OnTarget is [model.OnTarget] among the targets of a generation's index.
+func OnTarget(g *raftstate.Generation) string {
+	if g.Definition == nil {
+		return model.OnTarget(g.Target, nil)
 	}
-	return subject
+	return model.OnTarget(g.Target, g.Definition.Targets())
 }
 
 // SourceSubject starts a message about a source.
@@ -56,7 +61,7 @@ func SourceTask(name string) Task {
 func SearchTask(subject string, health model.Health) Task {
 	return Task{
 		Subject: subject, Code: "opensearch_unreachable", Health: health,
-		Fix: "Check that OpenSearch is up and that this machine can reach it. waldex keeps trying, and the changes wait on its disk.",
+		Fix: "Check that the search cluster is up and that this machine can reach it. waldex keeps trying, and the changes wait on its disk.",
 	}
 }
 

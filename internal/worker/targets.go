@@ -103,7 +103,7 @@ func (t *Targets) WriteOnly(name string) bool {
 // RequireSearchable is Searchable with the reason for a nil.
 func (t *Targets) RequireSearchable(name string) (sink.Searchable, error) {
 	if t.WriteOnly(name) {
-		return nil, model.Problemf("target_is_webhook", "Name an OpenSearch target.", "target %s is a webhook, which cannot be read back", name)
+		return nil, model.Problemf("target_is_webhook", "Name an OpenSearch or Elasticsearch target.", "target %s is a webhook, which cannot be read back", name)
 	}
 	_, err := t.Require(name)
 	return t.Searchable(name), err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -76,8 +77,9 @@ func (c *Cluster) CountNewer(ctx context.Context, gen sink.Generation, version m
 	return c.Count(ctx, gen, "", fmt.Appendf(nil, `{"range": {"_waldex.source_version": {"gt": %d}}}`, version))
 }
 
-// AltersDocuments reports whether an index has ingest pipelines, or a mapping that changes its _source.
+// AltersDocuments reports whether an index has ingest pipelines, or a mapping or setting that changes its _source.
 func (c *Cluster) AltersDocuments(ctx context.Context, gen sink.Generation) (bool, error) {
 	pipelines, err := c.Pipelines(ctx, gen)
-	return pipelines != nil || bytes.Contains(gen.Plan.Mappings, []byte(`"_source":`)) || bytes.Contains(gen.Plan.Mappings, []byte(`"knn_vector"`)), err
+	mapped := func(word string) bool { return bytes.Contains(gen.Plan.Mappings, []byte(`"`+word+`"`)) }
+	return pipelines != nil || !gen.Plan.KeepsSource() || mapped("_source") || slices.ContainsFunc(model.VectorTypes, mapped), err
 }

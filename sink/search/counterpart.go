@@ -11,11 +11,10 @@ import (
 )
 
 // eachForeign visits the fields, subfields and dynamic templates of a mapping whose type only the other engine has.
-func (e *engine) eachForeign(mapping object, path string, visit func(path string, field object, c counterpart)) {
-	for _, c := range counterparts {
-		if mapping["type"] == c.in(e.Other()) {
-			visit(strings.TrimSuffix(path, "."), mapping, c)
-		}
+func (e *engine) eachForeign(mapping object, path string, visit func(path string, field object, c model.Counterpart)) {
+	fieldType, _ := mapping["type"].(string)
+	if c, lacks := e.Lacks(fieldType); lacks {
+		visit(strings.TrimSuffix(path, "."), mapping, c)
 	}
 	for _, key := range []string{"properties", "fields"} {
 		fields, _ := mapping[key].(object)
@@ -37,9 +36,9 @@ func (e *engine) eachForeign(mapping object, path string, visit func(path string
 
 // translate renames the other engine's types that have an equal, for an index that goes to both.
 func (e *engine) translate(mapping object) {
-	e.eachForeign(mapping, "", func(_ string, field object, c counterpart) {
-		if c.unlike == "" {
-			field["type"] = c.in(e.Engine)
+	e.eachForeign(mapping, "", func(_ string, field object, c model.Counterpart) {
+		if c.Unlike == "" {
+			field["type"] = c.In(e.Engine)
 		}
 	})
 }
@@ -47,16 +46,16 @@ func (e *engine) translate(mapping object) {
 // refuseForeign names the counterpart of the first type that was written for the other engine.
 func (e *engine) refuseForeign(index *plan.Index) (err error) {
 	given, _ := plan.DecodeMapping(index.Mappings) // A plan's mappings are an object.
-	e.eachForeign(given, "", func(path string, _ object, c counterpart) {
-		if err != nil || index.BothEngines && c.unlike == "" {
+	e.eachForeign(given, "", func(path string, _ object, c model.Counterpart) {
+		if err != nil || index.BothEngines && c.Unlike == "" {
 			return
 		}
-		fix := strings.TrimSpace(fmt.Sprintf("Write type: %s under mappings. %s", c.in(e.Engine), c.unlike))
+		fix := strings.TrimSpace(fmt.Sprintf("Write type: %s under mappings. %s", c.In(e.Engine), c.Unlike))
 		if index.BothEngines {
 			fix = "No such mapping suits both engines. Give each engine an index of its own, or take the field out of mappings."
 		}
 		err = &model.Problem{Code: "opensearch_index_refused", Fix: fix, Message: fmt.Sprintf(
-			"the field %s has %s's type %s, whose counterpart in %s is %s", plan.Show(path), e.Other().Title(), c.in(e.Other()), e.Title(), c.in(e.Engine))}
+			"the field %s has %s's type %s, whose counterpart in %s is %s", plan.Show(path), e.Other().Title(), c.In(e.Other()), e.Title(), c.In(e.Engine))}
 	})
 	return err
 }

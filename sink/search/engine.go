@@ -47,25 +47,3 @@ func (e *engine) onPrimary(parameters string) string {
 	}
 	return "?" + parameters + e.fromPrimary
 }
-
-// counterpart is a field type that the engines name differently.
-type counterpart struct {
-	openSearch, elasticsearch string
-	// unlike says what else differs. Without it, one type can stand for the other.
-	unlike string
-}
-
-var counterparts = []counterpart{
-	{"flat_object", "flattened", ""},
-	{"xy_point", "point", ""},
-	{"xy_shape", "shape", ""},
-	{"knn_vector", "dense_vector", "OpenSearch's dimension and space_type are Elasticsearch's dims and similarity, and only OpenSearch has the setting knn."},
-	{"semantic", "semantic_text", "Its parameters differ too."},
-}
-
-func (c counterpart) in(e model.Engine) string {
-	if e == model.Elasticsearch {
-		return c.elasticsearch
-	}
-	return c.openSearch
-}

@@ -1,16 +1,19 @@
 package debezium
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"waldex/internal/importer/draft"
+	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
 // Import converts connectors' configs. db is the catalog of one of their databases, or nil.
-func Import(files []draft.File, db draft.Database) (*draft.Config, error) {
-	out := &draft.Config{Heading: "Made by `waldex import debezium`. Next, run `waldex check`."}
+// Without an engine, the first sink decides.
+func Import(files []draft.File, db draft.Database, engine model.Engine) (*draft.Config, error) {
+	out := &draft.Config{Engine: engine, Heading: "Made by `waldex import debezium`. Next, run `waldex check`."}
 	var sources []*source
 	var sinks, strangers []*sink
 	var used []*connector
@@ -25,6 +28,7 @@ func Import(files []draft.File, db draft.Database) (*draft.Config, error) {
 				sources = append(sources, &source{connector: c, out: out})
 			case strings.HasPrefix(class, "opensearchsink") || strings.HasPrefix(class, "elasticsearchsink"):
 				sinks = append(sinks, &sink{connector: c, out: out})
+				out.Engine = cmp.Or(out.Engine, sinks[0].engine())
 			default:
 				out.Lost.Addf("%s: the whole connector, as %s is neither Debezium's for Postgres nor a sink for OpenSearch or Elasticsearch.",
 					c.name, plan.Show(c.get("connector.class")))

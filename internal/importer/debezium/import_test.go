@@ -47,7 +47,7 @@ func imported(files ...string) string {
 	for _, file := range files {
 		inputs = append(inputs, draft.File{Name: "f", Data: []byte(file)})
 	}
-	config, err := Import(inputs, nil)
+	config, err := Import(inputs, nil, "")
 	if err != nil {
 		return "error: " + err.Error()
 	}
@@ -70,13 +70,15 @@ func TestImport(t *testing.T) {
 		source, sink string
 		want         []string
 	}{
-		"the least": {"", "", []string{"${DATABASE_URL:-postgres://cdc@db.example:5432/shop}", "${OPENSEARCH_URL:-http://search.example:9200}",
+		"the least": {"", "", []string{"${DATABASE_URL:-postgres://cdc@db.example:5432/shop}", "elasticsearch: url: ${ELASTICSEARCH_URL:-http://search.example:9200}",
 			"pg.public.items: table: items deletes: hard columns: all", "with the row under after", "add waldex to message.prefix.exclude.list", "!slot:"}},
+		"an OpenSearch sink": {"", "connector.class=OpensearchSinkConnector", []string{"opensearch: url: ${OPENSEARCH_URL:-"}},
+		"Amazon's service":   {"", "connection.url=https://shop.eu-west-1.es.amazonaws.com", []string{"opensearch: url: ${OPENSEARCH_URL:-"}},
 		"secrets": {
 			"producer.override.sasl.jaas.config=Login required \\\n  password=\"hunter2\";\nhunter2\";\ncolumn.mask.hash.SHA-256.with.salt.hunter2=public.items.ssn\nfuture.option=hunter2",
 			"connection.url=https://me:hunter,2@a.example,https://me:hunter2@b.example\nconnection.password=hunter2",
 			[]string{"never copied: database.password, producer.override.sasl.jaas.config", "the setting on line 11, future.option", "exclude: [ssn]",
-				"-https://a.example}", "# username: me", "all but the first address"}},
+				"-https://a.example}", "# username: me # password: ${ELASTICSEARCH_PASSWORD}", "set $ELASTICSEARCH_PASSWORD", "all but the first address"}},
 		"a slot with our default name": {"slot.name=waldex_shop", "", []string{"slot: search_shop"}},
 		"a config provider":            {"database.hostname=${file:/x:host}", "", []string{"url: ${DATABASE_URL} ", "src: the connection"}},
 		"older names, capitals and a schema": {"topic.prefix=\ndatabase.server.name=old\ntable.include.list=\ntable.whitelist=^Sales\\\\.(Order|a|b)$", "",
@@ -168,7 +170,7 @@ func TestNothingThatMayHaveBeenHiddenIsLive(t *testing.T) {
 		if c.offline {
 			catalog = nil
 		}
-		config, err := Import([]draft.File{{Data: []byte(baseSource + c.source)}, {Data: []byte(baseSink + c.sink)}}, catalog)
+		config, err := Import([]draft.File{{Data: []byte(baseSource + c.source)}, {Data: []byte(baseSink + c.sink)}}, catalog, "")
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 			continue

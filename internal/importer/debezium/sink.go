@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"waldex/internal/importer/draft"
+	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
@@ -21,23 +22,32 @@ type sink struct {
 // nextURL finds the commas between URLs, and not those in a password.
 var nextURL = regexp.MustCompile(`(?i)\s*,\s*(https?://)`)
 
+// engine goes by the class. Amazon's service runs no Elasticsearch that waldex supports, whichever sink wrote to it.
+func (s *sink) engine() model.Engine {
+	class := strings.ToLower(className(s.get("connector.class")))
+	if strings.HasPrefix(class, "elasticsearch") && !strings.Contains(s.get("connection.url"), ".es.amazonaws.com") {
+		return model.Elasticsearch
+	}
+	return model.OpenSearch
+}
+
 func (s *sink) connect() {
 	urls := strings.Split(nextURL.ReplaceAllString(s.get("connection.url"), "\x00$1"), "\x00")
 	address, user := draft.SearchAddress(urls[0])
 	switch {
 	case address == "":
-		s.out.Lost.Addf("%s: connection.url, which is no plain URL. Set $OPENSEARCH_URL.", s.name)
+		s.out.Lost.Addf("%s: connection.url, which is no plain URL. Set $%s.", s.name, s.out.Engine.Words("{ENGINE}_URL"))
 	case s.out.SearchAddress != "" && s.out.SearchAddress != address:
 		s.out.Lost.Addf("%s: its cluster, %s. Its indexes go to %s with the others, unless you add it under targets and name it with to.",
 			s.name, address, s.out.SearchAddress)
 		return
 	case len(urls) > 1:
-		s.out.Lost.Addf("%s: all but the first address in connection.url. opensearch.url takes a list.", s.name)
+		s.out.Lost.Addf("%s: all but the first address in connection.url. %s takes a list.", s.name, s.out.Engine.Words("{engine}.url"))
 	}
 	s.out.SearchAddress = cmp.Or(s.out.SearchAddress, address)
 	if user = cmp.Or(s.get("connection.username"), user); user != "" {
 		s.out.SearchKeys = s.out.SearchKeys.With("username", user)
-		s.out.ToDo.Addf("OpenSearch needs a login: uncomment username and password, and set $OPENSEARCH_PASSWORD.")
+		s.out.ToDo.Addf("%s", s.out.Engine.Words("{Engine} needs a login: uncomment username and password, and set ${ENGINE}_PASSWORD."))
 	} else if strings.Contains(urls[0], "@") {
 		s.out.Lost.Addf("%s: the credentials in connection.url, which are never copied.", s.name)
 	}
@@ -86,7 +96,7 @@ func (s *sink) index(r record) *draft.Index {
 		s.out.Lost.Addf("%s: the data stream. %s is an ordinary index with one document for each row, and no @timestamp.", s.name, index.Name)
 	}
 	if s.get("behavior.on.malformed.documents", "drop.invalid.message") != "" {
-		s.out.Differences.Addf("%s: a document that OpenSearch refuses stops nothing, and is listed by `waldex rejects list`.", s.name)
+		s.out.Differences.Addf("%s: a document that %s refuses stops nothing, and is listed by `waldex rejects list`.", s.name, s.out.Engine.Title())
 	}
 	s.get("schema.ignore", "topic.schema.ignore") // The note on mappings covers both ways.
 	return index

@@ -17,7 +17,9 @@ type Config struct {
 	Heading string
 	// Sources starts with the one under the source key.
 	Sources []*Source
-	// SearchAddress is the default for $OPENSEARCH_URL, and SearchKeys are
+	// Engine is OpenSearch unless it is set.
+	Engine model.Engine
+	// SearchAddress is the default for its URL's variable, and SearchKeys are
 	// suggestions for the rest of that section, which are commented out.
 	SearchAddress string
 	SearchKeys    Map
@@ -184,19 +186,19 @@ func (c *Config) YAML() string {
 	if others != nil {
 		top = top.With("sources", section(others))
 	}
-	search := section{{Key: "url", Value: reference("OPENSEARCH_URL", c.SearchAddress)}}
+	search := section{{Key: "url", Value: reference(c.Engine.Words("{ENGINE}_URL"), c.SearchAddress)}}
 	for _, entry := range c.SearchKeys {
 		entry.off = true
 		search = append(search, entry)
 		if entry.Key == "username" {
-			search = append(search, Entry{Key: "password", Value: reference("OPENSEARCH_PASSWORD", ""), off: true})
+			search = append(search, Entry{Key: "password", Value: reference(c.Engine.Words("{ENGINE}_PASSWORD"), ""), off: true})
 		}
 	}
 	for _, index := range c.Indexes {
 		indexes = append(indexes, Entry{Key: index.Name, Value: section(index.entries()), comment: cmp.Or(index.Off, index.Comment), off: index.Off != ""})
 	}
 	parts := []string{strings.Join(comment(c.Heading), "\n")}
-	for _, entry := range top.With("opensearch", search).With("indexes", section(indexes)) {
+	for _, entry := range top.With(c.Engine.Words("{engine}"), search).With("indexes", section(indexes)) {
 		parts = append(parts, strings.Join(Map{entry}.lines(), "\n"))
 	}
 	return strings.Join(parts, "\n\n") + "\n"

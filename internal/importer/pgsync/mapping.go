@@ -2,10 +2,8 @@ package pgsync
 
 import (
 	"cmp"
-	"slices"
 
 	"waldex/internal/importer/draft"
-	"waldex/internal/plan"
 )
 
 // mappings takes the first that is given of an entry's mapping, its nodes' mappings and its mappings.
@@ -60,8 +58,8 @@ func (im *importer) nodeMapping(path string, node draft.Map) draft.Map {
 }
 
 func (im *importer) noteForeignTypes(path string, mapping draft.Map) {
-	if kind := mapping.Text("type"); slices.Contains([]string{"dense_vector", "flattened", "shape"}, kind) {
-		im.ToDo.Addf("%s: only Elasticsearch has the type %s. Choose one of OpenSearch's.", im.at(path), plan.Show(kind))
+	if c, lacks := im.Engine.Lacks(mapping.Text("type")); lacks {
+		im.ToDo.Addf("%s: only %s has the type %s. Write %s. %s", im.at(path), im.Engine.Other().Title(), c.In(im.Engine.Other()), c.In(im.Engine), c.Unlike)
 	}
 	for _, field := range mapping.Map("properties") {
 		inner, _ := field.Value.(draft.Map)

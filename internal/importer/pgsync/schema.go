@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"waldex/internal/importer/draft"
+	"waldex/internal/model"
 	"waldex/internal/plan"
 )
 
@@ -23,7 +24,8 @@ type importer struct {
 }
 
 // Import converts a schema.json. db is the catalog of one of its databases, or nil.
-func Import(file draft.File, db draft.Database) (*draft.Config, error) {
+// Without an engine, the types in the mappings decide.
+func Import(file draft.File, db draft.Database, engine model.Engine) (*draft.Config, error) {
 	value, err := file.JSON()
 	if err != nil {
 		return nil, err
@@ -45,11 +47,15 @@ func Import(file draft.File, db draft.Database) (*draft.Config, error) {
 	if len(entries) == 0 {
 		return nil, file.Errorf("the list of indexes is empty")
 	}
-	c := &draft.Config{Heading: "Made by `waldex import pgsync`. Next, run `waldex check`."}
+	c := &draft.Config{Engine: cmp.Or(engine, engineShown(value)), Heading: "Made by `waldex import pgsync`. Next, run `waldex check`."}
+	if c.Engine == "" {
+		c.ToDo.Addf("The file does not show which engine PGSync writes to, so the config is for OpenSearch. For Elasticsearch, import with --engine elasticsearch.")
+	}
 	main := databases[max(0, slices.Index(databases, db.Name()))]
 	sources := map[string]*draft.Source{main: c.AddSource(main, &draft.Source{})}
 	c.UseCatalog(db, main)
-	c.Lost.Addf("The connections, which PGSync takes from its environment. Set $DATABASE_URL to the URL of the database %s, and $OPENSEARCH_URL.", plan.Show(main))
+	c.Lost.Addf("The connections, which PGSync takes from its environment. Set $DATABASE_URL to the URL of the database %s, and $%s.",
+		plan.Show(main), c.Engine.Words("{ENGINE}_URL"))
 	c.Differences.Addf("The field _meta, in which PGSync keeps each document's keys, is gone.")
 	for _, entry := range entries {
 		database := databaseOf(entry)

@@ -45,6 +45,10 @@ func TestImport(t *testing.T) {
 		"templates": {entry(`"mapping": {"dynamic_templates": [{"a": {"match": "*"}}]},`, `"transform": {"mapping": {"v": {"type": "text"}}}`),
 			[]string{"mappings: {dynamic_templates: [{a: {match: '*'}}]}", "transform.mapping, which PGSync too ignores", "no longer reach it"}},
 
+		"no sign of the engine": {entry("", `"label": "t"`), []string{"opensearch: url: ${OPENSEARCH_URL}", "--engine elasticsearch"}},
+		"types of both engines": {entry("", `"transform": {"mapping": {"a": {"type": "flattened"}, "b": {"type": "knn_vector"}}}`),
+			[]string{"elasticsearch: url: ${ELASTICSEARCH_URL}", "only OpenSearch has the type knn_vector. Write dense_vector."}},
+
 		"an empty file":     {"", []string{"error: f: this is empty"}},
 		"bad JSON":          {"[\n{\"a\": 1,}]", []string{"error: f:2: not valid JSON"}},
 		"the first format":  {`[{"database": "d", "nodes": [{"table": "t"}]}]`, []string{"error: f: this is not a schema.json"}},
@@ -54,7 +58,7 @@ func TestImport(t *testing.T) {
 		"an unset variable": {`[{"index": "${WALDEX_UNSET}", "nodes": {"table": "t"}}]`, []string{"error:", "needs ${WALDEX_UNSET}"}},
 	} {
 		var got string
-		if config, err := Import(draft.File{Name: "f", Data: []byte(c.schema)}, nil); err != nil {
+		if config, err := Import(draft.File{Name: "f", Data: []byte(c.schema)}, nil, ""); err != nil {
 			got = "error: " + err.Error()
 		} else {
 			got = config.YAML() + strings.Join(slices.Concat(config.Lost, config.Differences, config.ToDo), "\n")
