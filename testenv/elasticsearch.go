@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -32,6 +33,25 @@ func Engine() model.Engine {
 // FullEngine is the one whose test server has every module. A test that needs ingest processors, scripts,
 // language analyzers, geo_shape, scaled_float or _delete_by_query runs on it, whatever [Engine] is.
 const FullEngine = model.OpenSearch
+
+// pinned has the names of the tests that called OnFullEngine.
+var pinned sync.Map
+
+// OnFullEngine gives a test and its subtests [FullEngine] as the shared server and for new ones,
+// and leaves the configs of their nodes as they are written.
+func OnFullEngine(t interface{ Name() string }) { pinned.Store(t.Name(), nil) }
+
+// engineFor is [Engine], unless the test has called OnFullEngine.
+func engineFor(t T) model.Engine {
+	if named, has := t.(interface{ Name() string }); has {
+		for name := named.Name(); name != "." && name != "/"; name = path.Dir(name) {
+			if _, is := pinned.Load(name); is {
+				return FullEngine
+			}
+		}
+	}
+	return Engine()
+}
 
 var openSearchKey, openSearchTitle = regexp.MustCompile(`\bopensearch\b`), regexp.MustCompile(`\bOpenSearch\b`)
 

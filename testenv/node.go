@@ -55,6 +55,7 @@ type Node struct {
 // end of its log is shown.
 func NewNode(t T, options NodeOptions) *Node {
 	t.Helper()
+	options.Verbatim = options.Verbatim || engineFor(t) != Engine()
 	n, err := PrepareNode(options)
 	Must(t, err)
 	closeAfter(t, "node "+n.Name, n.LogFile, n.Close)

@@ -108,15 +108,16 @@ func SharedSearch(t T, engine model.Engine) *OpenSearch {
 	return search
 }
 
-// SharedOpenSearch is [SharedSearch] of the suite's [Engine].
+// SharedOpenSearch is [SharedSearch] of the suite's [Engine], but see [OnFullEngine].
 func SharedOpenSearch(t T) *OpenSearch {
 	t.Helper()
-	return SharedSearch(t, Engine())
+	return SharedSearch(t, engineFor(t))
 }
 
 // NewOpenSearch starts a server for this test alone, which takes some twenty seconds.
 func NewOpenSearch(t T, options OpenSearchOptions) *OpenSearchServer {
 	t.Helper()
+	options.Engine = cmp.Or(options.Engine, engineFor(t))
 	server, err := StartOpenSearch(options)
 	Must(t, err)
 	closeAfter(t, server.engine.Title(), server.LogFile, server.Close)

@@ -82,6 +82,12 @@ func (s *OpenSearch) Do(t T, method, path string, body any) map[string]any {
 // deleted; call it before starting a node that writes there, so that the node is stopped first.
 func (s *OpenSearch) IndexName(t T, prefix string) string {
 	name := UniqueName(prefix)
+	s.DeleteAfter(t, name)
+	return name
+}
+
+// DeleteAfter deletes, when the test ends, every index whose name starts so.
+func (s *OpenSearch) DeleteAfter(t T, name string) {
 	t.Cleanup(func() {
 		all := url.PathEscape(name) + "*?expand_wildcards=all"
 		err := s.Call(http.MethodDelete, all, nil, nil)
@@ -94,7 +100,6 @@ func (s *OpenSearch) IndexName(t T, prefix string) string {
 			t.Errorf("delete the test's indexes: %v", err)
 		}
 	})
-	return name
 }
 
 // Refresh makes all that was written to an index or alias searchable.

@@ -64,7 +64,7 @@ func TestNodeWhoseServersAreDown(t *testing.T) {
 	try(bare("member", "list"), 0, "leader")
 	try(bare("member", "remove", "a"), 1, "only member")
 	try(bare("wait", "--timeout", "500ms"), 1, "timed out after 500ms", "refused")
-	try(node.CLI("check"), 1, "failed   Postgres", "failed   OpenSearch")
+	try(node.CLI("check"), 1, "failed   Postgres", testenv.ForEngine("failed   OpenSearch"))
 	try(node.CLI("preview", "products", "1"), 1, "refused")
 	try(node.CLI("run", "--node", "a", "--http", testenv.FreeAddress(t)), 1, "in use by another waldex")
 	try(node.CLI("member", "recover", "--node", "a", "--yes"), 1, "in use by another waldex")

@@ -29,7 +29,8 @@ func TestQuickStartInTheREADME(t *testing.T) {
 	db.Exec(t, "ALTER TABLE products RENAME TO "+name)
 	script := string(block[1])
 	for pattern, ours := range map[string]string{
-		`DATABASE_URL=\S+`: "DATABASE_URL='" + db.URL + "'", `OPENSEARCH_URL=\S+`: "OPENSEARCH_URL=" + search.URL, `init products`: "init " + name,
+		`DATABASE_URL=\S+`: "DATABASE_URL='" + db.URL + "'", `OPENSEARCH_URL=\S+`: testenv.Engine().Words("{ENGINE}_URL=") + search.URL,
+		`init products`: "init " + name + " --engine " + string(testenv.Engine()),
 	} {
 		theirs := regexp.MustCompile(pattern)
 		if !theirs.MatchString(script) {

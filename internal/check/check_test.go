@@ -23,7 +23,7 @@ const notes = "  notes: {table: notes, columns: [body]}\n"
 
 func run(t *testing.T, databaseURL, searchURL, indexes string) *Report {
 	text := fmt.Sprintf("source: {url: %q}\nopensearch: {url: %q}\nindexes:\n%s", databaseURL, searchURL, indexes)
-	file, err := config.Read("waldex.yaml", strings.NewReader(text))
+	file, err := config.Read("waldex.yaml", strings.NewReader(testenv.ForEngine(text)))
 	testenv.Must(t, err)
 	return Run(t.Context(), file)
 }
@@ -71,7 +71,7 @@ func TestServersThatAreDownSkipOnlyWhatNeedsThem(t *testing.T) {
 	db := testenv.Database(t)
 	db.Exec(t, tables)
 	r := run(t, db.URL, "http://"+testenv.FreeAddress(t), notes)
-	expectOutcomes(t, r, "OpenSearch failed, mapping of notes skipped")
+	expectOutcomes(t, r, testenv.ForEngine("OpenSearch failed, mapping of notes skipped"))
 
 	r = run(t, "postgres://waldex@"+testenv.FreeAddress(t)+"/shop", testenv.SharedOpenSearch(t).URL, notes)
 	expectOutcomes(t, r, "Postgres failed, index notes skipped, publication skipped, slot skipped")

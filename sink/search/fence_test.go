@@ -166,9 +166,12 @@ func TestASlowerLaneBringsNothingBack(t *testing.T) {
 	f.want()
 }
 
-func TestADeposedLeaderCannotWrite(t *testing.T) {
+func TestADeposedLeaderCannotWrite(t *testing.T) { onEachEngine(t, deposeLeaders) }
+
+func deposeLeaders(t *testing.T, engine model.Engine) {
 	// The first leader is of format 1.
-	first, log := newIndex(t), &terms{}
+	first, log := newFixtureOn(t, engine), &terms{}
+	first.create()
 	first.set(`{"gc_deletes":"1ms"}`)
 	first.send(10, sinktest.Write("a", 1))
 	leader := func() *fixture {

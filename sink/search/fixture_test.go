@@ -154,10 +154,12 @@ func (f *fixture) set(settings string) {
 	f.search.Do(f, http.MethodPut, f.gen.Name()+"/_settings", settings)
 }
 
-func TestItIsATarget(t *testing.T) {
+func TestItIsATarget(t *testing.T) { onEachEngine(t, runTargetSuite) }
+
+func runTargetSuite(t *testing.T, engine model.Engine) {
 	t.Parallel()
 	sinktest.Run(t, func(t *testing.T) sinktest.Subject {
-		f := newFixture(t)
+		f := newFixtureOn(t, engine)
 		return sinktest.Subject{Target: f.cluster, Plan: f.gen.Plan, Holds: func(gen sink.Generation) map[string]json.RawMessage {
 			bodies := map[string]json.RawMessage{}
 			testenv.Must(t, f.search.EachDocument(gen.Name(), func(hit testenv.Hit) error {

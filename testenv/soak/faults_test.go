@@ -66,14 +66,14 @@ var faults = []fault{
 		s.db.Server.Crash()
 		testenv.Must(s, s.db.Server.Start())
 	}},
-	{"OpenSearch freezes", 3, func(s *soak, _ *testenv.Node) { s.search.Freeze() }},
-	{"OpenSearch crashes", 2, func(s *soak, _ *testenv.Node) {
+	{"the search server freezes", 3, func(s *soak, _ *testenv.Node) { s.search.Freeze() }},
+	{"the search server crashes", 2, func(s *soak, _ *testenv.Node) {
 		s.reader.during(func() {
 			s.search.Crash()
 			testenv.Must(s, s.search.Start())
 		})
 	}},
-	{"requests are delayed across an OpenSearch restart", 3, func(s *soak, _ *testenv.Node) {
+	{"requests are delayed across a restart of the search server", 3, func(s *soak, _ *testenv.Node) {
 		s.relay.delay(true, s.Nodes...)
 		time.Sleep(gathering)
 		s.relay.delay(true)
@@ -140,7 +140,7 @@ var changes = []string{
 	"urgent: [prices]",
 	"verify: {every: 2s, sweep: 10s, repair: true}", // few terms here last until the default schedule is due
 	"mappings: {properties: {slug: {type: text, fields: {keyword: {type: keyword, ignore_above: 256}, more: {type: keyword}}}}}",
-	"mappings: {properties: {title: {type: text, analyzer: english}}}",
+	"mappings: {properties: {title: {type: text, analyzer: simple}}}",
 	"settings: {number_of_shards: 2}",
 }
 

@@ -1,4 +1,4 @@
-// With runs a command with one search server and one build of waldex for all the test processes under it.
+// With runs a command with one server of each engine and one build of waldex for all the test processes under it.
 //
 //	go run ./testenv/with go test ./...
 package main
@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -34,20 +35,27 @@ func main() {
 }
 
 func run(program string, args []string) error {
-	go func() { _, _ = testenv.FindSearch(testenv.Engine()) }() // starts during the build; the next call gets the result
+	engines := []model.Engine{model.OpenSearch, model.Elasticsearch}
+	for _, engine := range engines {
+		go func() { _, _ = testenv.FindSearch(engine) }() // starts during the build; the next call gets the result
+	}
 	binary, err := testenv.Binary()
 	if err != nil {
 		return err
 	}
-	search, err := testenv.FindSearch(testenv.Engine())
-	if err != nil {
-		return err
+	env := append(os.Environ(), "WALDEX_TEST_BINARY="+binary)
+	for _, engine := range engines {
+		search, err := testenv.FindSearch(engine)
+		if err != nil {
+			return err
+		}
+		env = append(env, testenv.ServerVariable(engine)+"="+search.URL)
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "WALDEX_TEST_BINARY="+binary, testenv.ServerVariable(testenv.Engine())+"="+search.URL)
+	cmd.Env = env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 10 * time.Second

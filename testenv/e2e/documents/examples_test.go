@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -18,7 +19,7 @@ func examplePath(example, file string) string {
 }
 
 // newExample sets an example up as its README says. Only the index's name differs,
-// since tests share OpenSearch. pricing is the marketplace's second database.
+// since tests share the server, and its analyzers where that has no languages. pricing is the marketplace's second database.
 func newExample(t *testing.T, example, index, pricing string) *site {
 	db := testenv.Database(t)
 	for _, file := range []string{"schema.sql", "data.sql", "expected.sql"} {
@@ -27,6 +28,9 @@ func newExample(t *testing.T, example, index, pricing string) *site {
 	shipped, err := os.ReadFile(examplePath(example, "waldex.yaml"))
 	testenv.Must(t, err)
 	config := strings.Replace(string(shipped), "indexes:\n  ", "indexes:\n  ~", 1)
+	if testenv.Engine() != testenv.FullEngine {
+		config = regexp.MustCompile(`analyzer: \w+`).ReplaceAllString(config, "analyzer: standard")
+	}
 	return newSite(t, db, config, map[string]string{index: expectedDocuments}, "PRICING_URL="+pricing)
 }
 

@@ -36,7 +36,7 @@ func TestApplyTakesTheCheapestWay(t *testing.T) {
 		FROM expected_products e JOIN products p ON p.id::text = e.id`
 	s.requireGenerations(1)
 
-	s.edit(englishTitles...)
+	s.edit(otherAnalyzer...)
 	s.run("plan", 1, "rebuild the analyzer of field title changes")
 	s.run("apply --yes", 0)
 	s.requireAlias("", 2)
@@ -169,9 +169,9 @@ func TestALeftoverGenerationHoldsUpNoLaterCommand(t *testing.T) {
 func TestRevertingTheFileUnderARebuildIsNoSilentSuccess(t *testing.T) {
 	s := running(t)
 	s.run("pause", 0)
-	s.edit(englishTitles...)
+	s.edit(otherAnalyzer...)
 	s.run("apply --yes --no-wait", 0)
-	s.edit(englishTitles[1], englishTitles[0])
+	s.edit(otherAnalyzer[1], otherAnalyzer[0])
 	s.run("plan", 1, "ALIAS_v2 is about to take over")
 	s.run("apply --yes", 1, "--cancel")
 	s.run("reindex ALIAS --cancel", 0)

@@ -30,7 +30,7 @@ func TestCheckTriesRealDocumentsAndLeavesNothing(t *testing.T) {
 		}
 		server.ServeHTTP(w, r)
 	})
-	s.run("check", 1, "no answer from OpenSearch")
+	s.run("check", 1, testenv.ForEngine("no answer from OpenSearch"))
 	if left := indexes(); len(left) != 2 {
 		t.Fatalf("the indexes are %v", left)
 	}

@@ -64,7 +64,7 @@ func TestJobsSurviveALeaderKillAtEachStep(t *testing.T) {
 	s.edit("created_at]", "created_at, cost_price]")
 	killAt("apply --yes", `PUT .*/_mapping`)
 	const withCost = `SELECT e.id, doc || jsonb_build_object('cost_price', cost_price) FROM expected_products e JOIN products p ON p.id::text = e.id`
-	s.edit(englishTitles...)
+	s.edit(otherAnalyzer...)
 	killAt("apply --yes", `PUT /\w+_v2$`, `_v2_write.*/_bulk`, `PUT .*_v2/_settings`, `_v2/_count`, `POST /_aliases`)
 	s.requireAlias("", 2)
 	killAt("rollback ALIAS", `POST /_aliases`)

@@ -79,7 +79,7 @@ func key(line string) []string {
 	return []string{"    table: products\n", "    table: products\n    " + line + "\n"}
 }
 
-var englishTitles = key("mappings: {properties: {title: {type: text, analyzer: english}}}")
+var otherAnalyzer = key("mappings: {properties: {title: {type: text, analyzer: simple}}}")
 
 // run expects a command's exit code, and texts in its output. ALIAS stands for the index's name.
 func (s *shop) run(command string, code int, texts ...string) {

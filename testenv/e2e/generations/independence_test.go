@@ -28,7 +28,7 @@ func TestATargetThatIsDownFailsNoCommandOnAnother(t *testing.T) {
 		problems := fmt.Sprint(status.Problems)
 		return strings.Contains(problems, s.alias+"-tags_v1") && strings.Contains(problems, s.alias+"-tags_v2")
 	})
-	s.edit(englishTitles...)
+	s.edit(otherAnalyzer...)
 	s.run("apply --yes", 0)
 	s.run("reindex ALIAS --rate 70", 0)
 	s.requireAlias("", 3)
@@ -46,7 +46,7 @@ func TestASourceThatIsDownFailsNoCommandOnAnother(t *testing.T) {
 	s.db.Exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+other.Name+"'")
 	t.Cleanup(func() { s.db.Exec(t, "ALTER DATABASE "+other.Name+" ALLOW_CONNECTIONS true") })
 	s.awaitStatus(func(status model.Status) bool { return status.Health == model.Stalled })
-	s.edit(englishTitles...)
+	s.edit(otherAnalyzer...)
 	s.run("apply --yes", 0)
 	s.requireAlias("", 2)
 }

@@ -13,16 +13,7 @@ import (
 
 func TestTheAliasMovesToAnIndexOnTwoNodes(t *testing.T) {
 	s := prepare(t, key("settings: {number_of_shards: 2, number_of_replicas: 2}")...)
-	transport, err := testenv.FreePort()
-	testenv.Must(t, err)
-	first := testenv.NewOpenSearch(t, testenv.OpenSearchOptions{HeapMB: 384, Settings: map[string]any{
-		"discovery.type": "zen", "node.name": "first", "transport.port": transport,
-		"discovery.seed_hosts": []string{}, "cluster.initial_cluster_manager_nodes": []string{"first"},
-	}})
-	testenv.NewOpenSearch(t, testenv.OpenSearchOptions{HeapMB: 384, Settings: map[string]any{
-		"discovery.type": "zen", "node.name": "second", "node.roles": []string{"data"},
-		"discovery.seed_hosts": []string{fmt.Sprint("127.0.0.1:", transport)},
-	}})
+	first := testenv.NewSearchCluster(t, "first", "second")["first"]
 	s.search = first.OpenSearch
 	s.start(first.URL)
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -59,7 +60,7 @@ func TestInstalling(t *testing.T) {
 
 // newShop gives a machine that knows the servers, and a check that its node follows a change.
 func newShop(t *testing.T) (*machine, func()) {
-	db, search := testenv.Shop(t, 200), testenv.SharedOpenSearch(t)
+	db, search := testenv.Shop(t, 200), testenv.SharedSearch(t, model.OpenSearch) // as in the packaged config
 	alias := search.IndexName(t, "products")
 	m := newMachine(t, append(testenv.Connections(db, search), "INDEX="+alias, "PATH=/usr/local/bin:"+os.Getenv("PATH"))...)
 	return m, func() {

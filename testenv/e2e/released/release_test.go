@@ -10,7 +10,13 @@ import (
 	"waldex/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	// What was recorded was written to OpenSearch.
+	if err := os.Setenv("WALDEX_TEST_ENGINE", "opensearch"); err != nil {
+		panic(err)
+	}
+	testenv.Main(m)
+}
 
 // release is a directory in testdata.
 type release string

@@ -58,6 +58,9 @@ func (s section) lines() []string {
 func play(t *testing.T, file string, all []section) {
 	var db *testenv.DB
 	if first := all[0]; first.verb == "server" {
+		if strings.Contains(first.arguments, "postgis") {
+			testenv.OnFullEngine(t) // for geo_shape
+		}
 		db, all = testenv.NewPostgres(t, serverOptions(first.arguments)).Database(t), all[1:]
 	} else {
 		db = testenv.Database(t)

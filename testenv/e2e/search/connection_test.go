@@ -92,6 +92,7 @@ func hasSigV4(r *http.Request) bool {
 }
 
 func TestConnections(t *testing.T) {
+	testenv.OnFullEngine(t) // only OpenSearch has SigV4
 	f := newFixture(t)
 	dir := t.TempDir()
 	secure := privateTLS(t, dir)

@@ -152,6 +152,7 @@ func TestARejectIsNotFoundAsItWas(t *testing.T) {
 }
 
 func TestWhatAPipelineFailedOnIsSentAgainUnasked(t *testing.T) {
+	testenv.OnFullEngine(t)
 	f := newFixture(t)
 	f.failIf(t, "false")
 	f.start(t, direct+", settings: {default_pipeline: NAME}}")

@@ -31,7 +31,7 @@ func TestTheSlotMovesDuringAnOutage(t *testing.T) {
 	}
 	f.awaitConfirmed(t)
 	f.awaitProblem(t, "opensearch_unreachable")
-	if result := f.node.CLI("wait", "--timeout", "1s"); result.ExitCode != 1 || !strings.Contains(result.Stderr, "no answer from OpenSearch") {
+	if result := f.node.CLI("wait", "--timeout", "1s"); result.ExitCode != 1 || !strings.Contains(result.Stderr, testenv.ForEngine("no answer from OpenSearch")) {
 		t.Errorf("wait during the outage: %+v", result)
 	}
 	// Postgres will not send these changes again, so only the marks on disk stand for them.

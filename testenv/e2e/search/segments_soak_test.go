@@ -24,6 +24,7 @@ func twoNodes(t *testing.T) *testenv.OpenSearch {
 }
 
 func TestWaitCoversReplicasUnderSegmentReplication(t *testing.T) {
+	testenv.OnFullEngine(t) // only OpenSearch has segment replication
 	f := &fixture{db: testenv.Database(t), search: twoNodes(t), name: "items"}
 	f.db.Exec(t, itemsSQL)
 	f.start(t, "opensearch: {url: '${OPENSEARCH_URL}'}\nindexes:\n  NAME: "+itemsIndex+

@@ -26,11 +26,17 @@ type shop struct {
 }
 
 func newShop(t *testing.T, products int, env ...string) shop {
-	s := shop{db: testenv.Shop(t, products), search: testenv.SharedOpenSearch(t)}
+	return newShopOn(t, testenv.Engine(), products, env...)
+}
+
+func newShopOn(t *testing.T, engine model.Engine, products int, env ...string) shop {
+	s := shop{db: testenv.Shop(t, products), search: testenv.SharedSearch(t, engine)}
 	s.alias = s.search.IndexName(t, "shop")
 	config, err := testenv.ShopConfig(s.alias)
 	testenv.Must(t, err)
-	s.Node = testenv.NewNode(t, testenv.NodeOptions{Config: config, Env: append(testenv.Connections(s.db, s.search), env...)})
+	s.Node = testenv.NewNode(t, testenv.NodeOptions{
+		Config: strings.Replace(config, "opensearch:", string(engine)+":", 1), Verbatim: true, Env: append(testenv.Connections(s.db, s.search), env...),
+	})
 	return s
 }
 
@@ -118,7 +124,12 @@ func TestASteadyFlowIsGathered(t *testing.T) {
 }
 
 func TestEachChangeRewritesExactlyItsDocuments(t *testing.T) {
-	s := newShop(t, 300)
+	for _, engine := range []model.Engine{model.OpenSearch, model.Elasticsearch} {
+		t.Run(string(engine), func(t *testing.T) { changeEachTable(t, newShopOn(t, engine, 300)) })
+	}
+}
+
+func changeEachTable(t *testing.T, s shop) {
 	testenv.Must(t, s.Start())
 	s.requireEqual(t)
 	const documents = "SELECT id || doc::text FROM expected_products"

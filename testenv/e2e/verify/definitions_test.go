@@ -56,7 +56,7 @@ func TestDefinitions(t *testing.T) {
 	t.Run("rejects fail, but are no drift", func(t *testing.T) {
 		equal(t, s.verify(t, "~rejects --repair", counts{Checked: 7}).Rejected, "3")
 		equal(t, strings.Contains(s.Log(t), "stored rows are wrong"), "false")
-		s.run(t, "explain ~rejects 6", 1, "rejected", "mapper_parsing_exception")
+		s.run(t, "explain ~rejects 6", 1, "rejected", "parsing_exception")
 		s.run(t, "explain ~rejects 7", 1, "rejected", `column "extra"`)
 		s.run(t, "explain ~rejects 8", 1, "rejected", "computed field part")
 	})

@@ -34,6 +34,7 @@ func TestACrashLosesUnsyncedWrites(t *testing.T) {
 
 // This takes the five minutes after which the default schedule first looks.
 func TestAnIndexHealsUnasked(t *testing.T) {
+	testenv.OnFullEngine(t) // for _update_by_query
 	t.Parallel()
 	db := testenv.Database(t)
 	db.Exec(t, itemsSchema)

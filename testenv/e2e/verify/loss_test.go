@@ -47,7 +47,14 @@ func (s *site) reallocate(t *testing.T, index, command string) {
 func (s *site) deleteByQuery(t *testing.T, index, query string) {
 	t.Helper()
 	s.tamper(t, "POST", "/"+index+"/_refresh", nil)
-	s.tamper(t, "POST", "/"+index+"/_delete_by_query?refresh=true", `{"query": `+query+`}`)
+	// What _delete_by_query does, which the test build of Elasticsearch lacks.
+	var found struct{ Hits struct{ Hits []testenv.Hit } }
+	testenv.Must(t, s.search.Call("POST", s.named(index)+"/_search", `{"size": 10000, "_source": false, "query": `+query+`}`, &found))
+	var deletes strings.Builder
+	for _, hit := range found.Hits.Hits {
+		fmt.Fprintf(&deletes, `{"delete": {"_id": %q}}`+"\n", hit.ID)
+	}
+	s.tamper(t, "POST", "/"+index+"/_bulk?refresh=true", deletes.String())
 }
 
 // awaitRefills waits until the log has told of so many refills of each index, and they have ended.

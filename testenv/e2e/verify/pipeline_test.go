@@ -9,6 +9,7 @@ import (
 )
 
 func TestIngestPipelines(t *testing.T) {
+	testenv.OnFullEngine(t)
 	t.Parallel()
 	db := testenv.Database(t)
 	db.Exec(t, `CREATE TABLE notes (id int PRIMARY KEY, title text, body text, secret text);
@@ -36,6 +37,7 @@ func TestIngestPipelines(t *testing.T) {
 
 // To tell what is wrong with a pipeline, waldex sends documents that have not changed.
 func TestDocumentsSentToTryAPipelineAreNotLost(t *testing.T) {
+	testenv.OnFullEngine(t)
 	t.Parallel()
 	db := testenv.Database(t)
 	db.Exec(t, itemsSchema)

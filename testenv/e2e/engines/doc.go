@@ -1,0 +1,2 @@
+// Package engines tests the waldex binary with OpenSearch and Elasticsearch side by side.
+package engines
