@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 // Tenants' databases share one version, that of their server's Source. It has no slot. Its position
@@ -22,6 +23,15 @@ func (a *application) tickServer(name string) {
 func (a *application) tick(s *Source, position model.LSN, now model.Moment) {
 	s.Commit.End, s.Clock = max(s.Commit.End+1, position), max(s.Clock, now)
 	s.Position, s.LastVector = s.Commit.End, a.Vectors.Last
+}
+
+// versionSources lists the sources whose positions make the versions of a plan's documents.
+func versionSources(p *plan.Index) []string {
+	sources := p.Sources()
+	for i, name := range sources {
+		sources[i] = model.VersionSource(name)
+	}
+	return sources
 }
 
 // addServers gives a generation's servers their records, which no table does.

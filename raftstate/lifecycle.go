@@ -142,7 +142,7 @@ func (a *application) addGeneration(definition *plan.Definition, p *plan.Index, 
 	a.LastGeneration++
 	g := &Generation{
 		ID: a.LastGeneration, Target: target, Phase: phase, Nonce: fmt.Sprintf("%d-%x", a.LastGeneration, a.now.UnixMicro()),
-		Definition: definition, Sources: p.Sources(),
+		Definition: definition, Sources: versionSources(p),
 	}
 	if phase.Role() != lifecycle.Amendment {
 		g.Number = a.nextNumber(p.Name, target)

@@ -78,7 +78,7 @@ func (a *application) resetClock(name string, clock model.Moment) {
 	}
 	a.Sources[name].Clock = clock
 	for _, g := range a.Current() {
-		if g.Plan.Timed && (g.Plan.Key.Table.Source == name || g.HasParts() && slices.Contains(g.Sources, name)) {
+		if g.Plan.Timed && (model.VersionSource(g.Plan.Key.Table.Source) == name || g.HasParts() && slices.Contains(g.Sources, name)) {
 			a.suspend(g)
 		}
 	}

@@ -139,6 +139,9 @@ func (s *Source) Catalog(ctx context.Context, request plan.Request) (*plan.Catal
 			return s.readCatalog(ctx, tx.Conn(), request, queries, catalog)
 		})
 	})
+	if err == nil {
+		catalog.Databases, err = s.tenantCatalogs(ctx, request.InDatabases)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -151,6 +151,11 @@ func (l *Listing) Find(name string) *Database {
 	return nil
 }
 
+// HasSlot reports whether a slot is listed.
+func (l *Listing) HasSlot(name string) bool {
+	return slices.ContainsFunc(l.Slots, func(slot DatabaseSlot) bool { return slot.Name == name })
+}
+
 // listingSQL also leaves out a database whose drop was interrupted, which has a limit of -2.
 const listingSQL = `
 SELECT pg_postmaster_start_time()::text, json_build_object(

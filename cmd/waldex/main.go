@@ -91,7 +91,7 @@ func (o *options) rootCommand() *cobra.Command {
 		local(initCommand()), local(importCommand()),
 		local(o.checkCommand()), local(o.previewCommand()), local(o.runCommand()), o.statusCommand(), o.waitCommand(),
 		o.showCommand(), o.planCommand(), o.applyCommand(), o.reindexCommand(), o.swapCommand(), o.rollbackCommand(), o.retireCommand(),
-		o.backfillCommand(), o.pauseCommand(), o.resumeCommand(),
+		o.backfillCommand(), o.pauseCommand(), o.resumeCommand(), o.releaseCommand(),
 		o.verifyCommand(), o.explainCommand(),
 		o.rejectsCommand(), o.resyncCommand(), o.memberCommand(), local(o.certsCommand()), o.teardownCommand(),
 		local(o.reloadCommand()), local(schemaCommand()), local(o.versionCommand()), local(completionCommand()),

@@ -14,6 +14,7 @@ import (
 	"waldex/internal/config"
 	"waldex/internal/ingest"
 	"waldex/internal/node"
+	"waldex/internal/plan"
 	"waldex/replication"
 	"waldex/sink"
 )
@@ -67,8 +68,17 @@ func (o *options) teardownOffline(ctx context.Context, slotOnly bool) error {
 	}
 	defer sources.Close()
 	outcome := []string{"No node runs here, so none was halted: a cluster that starts again makes a new slot."}
+	definitions, _ := file.Definitions() // A mistake in them must not keep a slot.
+	var failures error
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		db := sources[name]
+		tenants, err := dismantleTenants(ctx, db, definitions, slotOnly)
+		if failures = errors.Join(failures, err); tenants != "" {
+			outcome = append(outcome, tenants)
+		}
+		if tenants != "" && plan.OnlyLists(name, definitions) {
+			continue
+		}
 		format := "Dropped the replication slot %s at %s."
 		// A server that is down is for Dismantle to report, once it has seen to the others.
 		if there, err := db.HasSlot(ctx, db.Slot()); err == nil && !there {
@@ -76,7 +86,6 @@ func (o *options) teardownOffline(ctx context.Context, slotOnly bool) error {
 		}
 		outcome = append(outcome, fmt.Sprintf(format, db.Slot(), printable(db.Address())))
 	}
-	var failures error
 	for _, db := range sources {
 		failures = errors.Join(failures, ingest.Dismantle(ctx, ingest.Postgres{Source: db}, slotOnly))
 	}

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"sync"
+	"time"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -21,6 +22,7 @@ type Sources interface {
 	Review(ctx context.Context, source string) error
 	Fence(ctx context.Context, source string) error
 	Adoption(ctx context.Context, source string, adopt bool) (*raftstate.ClaimSlot, error)
+	LetGo(ctx context.Context, database string, period time.Duration) error
 	TearDown(ctx context.Context, slotOnly bool) (left, failed error)
 }
 

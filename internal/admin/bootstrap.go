@@ -26,7 +26,7 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
 	names := slices.Sorted(maps.Keys(requests))
 	err := a.retryOnEach(ctx, names, func(name string) (err error) {
-		if err := sources.Check(ctx, name); err != nil {
+		if err := sources.Check(ctx, followedAs(name, definitions)); err != nil {
 			return err
 		}
 		if err := sources.CheckReplica(ctx, name); err != nil {

@@ -19,7 +19,7 @@ func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions
 	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
 	names := slices.Sorted(maps.Keys(requests))
 	for _, name := range names {
-		err := a.awaitSource(ctx, state, name)
+		err := a.awaitSource(ctx, state, followedAs(name, definitions))
 		if err == nil {
 			catalogs[name], err = planner.Catalog(ctx, name, requests[name])
 		}
@@ -34,6 +34,14 @@ func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions
 	return plans, tables, err
 }
 
+// followedAs names a source of the file as the log knows it.
+func followedAs(name string, definitions []*plan.Definition) string {
+	if plan.OnlyLists(name, definitions) {
+		return model.ServerSource(name)
+	}
+	return name
+}
+
 // reconnectTimeout gives a stream time to open again, as it does after the schema
 // change that an apply often follows.
 const reconnectTimeout = 10 * time.Second
@@ -43,7 +51,7 @@ func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name st
 	sources := a.workers.Sources
 	if !sources.Has(name) {
 		return model.Problemf("source_unconfigured", "Put it in every member's file, and restart them one at a time. Addresses are read only at the start.",
-			"the leader was started without source %s", name)
+			"the leader was started without source %s", model.FileSource(name))
 	} else if state.Sources[name] == nil {
 		return sources.Check(ctx, name)
 	}

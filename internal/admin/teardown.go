@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"waldex/raftstate"
 	"waldex/sink"
@@ -27,6 +28,14 @@ func (a *Admin) Teardown(ctx context.Context, slotOnly bool) error {
 		}
 	}
 	return errors.Join(RemoveTombstones(ctx, aliases, func(stamp sink.Stamp) bool { return stamp.Cluster == a.term.Cluster }), left)
+}
+
+// Release returns once a tenant's database can be dropped, renamed or cloned, which it can be for a time.
+func (a *Admin) Release(ctx context.Context, database string, period time.Duration) error {
+	if _, err := a.term.AwaitStarted(ctx); err != nil {
+		return err
+	}
+	return a.workers.Sources.LetGo(ctx, database, period)
 }
 
 // RemoveTombstones follows the dropping of the slots, in those indexes behind the aliases whose stamp is ours.

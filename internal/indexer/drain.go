@@ -103,7 +103,7 @@ func (d *drain) run(ctx context.Context) error {
 // on an idle database, the target would take the write for one that it has.
 func (x *Indexer) raiseVersion(ctx context.Context, g *raftstate.Generation) error {
 	// The root's comes first, since a commit there also brings now() up to date.
-	root := g.Plan.Key.Table.Source
+	root := model.VersionSource(g.Plan.Key.Table.Source)
 	others := slices.DeleteFunc(slices.Clone(g.Sources), func(name string) bool { return name == root })
 	for _, name := range append([]string{root}, others...) {
 		limited, cancel := context.WithTimeout(ctx, fenceTimeout)

@@ -29,7 +29,8 @@ type timer struct {
 }
 
 func (x *Indexer) keepTime(ctx context.Context, revision worker.Revision, g *raftstate.Generation) {
-	t := &timer{Indexer: x, revision: revision, source: g.Plan.Key.Table.Source, pace: rate.NewLimiter(rate.Every(momentsEvery), 1)}
+	source := model.VersionSource(g.Plan.Key.Table.Source)
+	t := &timer{Indexer: x, revision: revision, source: source, pace: rate.NewLimiter(rate.Every(momentsEvery), 1)}
 	failed := worker.Task{
 		Subject: "the moments of " + worker.Subject(g), Code: "write_failed", Health: model.Stalled, Fix: "waldex keeps trying.",
 	}.Of(g)

@@ -12,6 +12,13 @@ import (
 	"waldex/replication"
 )
 
+const (
+	codeRenamed = "slot_renamed"
+	fixRenamed  = "Put the old name back. To change it, run `waldex teardown` under the old name, and `waldex resync --adopt` under the new."
+	codeForeign = "source_foreign"
+	fixForeign  = "Check the URL. If the data has moved here, as after a dump and restore or a major upgrade, run `waldex resync --adopt`."
+)
+
 // recognise refuses a database or a slot that the log does not know.
 func recognise(server replication.Server, stored *raftstate.Source) error {
 	switch {
@@ -25,16 +32,16 @@ func recognise(server replication.Server, stored *raftstate.Source) error {
 		}
 	case server.Origin.Slot != stored.Origin.Slot && server.Origin.Database == stored.Origin.Database:
 		return &model.Problem{
-			Code:    "slot_renamed",
+			Code:    codeRenamed,
 			Message: fmt.Sprintf("the file names slot %s, and the cluster follows slot %s", server.Origin.Slot, stored.Origin.Slot),
-			Fix:     "Put the old name back. To change it, run `waldex teardown` under the old name, and `waldex resync --adopt` under the new.",
+			Fix:     fixRenamed,
 		}
 	case server.Judge(stored.Origin, 0, 0) == replication.Foreign:
 		return &model.Problem{
-			Code: "source_foreign",
+			Code: codeForeign,
 			Message: fmt.Sprintf("this is database %s of system %s, not the database %s of system %s that the indexes were built from",
 				server.Origin.Database, server.Origin.SystemID, stored.Origin.Database, stored.Origin.SystemID),
-			Fix: "Check the URL. If the data has moved here, as after a dump and restore or a major upgrade, run `waldex resync --adopt`.",
+			Fix: fixForeign,
 		}
 	}
 	return nil
@@ -48,7 +55,7 @@ func (s *source) recordHistory(ctx context.Context, server replication.Server, s
 	loss, reason := lossOf(server.Slot, stored)
 	switch verdict := server.Judge(stored.Origin, stored.Commit.End, stored.Position); {
 	case verdict == replication.Forked:
-		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: "the server lost commits that had been streamed", Forked: true, Loss: loss})
+		return s.claim(raftstate.ClaimSlot{Origin: server.Origin, Reason: "the server lost commits that had been streamed", Forked: s.mayRepeatVersions(), Loss: loss})
 	case verdict == replication.SlotLost && stored.Slot == raftstate.Made:
 		if s.forgot(ctx, server.Slot) {
 			reason = "the slot is ahead of the store, and the indexes may be too, as after a data directory was restored"
@@ -67,6 +74,10 @@ func (s *source) recordHistory(ctx context.Context, server replication.Server, s
 	}
 	return nil
 }
+
+// mayRepeatVersions reports whether the source's positions are versions, which another history
+// would have again. Those of tenants' databases are their server's, and only rise.
+func (s *source) mayRepeatVersions() bool { return s.server == nil }
 
 // lossOf says what became of a slot that does not continue the stored rows. The
 // loss is empty unless the server's side is to blame.
@@ -92,6 +103,9 @@ func (s *source) forgot(ctx context.Context, slot *replication.SlotState) bool {
 	state := s.term.State()
 	if stored := state.Sources[s.name]; slot == nil || stored == nil || slot.Confirmed <= stored.Position {
 		return false
+	}
+	if s.server != nil {
+		return true // The other databases have raised the version meanwhile, so it tells nothing.
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTargetsFor)
 	defer cancel()
@@ -123,9 +137,14 @@ func (s *source) claim(claim raftstate.ClaimSlot) error {
 // Adoption gives the claim that takes over a source whose database or slot the log does
 // not know, or nil if it knows them. Unless adopt is set, that is an error.
 func (in *Ingester) Adoption(ctx context.Context, name string, adopt bool) (*raftstate.ClaimSlot, error) {
-	s := in.sources[name]
-	if s == nil {
-		return nil, worker.UnknownSource(name)
+	s := in.source(name)
+	switch sv := in.servers[name]; {
+	case s == nil:
+		return nil, worker.UnknownSource(model.FileSource(name))
+	case sv != nil:
+		return sv.adoption(ctx, adopt)
+	case s.server != nil && (!adopt || s.stored().Slot != raftstate.Unclaimed):
+		return nil, nil // One tenant's trouble must not keep the others from being read again.
 	}
 	server, err := s.db.Inspect(ctx)
 	if err != nil {
@@ -144,7 +163,7 @@ func (in *Ingester) Adoption(ctx context.Context, name string, adopt bool) (*raf
 	if err := leavesNoSlot(ctx, s.db, stored.Origin, server.Origin); err != nil {
 		return nil, err
 	}
-	return &raftstate.ClaimSlot{Source: name, Origin: server.Origin, Reason: "the database was adopted", Forked: true}, nil
+	return &raftstate.ClaimSlot{Source: name, Origin: server.Origin, Reason: "the database was adopted", Forked: s.mayRepeatVersions()}, nil
 }
 
 // leavesNoSlot refuses a move to another slot while the old one would keep WAL for ever.

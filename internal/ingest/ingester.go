@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"waldex/internal/metrics"
 	"waldex/internal/model"
 	"waldex/internal/worker"
@@ -19,25 +17,44 @@ type Planner interface {
 	Review(ctx context.Context, source string) error
 	Agrees(source string) bool
 	OwnersPublication(source string) *model.Problem
+	// Knows reports whether every generation that covers a tenant's database has a part for it, or is known to need none.
+	Knows(source string) bool
+	// ReviewServer takes the databases that a state's definitions cover, each with any reason why it cannot be read.
+	ReviewServer(source string, state *raftstate.State, databases map[string]*model.Problem, more bool) error
 }
 
 // Ingester follows all of the member's sources, for one term.
 type Ingester struct {
 	term    *worker.Term
 	sources map[string]*source
+	// servers has one for each of those, by model.ServerSource.
+	servers map[string]*server
 }
 
 // New starts nothing.
 func New(term *worker.Term, databases map[string]Database, planner Planner, targets *worker.Targets, meters *metrics.Meters) *Ingester {
-	in := &Ingester{term: term, sources: map[string]*source{}}
+	in := &Ingester{term: term, sources: map[string]*source{}, servers: map[string]*server{}}
+	shared := &source{term: term, planner: planner, targets: targets, meters: meters}
 	for name, db := range databases {
-		in.sources[name] = &source{
-			term: term, planner: planner, targets: targets, meters: meters, name: name, db: db,
-			chunks: make(chan struct{}, chunksInMemory), waiting: semaphore.NewWeighted(waitingLoads), fences: newFences(),
-			reviews: worker.NewCoalescer(), visibility: worker.NewCoalescer(),
+		in.sources[name] = shared.another(name, db)
+		if postgres, ok := db.(Postgres); ok {
+			server := model.ServerSource(name)
+			in.servers[server] = newServer(shared.another(server, db), postgres.Source)
 		}
 	}
 	return in
+}
+
+// source is nil unless the member's file has the source, or the one that the name is derived from.
+func (in *Ingester) source(name string) *source {
+	switch sv := in.servers[model.VersionSource(name)]; {
+	case sv == nil:
+		return in.sources[name]
+	case sv.name == name:
+		return sv.source
+	default:
+		return sv.database(model.DatabaseOf(name))
+	}
 }
 
 // Run works until ctx ends.
@@ -63,17 +80,25 @@ func followedSources(state *raftstate.State) []following {
 
 // follow keeps a session with a source going.
 func (in *Ingester) follow(ctx context.Context, f following) {
-	name, s := f.name, in.sources[f.name]
-	if s == nil {
-		in.term.Retry(ctx, worker.SourceTask(name), func(context.Context) error { return worker.UnknownSource(name) })
-		return
+	s, sv, task := in.source(f.name), in.servers[f.name], worker.SourceTask(f.name)
+	switch {
+	case s == nil:
+		in.term.Retry(ctx, task, func(context.Context) error { return worker.UnknownSource(model.FileSource(f.name)) })
+	case sv != nil && f.needed:
+		sv.run(ctx)
+	case sv != nil:
+		in.term.Retry(ctx, task, sv.leave)
+	case s.server != nil && f.needed:
+		defer worker.Start(ctx, s.measureLag)()
+		in.term.Retry(ctx, task, s.tenantSession)
+	case s.server != nil:
+		in.term.Retry(ctx, task, s.leaveTenant)
+	case f.needed:
+		defer worker.Start(ctx, s.measureLag)()
+		in.term.Retry(ctx, task, s.session)
+	default:
+		in.term.Retry(ctx, task, s.leave)
 	}
-	if !f.needed {
-		in.term.Retry(ctx, worker.SourceTask(name), s.leave)
-		return
-	}
-	defer worker.Start(ctx, s.measureLag)()
-	in.term.Retry(ctx, worker.SourceTask(name), s.session)
 }
 
 // trim has the store drop from its rows the columns that went out of use.
@@ -95,22 +120,25 @@ func (in *Ingester) trim(ctx context.Context) {
 
 // on runs do for a source that the member's file has.
 func (in *Ingester) on(name string, do func(*source) error) error {
-	if s := in.sources[name]; s != nil {
+	if s := in.source(name); s != nil {
 		return do(s)
 	}
-	return worker.UnknownSource(name)
+	return worker.UnknownSource(model.FileSource(name))
 }
 
 // Has reports whether the member's file has a source.
-func (in *Ingester) Has(name string) bool { return in.sources[name] != nil }
+func (in *Ingester) Has(name string) bool { return in.sources[model.FileSource(name)] != nil }
 
 // Connected reports whether a source's server is known to continue the stored history.
 func (in *Ingester) Connected(name string) bool {
-	return in.Has(name) && in.sources[name].trusted.Load()
+	return in.Has(name) && in.source(name).trusted.Load()
 }
 
 // Check gives the prerequisites that a source's primary fails.
 func (in *Ingester) Check(ctx context.Context, name string) error {
+	if sv := in.servers[name]; sv != nil {
+		return sv.check(ctx)
+	}
 	return in.on(name, func(s *source) error { return s.check(ctx) })
 }
 
@@ -120,12 +148,20 @@ func (in *Ingester) CheckReplica(ctx context.Context, name string) error {
 }
 
 // Review returns once the log has a source's schema changes so far, which the WAL does not show.
+// For a server, those are the tenants that have come and gone.
 func (in *Ingester) Review(ctx context.Context, name string) error {
+	if sv := in.servers[name]; sv != nil {
+		return sv.review(ctx)
+	}
 	return in.on(name, func(s *source) error { return s.review(ctx) })
 }
 
 // Fence returns once the store has every commit of a source from before the call, and one more.
+// A server has no commits of its own, so that only raises its version and its time.
 func (in *Ingester) Fence(ctx context.Context, name string) error {
+	if sv := in.servers[name]; sv != nil {
+		return in.term.Propose(&raftstate.Tick{Source: name, Clock: sv.lag.clock()})
+	}
 	return in.on(name, func(s *source) error {
 		_, err := s.passFence(ctx)
 		return err
@@ -152,12 +188,12 @@ func (in *Ingester) Ask(ctx context.Context, name string, asking replication.Ask
 
 // Lag gives a source's last measurement, and how far a stored position is behind it.
 func (in *Ingester) Lag(name string, stored model.LSN) (replication.Lag, time.Duration) {
-	return in.sources[name].lag.behind(stored)
+	return in.source(name).lag.behind(stored)
 }
 
 // Clock gives the time on a source's server, which is read once a second. It is zero until it has been.
 func (in *Ingester) Clock(name string) model.Moment {
-	if s := in.sources[name]; s != nil {
+	if s := in.source(model.VersionSource(name)); s != nil {
 		return s.lag.clock()
 	}
 	return 0
@@ -165,7 +201,7 @@ func (in *Ingester) Clock(name string) model.Moment {
 
 // Estimate guesses the rows of a table that is being loaded. It gives 0 if it cannot.
 func (in *Ingester) Estimate(table model.TableID) (rows int64) {
-	if s := in.sources[table.Source]; s != nil {
+	if s := in.source(table.Source); s != nil {
 		estimate, _ := s.estimates.Load(table)
 		rows, _ = estimate.(int64)
 	}

@@ -47,7 +47,7 @@ func (s *source) session(ctx context.Context) error {
 	case errors.Is(err, replication.ErrUnsendable):
 		claim.Reason = replication.ErrUnsendable.Error()
 	case errors.Is(err, errForked):
-		claim.Reason, claim.Forked = "the server was restored to an earlier state", true
+		claim.Reason, claim.Forked = "the server was restored to an earlier state", s.mayRepeatVersions()
 	default:
 		return context.Cause(ctx)
 	}
@@ -62,6 +62,9 @@ func (s *source) connect(ctx context.Context) (*connection, error) {
 		return nil, err
 	}
 	server, err := s.db.Inspect(ctx)
+	if err == nil && s.server != nil {
+		err = s.followAdoption(server)
+	}
 	if err != nil {
 		return nil, err
 	}

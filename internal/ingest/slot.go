@@ -34,6 +34,12 @@ func (s *source) makeSlot(ctx context.Context) (model.LSN, error) {
 		return 0, err
 	}
 	s.term.Problems.Clear(worker.SourceTask(s.name))
+	if s.server != nil {
+		if err := s.server.making.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer s.server.making.Release(1)
+	}
 	lsn, err := s.db.CreateSlot(ctx, s.owner(), s.term.Problems.Waiting(at))
 	if err != nil {
 		return 0, err
@@ -83,9 +89,16 @@ func Dismantle(ctx context.Context, db Database, slotOnly bool) error {
 func (in *Ingester) TearDown(ctx context.Context, slotOnly bool) (left, failed error) {
 	// Nothing reads any of the slots now, so a failure at one source must not leave the others'.
 	for name, stored := range in.term.State().Sources {
-		s := in.sources[name]
-		if s == nil {
-			left = errors.Join(left, worker.UnknownSource(name))
+		s := in.source(name)
+		switch {
+		case s == nil:
+			left = errors.Join(left, worker.UnknownSource(model.FileSource(name)))
+			continue
+		case model.IsServer(name):
+			continue
+		case s.server != nil:
+			untried, err := s.tearDownTenant(ctx, slotOnly)
+			left, failed = errors.Join(left, untried), errors.Join(failed, err)
 			continue
 		}
 		ours, err := s.freeSlot(ctx, stored)
@@ -105,8 +118,12 @@ func (s *source) foreignSlot(ctx context.Context) error {
 	if there, _ := s.db.HasSlot(ctx, s.db.Slot()); !there { // of a server that is down, nothing is ours
 		return nil
 	}
+	return notOurs(s.db.Slot())
+}
+
+func notOurs(slot string) error {
 	return &model.Problem{
-		Code: "slot_not_ours", Message: fmt.Sprintf("the cluster is halted, but slot %s is still there: this cluster did not make it", s.db.Slot()),
+		Code: "slot_not_ours", Message: fmt.Sprintf("the cluster is halted, but slot %s is still there: this cluster did not make it", slot),
 		Fix: "If nothing else needs it, stop this node and run `waldex teardown` again.",
 	}
 }

@@ -25,6 +25,8 @@ type source struct {
 	meters  *metrics.Meters
 	name    string
 	db      Database
+	// server is set for a tenant's database.
+	server *server
 
 	// trusted is set while the server is known to continue the stored history.
 	trusted atomic.Bool
@@ -46,6 +48,15 @@ type source struct {
 	recent     []uint32
 	allRecent  bool
 	visibility *worker.Coalescer
+}
+
+// another makes a source of the same term.
+func (s *source) another(name string, db Database) *source {
+	return &source{
+		term: s.term, planner: s.planner, targets: s.targets, meters: s.meters, name: name, db: db,
+		chunks: make(chan struct{}, chunksInMemory), waiting: semaphore.NewWeighted(waitingLoads), fences: newFences(),
+		reviews: worker.NewCoalescer(), visibility: worker.NewCoalescer(),
+	}
 }
 
 func (s *source) owner() replication.Owner {

@@ -71,7 +71,8 @@ func (s *source) reviewUnlessQuiet(ctx context.Context, last *reviewed) (err err
 // review has the planner look at the catalog as it is at the call.
 func (s *source) review(ctx context.Context) error {
 	return s.reviews.Do(ctx, func() error {
-		if !s.trusted.Load() {
+		// A database that the log does not have yet has no history to continue.
+		if !s.trusted.Load() && (s.server == nil || s.term.State().Sources[s.name] != nil) {
 			return worker.ErrNotConnected
 		}
 		return s.planner.Review(ctx, s.name)

@@ -82,7 +82,7 @@ func (s scrape) cluster(status model.Status) {
 	for _, m := range status.Members {
 		s.gauge("member_reachable", "1 if the leader reaches that member.", number(m.Reachable), "member", m.Name)
 	}
-	for _, source := range status.Sources {
+	for _, source := range worstOfEach(status.Sources) {
 		s.gauge("source_lag_seconds", "How far the log is behind the database.", source.LagSeconds, "source", source.Name)
 		s.gauge("slot_retained_bytes", "WAL that Postgres keeps for the slot.", float64(source.RetainedBytes), "source", source.Name)
 		if source.RoomBytes != nil {

@@ -54,12 +54,12 @@ func (m *Meters) Handler(member func() Member) http.Handler {
 
 // Streamed counts the row changes of one source.
 func (m *Meters) Streamed(source string) prometheus.Counter {
-	return m.rows.WithLabelValues(source, "stream")
+	return m.rows.WithLabelValues(model.FileSource(source), "stream")
 }
 
 // Loaded counts the rows that were read from one source's tables.
 func (m *Meters) Loaded(source string) prometheus.Counter {
-	return m.rows.WithLabelValues(source, "load")
+	return m.rows.WithLabelValues(model.FileSource(source), "load")
 }
 
 // Lane is the meters of one lane of an index on a target.

@@ -6,8 +6,8 @@ import "strings"
 // name are derived from the file's, which has no slash: "source/" is its server, and
 // "source/org_a" one of the other databases there.
 
-// MaxDatabases is how many tenants' databases a cluster follows. Postgres decodes all of its WAL
-// for each, and every entry of the log stores the positions of all.
+// MaxDatabases is how many tenants' databases a cluster follows on one server. Postgres decodes all
+// of its WAL for each, and every entry of the log stores the positions of all.
 const MaxDatabases = 100
 
 // ServerSource names the server of a source of any kind.

@@ -77,6 +77,12 @@ func (n *Node) handleRepairs(server *api.Server) {
 	api.Resync.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.ResyncRequest) (api.None, error) {
 		return api.None{}, a.Resync(ctx, r.Tables, r.Adopt)
 	}))
+	api.Release.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.ReleaseRequest) (api.None, error) {
+		if err := r.Check(); err != nil {
+			return api.None{}, err
+		}
+		return api.None{}, a.Release(ctx, r.Database, r.For)
+	}))
 	api.Teardown.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.TeardownRequest) (api.None, error) {
 		return api.None{}, a.Teardown(ctx, r.SlotOnly)
 	}))

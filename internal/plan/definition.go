@@ -180,6 +180,8 @@ type Request struct {
 	Queries []string
 	// InSchemas adds the names that it finds to Names.
 	InSchemas []InSchemas
+	// InDatabases asks for Catalog.Databases.
+	InDatabases []*Definition
 	// Quietly leaves out Catalog.Others, where names are expected to be missing.
 	Quietly bool
 }
@@ -212,6 +214,11 @@ func Requests(defs []*Definition) map[string]Request {
 		if def.Tenant.BySchema() {
 			request := requests[source]
 			request.InSchemas = append(request.InSchemas, def.Tenant.inSchemas(request.Names))
+			requests[source] = request
+		}
+		if def.Tenant.ByDatabase() {
+			request := requests[source]
+			request.InDatabases = append(request.InDatabases, def)
 			requests[source] = request
 		}
 		if !def.Query.IsZero() {

@@ -31,6 +31,7 @@ func (p *Planner) Plan(definitions []*plan.Definition, catalogs plan.Catalogs) (
 	if err != nil {
 		return nil, nil, err
 	}
+	catalogs = plan.WithDatabases(catalogs)
 	for _, name := range slices.Sorted(maps.Keys(catalogs)) {
 		for _, use := range usesOf(name, catalogs[name], plans) {
 			tables = append(tables, use.Table)

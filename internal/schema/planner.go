@@ -49,13 +49,16 @@ type source struct {
 }
 
 func (p *Planner) source(name string) *source {
-	return &source{Planner: p, name: name, db: p.databases[name]}
+	return &source{Planner: p, name: name, db: p.database(name)}
 }
 
 // Review brings a source's publication, and the layout, up to date with its catalog as it
 // is at the call. Calls for one source must not overlap.
 func (p *Planner) Review(ctx context.Context, name string) error {
 	s := p.source(name)
+	if model.DatabaseOf(name) != "" {
+		return s.reviewDatabase(ctx)
+	}
 	err := s.reviewTables(ctx)
 	if err != nil && !errors.Is(err, replication.ErrLocked) {
 		return err
@@ -98,6 +101,9 @@ func (s *source) reviewTables(ctx context.Context) error {
 func (p *Planner) Agrees(name string) bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	if model.DatabaseOf(name) != "" {
+		return p.databaseAgrees(name)
+	}
 	last := p.snapshots[name]
 	return last.agrees && sameLayout(last.state, p.term.State()) && p.surveyed(name)
 }

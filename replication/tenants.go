@@ -1,0 +1,90 @@
+package replication
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+)
+
+// TenantDatabase is a database that some definitions cover.
+type TenantDatabase struct {
+	*Source
+	Catalog *plan.Catalog
+	// Unread is why there is no Catalog.
+	Unread error
+}
+
+// Tenants reads the catalog of each database that one of the definitions covers.
+func (s *Source) Tenants(ctx context.Context, listing *Listing, definitions []*plan.Definition) ([]*TenantDatabase, error) {
+	var tenants []*TenantDatabase
+	var requests []plan.Request
+	for _, db := range listing.Databases {
+		if request, covered := plan.RequestOf(model.DatabaseSource(s.name, db.Name), definitions); covered && !db.Closed {
+			if len(tenants) == model.MaxDatabases {
+				return nil, TooManyDatabases(listing.covered(s.name, definitions), db.Name)
+			}
+			tenants, requests = append(tenants, &TenantDatabase{Source: s.Database(db.Name)}), append(requests, request)
+		}
+	}
+	var reads errgroup.Group
+	reads.SetLimit(maxQueries)
+	for i, tenant := range tenants {
+		reads.Go(func() error {
+			tenant.Catalog, tenant.Unread = tenant.Source.Catalog(ctx, requests[i])
+			return ctx.Err()
+		})
+	}
+	return tenants, reads.Wait()
+}
+
+func (l *Listing) covered(source string, definitions []*plan.Definition) (n int) {
+	for _, db := range l.Databases {
+		if _, covered := plan.RequestOf(model.DatabaseSource(source, db.Name), definitions); covered && !db.Closed {
+			n++
+		}
+	}
+	return n
+}
+
+// TooManyDatabases is the problem of more tenants than model.MaxDatabases.
+func TooManyDatabases(fitting int, firstLeftOut string) *model.Problem {
+	return newProblem("too_many_databases", "Divide them among clusters, each with its own slot, index name and template or except.",
+		"%d databases fit the templates, and a cluster follows %d on one server; %s and later ones are left out",
+		fitting, model.MaxDatabases, plan.Show(firstLeftOut))
+}
+
+// tenantCatalogs gives a plan.Catalog its Databases. Any one of them will do for a
+// model, so it fails only if none can be read.
+func (s *Source) tenantCatalogs(ctx context.Context, definitions []*plan.Definition) (map[string]*plan.Catalog, error) {
+	if len(definitions) == 0 {
+		return nil, nil
+	}
+	listing, err := s.Databases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tenants, err := s.Tenants(ctx, listing, definitions)
+	if err != nil {
+		return nil, err
+	}
+	catalogs := map[string]*plan.Catalog{}
+	for _, tenant := range tenants {
+		if err = cmp.Or(err, tenant.Unread); tenant.Unread == nil {
+			catalogs[model.DatabaseOf(tenant.name)] = tenant.Catalog
+		}
+	}
+	if len(catalogs) == 0 {
+		return nil, err
+	}
+	return catalogs, nil
+}
+
+// WithoutSlot leaves out the findings that matter only to a database with a slot of its own.
+func WithoutSlot(findings []Finding) []Finding {
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Code == "no_free_slot" || f.Code == "no_free_sender" })
+}
