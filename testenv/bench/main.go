@@ -24,7 +24,7 @@ var scenarios = []scenario{
 	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
 	{"indexes", (*bench).manyIndexes}, {"partitions", (*bench).partitions}, {"needless", (*bench).needless},
 	{"aggregate", (*bench).aggregate}, {"newest", (*bench).newest}, {"stall", (*bench).stall},
-	{"moments", (*bench).moments},
+	{"moments", (*bench).moments}, {"databases", (*bench).tenantDatabases},
 }
 
 type scenario struct {
@@ -44,6 +44,7 @@ func main() {
 	flag.StringVar(&b.other, "against", "", "in place of the scenarios, compare a load and a burst with those of this waldex `binary`")
 	flag.IntVar(&b.products, "products", 100_000, "the size of the shop")
 	flag.IntVar(&b.indexes, "indexes", 300, "how many small indexes are compared with a tenth as many")
+	flag.IntVar(&b.databases, "databases", 50, "how many tenants have a database each")
 	flag.IntVar(&b.runs, "runs", 3, "how many runs a median is of")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")

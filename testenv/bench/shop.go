@@ -29,6 +29,8 @@ type bench struct {
 	products, indexes, runs int
 	postgres                *testenv.Postgres
 	search                  *testenv.OpenSearchServer
+	// databases is how many tenants have one each.
+	databases int
 	// other is the waldex binary to compare with, if any.
 	other string
 	// db is the running scenario's copy of the shop.
