@@ -22,7 +22,7 @@ func (o *options) planCommand() *cobra.Command {
 	cmd := o.reporting(&cobra.Command{
 		Use:     "plan",
 		Short:   "Show what it takes to bring the indexes to the file's definitions",
-		Long:    "Compares the file with the definitions that the cluster runs, and shows each\nchange with its cheapest safe way, and the documents before and after. Changes\nno index. Exits 1 if there are changes.",
+		Long:    "Compares the file with the definitions that the cluster runs, and shows each\nchange with its cheapest safe way, the documents before and after, and a diff.\nChanges no index. Exits 1 if there are changes.",
 		Example: "  waldex plan -c next.yaml",
 		Args:    cobra.NoArgs,
 		RunE: o.withNode(func(ctx context.Context, client *api.Client, _ []string) error {
@@ -46,7 +46,7 @@ func (o *options) planCommand() *cobra.Command {
 func (o *options) plan(ctx context.Context, client *api.Client, noSwap bool) (definitions api.Definitions, planned api.PlanReply, err error) {
 	file, err := o.loadConfig()
 	if err == nil {
-		definitions, err = file.Definitions()
+		definitions, err = file.DefinitionsToApply()
 	}
 	call := api.Plan
 	if noSwap {
@@ -73,7 +73,7 @@ func printPlan(w io.Writer, indexes []admin.IndexChange) {
 		fmt.Fprintln(w, "No changes: the cluster runs the file's definitions.")
 	}
 	targets := targetsOf(indexes, func(index admin.IndexChange) string { return index.Target })
-	for _, index := range indexes {
+	for i, index := range indexes {
 		name, meaning := index.Name+model.OnTarget(index.Target, targets), actionMeanings[index.Action]
 		if index.Documents > 0 {
 			meaning += " (about " + plural(index.Documents, "document") + ")"
@@ -86,6 +86,12 @@ func printPlan(w io.Writer, indexes []admin.IndexChange) {
 			fmt.Fprint(w, wrapped("  ", "first read from Postgres: "+strings.Join(index.Loads, ", ")))
 		}
 		fmt.Fprint(w, wrapped("  ", countsOf(index)))
+		if len(index.Diff) > 0 {
+			fmt.Fprint(w, "\n", indented("  ", strings.Join(index.Diff, "\n")))
+			if i < len(indexes)-1 {
+				fmt.Fprintln(w)
+			}
+		}
 	}
 }
 
@@ -132,7 +138,10 @@ func (o *options) applyCommand() *cobra.Command {
 			if err := confirm(ctx, yes, consequence); err != nil {
 				return err
 			}
-			options.Shown = planned.Indexes
+			for _, change := range planned.Indexes {
+				change.Diff = nil // The digest stands for it.
+				options.Shown = append(options.Shown, change)
+			}
 			ticket, err := api.Apply.Do(ctx, client, api.ApplyRequest{Definitions: definitions, Options: options})
 			if err != nil {
 				return err

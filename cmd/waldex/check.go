@@ -12,18 +12,24 @@ import (
 )
 
 func (o *options) checkCommand() *cobra.Command {
-	return o.reporting(&cobra.Command{
+	var offline bool
+	cmd := o.reporting(&cobra.Command{
 		Use:     "check",
 		Short:   "Test the config, Postgres and the targets",
 		Long:    "Tests the config, Postgres and the targets, and prints the SQL or setting that\nfixes each failure. It tries real documents in an index that it deletes again,\nand needs no running node.",
-		Example: "  waldex check -c waldex.yaml",
+		Example: "  waldex check -c waldex.yaml\n  waldex check --offline   # in a pull request",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, err := o.loadConfig()
 			if err != nil {
 				return err
 			}
-			report := check.Run(cmd.Context(), file)
+			var report *check.Report
+			if offline {
+				report = check.Offline(file)
+			} else {
+				report = check.Run(cmd.Context(), file)
+			}
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
@@ -36,6 +42,8 @@ func (o *options) checkCommand() *cobra.Command {
 			return errReported
 		},
 	})
+	cmd.Flags().BoolVar(&offline, "offline", false, "test only what needs no server and no secret")
+	return cmd
 }
 
 func printCheck(w io.Writer, report *check.Report) {

@@ -22,10 +22,13 @@ import (
 // Run tests all that the file describes.
 func Run(ctx context.Context, file *config.Config) *Report {
 	r := &Report{OK: true, Failures: []model.Problem{}, Warnings: []model.Problem{}}
-	definitions, errDefinitions := file.Definitions()
+	definitions, errDefinitions := file.MemberDefinitions()
 	sources, errSources := node.NewSources(file)
 	targets, errTargets := node.NewTargets(file)
 	r.judge("config", errSources, errTargets, r.notify(file), errDefinitions, r.member(file))
+	if !file.HasIndexes() {
+		r.skip("indexes: the file has none, so it cannot start a new cluster")
+	}
 	defer sources.Close()
 	defer targets.Close()
 

@@ -102,7 +102,7 @@ func UnknownSource(name string) error {
 	return &model.Problem{
 		Code:    "source_unconfigured",
 		Message: "the cluster's definitions use it, and this member's file does not say where it is",
-		Fix:     fmt.Sprintf("Put %s back under sources: in the file, and restart this member.", name),
+		Fix:     fmt.Sprintf("Put %s back under sources: in the file, and reload this member.", name),
 	}
 }
 

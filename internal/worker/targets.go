@@ -50,7 +50,7 @@ func (t *Targets) Require(name string) (sink.Target, error) {
 	return nil, &model.Problem{
 		Code:    "target_unconfigured",
 		Message: fmt.Sprintf("the leader's file has no target %s", name),
-		Fix:     "Put it under targets: in every member's file, and restart them one at a time. Addresses are read only at the start.",
+		Fix:     "Put it under targets: in every member's file, and have each read it with `systemctl reload waldex` or SIGHUP.",
 	}
 }
 

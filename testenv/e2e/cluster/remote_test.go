@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -79,6 +80,38 @@ func TestCommandsFromAnotherMachine(t *testing.T) {
 			t.Errorf("no progress in %q", result.Stderr)
 		}
 		s.awaitReady(t)
+		s.requireEqual(t)
+	})
+
+	t.Run("a change is reviewed, applied and taken back", func(t *testing.T) {
+		save := func(text string) string {
+			path := filepath.Join(t.TempDir(), "waldex.yaml")
+			testenv.Must(t, os.WriteFile(path, []byte(text), 0o600))
+			return path
+		}
+		before, file := remote("show").Stdout, read(t, s.Nodes[0].ConfigFile)
+		expect(t, remote("plan", "-c", save(before)), 0, "No changes")
+		expect(t, remote("plan", "-c", save(remote("show", s.alias, "--json").Stdout)), 0, "No changes")
+		expect(t, remote("show", "absent"), 2, "unknown index")
+		for _, node := range s.Nodes {
+			testenv.Must(t, node.WriteConfig(file[:strings.Index(file, "indexes:")]+file[strings.Index(file, "cluster:"):]))
+		}
+
+		next := save(strings.Replace(file, "    table: products\n", "    table: products\n    settings: {number_of_shards: 2}\n", 1))
+		expect(t, remote("check", "--offline", "-c", next), 0, "0 failures")
+		expect(t, remote("plan", "-c", next), 1, "+ settings: + number_of_shards: 2")
+		expect(t, remote("apply", "--yes", "-c", next), 0, "Done")
+		s.awaitLogged(t, `msg="command accepted" command=apply by="operator ci at 127.0.0.1" indexes=[`+s.alias+"]", 1)
+		expect(t, remote("show"), 0, "number_of_shards: 2")
+		if status := remote("status", "--json").Stdout; strings.Contains(status, "definitions_differ") {
+			t.Errorf("a member's file without indexes is compared: %s", status)
+		}
+		if previous := remote("show", "--previous").Stdout; previous != before {
+			t.Errorf("a rollback is said to bring back:\n%s", previous)
+		}
+		expect(t, remote("rollback", s.alias), 0, "Done")
+		expect(t, remote("plan", "-c", save(before)), 0, "No changes")
+		expect(t, remote("show", "--previous"), 1, "no earlier generation")
 		s.requireEqual(t)
 	})
 }
