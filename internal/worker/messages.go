@@ -6,6 +6,7 @@ import (
 
 	"waldex/internal/lifecycle"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/raftstate"
 )
 
@@ -42,12 +43,7 @@ func OnTarget(g *raftstate.Generation) string {
 }
 
 // SourceSubject starts a message about a source.
-func SourceSubject(name string) string {
-	if name == model.DefaultSource {
-		return "Postgres"
-	}
-	return "source " + name
-}
+func SourceSubject(name string) string { return plan.SourceSubject(name) }
 
 // SourceTask is the following of a source's stream.
 func SourceTask(name string) Task {
