@@ -86,6 +86,9 @@ func printPlan(w io.Writer, indexes []admin.IndexChange) {
 			fmt.Fprint(w, wrapped("  ", "first read from Postgres: "+strings.Join(index.Loads, ", ")))
 		}
 		fmt.Fprint(w, wrapped("  ", countsOf(index)))
+		if index.Embeds != nil {
+			fmt.Fprint(w, wrapped("  ", "to embed: "+textsOf(index.Embeds)))
+		}
 		if len(index.Diff) > 0 {
 			fmt.Fprint(w, "\n", indented("  ", strings.Join(index.Diff, "\n")))
 			if i < len(indexes)-1 {
@@ -93,6 +96,17 @@ func printPlan(w io.Writer, indexes []admin.IndexChange) {
 			}
 		}
 	}
+}
+
+func textsOf(sent *admin.Texts) string {
+	counts := plural(sent.Texts, "text") + ", " + plural(sent.Characters, "character")
+	switch {
+	case sent.Uncounted != "":
+		return "unknown: " + sent.Uncounted
+	case sent.Estimated:
+		return "about " + counts
+	}
+	return counts
 }
 
 func countsOf(index admin.IndexChange) string {

@@ -21,6 +21,7 @@ const largestSample = 1000
 func (o *options) previewCommand() *cobra.Command {
 	var (
 		mapping bool
+		vectors bool
 		sample  int
 	)
 	cmd := &cobra.Command{
@@ -35,6 +36,8 @@ func (o *options) previewCommand() *cobra.Command {
 			switch sampled := cmd.Flags().Changed("sample"); {
 			case sampled && (mapping || len(args) == 2):
 				return usageError{errors.New("--sample picks rows at random, so it goes with neither an id nor --mapping")}
+			case vectors && mapping:
+				return usageError{errors.New("--vectors is for documents, so it does not go with --mapping")}
 			case sampled && (sample < 1 || sample > largestSample):
 				return usageError{fmt.Errorf("--sample takes 1 to %d rows, as in --sample 5", largestSample)}
 			case !sampled && !mapping && len(args) == 1:
@@ -65,16 +68,28 @@ func (o *options) previewCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				var documents []*json.RawMessage
+				for i := range samples {
+					documents = append(documents, &samples[i].Document)
+				}
+				if err := previewVectors(cmd.Context(), file, sources, definition, vectors, documents...); err != nil {
+					return err
+				}
 				return printJSON(samples)
 			}
 			document, err := preview.Document(cmd.Context(), sources, definition, model.DocumentID(args[1]))
 			if err != nil {
 				return err
 			}
-			return printJSON(json.RawMessage(document))
+			body := json.RawMessage(document)
+			if err := previewVectors(cmd.Context(), file, sources, definition, vectors, &body); err != nil {
+				return err
+			}
+			return printJSON(body)
 		},
 	}
 	cmd.Flags().BoolVar(&mapping, "mapping", false, "print the index's mapping in place of a document")
+	cmd.Flags().BoolVar(&vectors, "vectors", false, "ask the embedders for the vectors, which are otherwise left out")
 	cmd.Flags().IntVar(&sample, "sample", 0, "print the documents of `N` rows picked at random, or why they have none")
 	cmd.Flags().Bool("json", false, "changes nothing: the output is always JSON")
 	return cmd

@@ -84,6 +84,11 @@ func (s screen) section(header []string, rows [][]string) {
 
 // indexes has a row for each generation.
 func (s screen) indexes(indexes []model.IndexStatus) {
+	header := []string{"INDEX", "STATE", "GENERATION", "PENDING", "REJECTED", "LAG"}
+	embeds := slices.ContainsFunc(indexes, func(x model.IndexStatus) bool { return x.VectorsPending != nil })
+	if embeds {
+		header = append(header, "VECTORS")
+	}
 	var rows [][]string
 	for _, x := range indexes {
 		generations := slices.Clone(x.Generations)
@@ -97,13 +102,18 @@ func (s screen) indexes(indexes []model.IndexStatus) {
 				state += ", " + plural(int64(g.Tenants), "tenant")
 			}
 			row := []string{x.Name, state, name, formatCount(g.Pending), formatCount(g.Rejected), formatSeconds(g.LagSeconds)}
+			if g.VectorsPending != nil {
+				row = append(row, formatCount(*g.VectorsPending))
+			} else if embeds {
+				row = append(row, "-")
+			}
 			if s.rates != nil {
 				row = append(row, s.rates.ofGeneration(g))
 			}
 			rows = append(rows, row)
 		}
 	}
-	s.section([]string{"INDEX", "STATE", "GENERATION", "PENDING", "REJECTED", "LAG", "DOCS/S"}, rows)
+	s.section(append(header, "DOCS/S"), rows)
 }
 
 var memberHeader = []string{"MEMBER", "ADDRESS", "ROLE", "REACHABLE", "VERSION", "DISK FREE"}

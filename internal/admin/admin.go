@@ -58,7 +58,9 @@ type Workers struct {
 	Reconciler Reconciler
 	Counter    Counter
 	Forecaster Forecaster
-	Status     func() model.Status
+	// Embedders are the names of the member's.
+	Embedders []string
+	Status    func() model.Status
 	// Running is held for as long as any of them runs.
 	Running sync.Locker
 }

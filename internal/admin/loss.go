@@ -69,6 +69,7 @@ func (a *Admin) count(ctx context.Context, state *raftstate.State, changes []Ind
 			foreseen = c.change.Plan
 			forecast, unread = a.workers.Forecaster.Foresee(ctx, foreseen, tables)
 		}
+		c.forecast.Bodies = forecast.Bodies
 		rejects, err := 0, unread
 		if err == nil {
 			rejects, err = a.rejectsAmong(ctx, state, c.change, forecast.Sample)

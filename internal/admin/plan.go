@@ -7,6 +7,7 @@ import (
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/verify"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 )
@@ -29,10 +30,13 @@ type IndexChange struct {
 	Before    int64  `json:"documents_before"`
 	After     *int64 `json:"documents_after"`
 	Uncounted string `json:"uncounted,omitempty"`
+	// Embeds is nil unless documents with vectors are written.
+	Embeds *Texts `json:"embeds,omitempty"`
 	// Digest stands for the change and for the generations that it was made against.
 	Digest string `json:"digest"`
 
-	change raftstate.LineChange
+	change   raftstate.LineChange
+	forecast verify.Forecast
 }
 
 // Plan compares definitions with those that the cluster runs, and changes no index.
@@ -46,7 +50,10 @@ func (a *Admin) Plan(ctx context.Context, definitions []*plan.Definition, noSwap
 	if err != nil {
 		return nil, err
 	}
-	return changes, a.count(ctx, state, changes, tables)
+	if err := a.count(ctx, state, changes, tables); err != nil {
+		return nil, err
+	}
+	return changes, a.countTexts(ctx, changes)
 }
 
 // compare also gives the descriptions of the tables that the definitions use.
@@ -70,6 +77,9 @@ func (a *Admin) compare(ctx context.Context, state *raftstate.State, definitions
 				continue
 			}
 			if err := a.checkTarget(ctx, target, plans[i], silent); err != nil {
+				return nil, nil, err
+			}
+			if err := a.requireEmbedders(plans[i]); err != nil {
 				return nil, nil, err
 			}
 			c.Loads = loadsFor(state, tables, plans[i])

@@ -10,6 +10,7 @@ import (
 	"waldex/assembler"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/vector"
 	"waldex/internal/verify"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -101,6 +102,10 @@ func (c *count) readStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	filler, err := vector.NewFiller(c.g.Plan)
+	if err != nil {
+		return err
+	}
 	view, err := c.term.View()
 	if err != nil {
 		return err
@@ -150,7 +155,8 @@ func (c *count) readStore(ctx context.Context) error {
 	}
 	return page.Documents(func(document model.Document) error {
 		if document.Action == model.Write {
-			document.Body = bytes.Clone(document.Body)
+			filled, _ := filler.Fill(document.Body, vector.None) // None gives no error.
+			document.Body = bytes.Clone(filled.Body)
 			c.sample = append(c.sample, document)
 		}
 		return nil

@@ -2,12 +2,12 @@ package audit
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"waldex/internal/lifecycle"
 	"waldex/internal/model"
+	"waldex/internal/verify"
 	"waldex/raftstate"
 	"waldex/sink"
 )
@@ -133,7 +133,7 @@ func (c *count) compare(ctx context.Context, index sink.Generation) (*model.Prob
 			return nil, err
 		}
 		switch found := stored[i]; {
-		case refused || found.Body != nil && (altered || model.SameJSON(json.RawMessage(found.Body), json.RawMessage(document.Body))):
+		case refused || found.Body != nil && (altered || verify.SameButForVectors(c.g.Plan, document.Body, found.Body)):
 		case work.Drained > c.drained && (found.Version > c.version || found.Body == nil): // changed, deleted or moved since
 		default:
 			differing++

@@ -25,12 +25,14 @@ func Run(ctx context.Context, file *config.Config) *Report {
 	definitions, errDefinitions := file.MemberDefinitions()
 	sources, errSources := node.NewSources(file)
 	targets, errTargets := node.NewTargets(file)
-	r.judge("config", errSources, errTargets, r.notify(file), errDefinitions, r.member(file))
+	embedders, errEmbedders := node.NewEmbedders(file)
+	r.judge("config", errSources, errTargets, errEmbedders, r.notify(file), errDefinitions, r.member(file))
 	if !file.HasIndexes() {
 		r.skip("indexes: the file has none, so it cannot start a new cluster")
 	}
 	defer sources.Close()
 	defer targets.Close()
+	defer embedders.Close()
 
 	requests, catalogs := plan.Requests(definitions), plan.Catalogs{}
 	names := slices.Sorted(maps.Keys(sources))
@@ -52,6 +54,8 @@ func Run(ctx context.Context, file *config.Config) *Report {
 			reachable[name] = targets[name]
 		}
 	}
+
+	r.embedders(ctx, embedders, definitions)
 
 	var indexes []*plan.Index
 	for _, definition := range definitions {

@@ -10,7 +10,7 @@ func Offline(file *config.Config) *Report {
 	r := &Report{OK: true, Failures: []model.Problem{}, Warnings: []model.Problem{}}
 	file = file.Offline()
 	if !file.OnlyIndexes() {
-		r.judge("config", failure(file.Sources()), failure(file.Targets()), failure(file.Notify()),
+		r.judge("config", failure(file.Sources()), failure(file.Targets()), failure(file.Embedders()), failure(file.Notify()),
 			failure(file.Node(config.Node{})), failure(file.Cluster()))
 	}
 	if file.HasIndexes() {

@@ -65,6 +65,7 @@ func (c *Config) meaning() (_ string, err error) {
 	}
 	add(c.Sources())
 	add(c.Targets())
+	add(c.Embedders())
 	add(c.Notify())
 	add(c.Node(Node{}))
 	add(c.Cluster())

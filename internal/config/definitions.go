@@ -96,6 +96,7 @@ func (r *indexReader) definition(f field) *plan.Definition {
 		}
 		def.Embeds, def.Refresh = r.watches(f, 0), readRefresh(f.get("refresh"))
 	}
+	def.Vectors = f.get("vectors").vectors()
 	readID(f.get("id"), def)
 	readDeletes(f, def)
 	r.readServing(f, def)

@@ -41,7 +41,8 @@ func fileKeys() *keys {
 		"urgent aliases to",
 		map[string]*keys{
 			"embed": embeds, "watch": watches, "validate": searches, "tenant": fixedKeys("column schema database alias field except", nil),
-			"verify": fixedKeys("sample every sweep repair", nil),
+			"vectors": {each: fixedKeys("embedder model dimensions text", map[string]*keys{"chunk": fixedKeys("size overlap", nil)}), noun: "vector"},
+			"verify":  fixedKeys("sample every sweep repair", nil),
 		})
 	const connection = "url username password password_file"
 	tls := fixedKeys("ca cert key", nil)
@@ -55,6 +56,7 @@ func fileKeys() *keys {
 		"opensearch":    search,
 		"elasticsearch": elastic,
 		"targets":       {each: fixedKeys("", map[string]*keys{"opensearch": search, "elasticsearch": elastic, "webhook": webhook}), noun: "target"},
+		"embedders":     {each: fixedKeys("url api_key api_key_file requests_per_minute", nil), noun: "embedder"},
 		"notify":        webhook,
 		"node":          fixedKeys("name data_dir http", nil),
 		"cluster":       fixedKeys("members tls", nil),

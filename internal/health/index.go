@@ -22,6 +22,9 @@ func (r *reporter) index(alias string, lags map[string]time.Duration) model.Inde
 			}
 			status := r.generation(g, lags)
 			index.Generations = append(index.Generations, status)
+			if pending := status.VectorsPending; pending != nil && (index.VectorsPending == nil || *pending > *index.VectorsPending) {
+				index.VectorsPending = pending
+			}
 			if g != line.Main {
 				continue
 			}
@@ -56,6 +59,9 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 		Rejected: work.Notes[raftstate.Rejected], LagSeconds: model.Seconds(max(behind, age)),
 		Pending: pending, PendingSeconds: model.Seconds(age), Written: work.Drained,
 	}
+	if g.Plan.Vectors != nil {
+		status.VectorsPending = new(work.VectorsPending())
+	}
 	r.job(g)
 	r.problems(g, status)
 	return status
@@ -71,7 +77,7 @@ func (r *reporter) job(g *raftstate.Generation) {
 		if g.Job != nil {
 			job.Kind = "build"
 		}
-	case g.Job != nil:
+	case g.Job != nil && !r.embeds(g):
 		job.Kind = "validate"
 	case g.Since != nil || bulk.Open.Whole:
 		job.Kind = "backfill"
@@ -80,6 +86,18 @@ func (r *reporter) job(g *raftstate.Generation) {
 	if job.Kind != "" {
 		r.status.Jobs = append(r.status.Jobs, job)
 	}
+	if r.embeds(g) {
+		job = model.Job{Kind: "embed", Subject: job.Subject}
+		for _, q := range r.state.Work[g.ID].Vectors {
+			job.Done, job.Total = job.Done+q.Done, job.Total+q.Done+q.Waiting[raftstate.BulkTexts]
+		}
+		r.status.Jobs = append(r.status.Jobs, job)
+	}
+}
+
+// embeds reports whether documents of the bulk lane wait for vectors.
+func (r *reporter) embeds(g *raftstate.Generation) bool {
+	return slices.ContainsFunc(r.state.Work[g.ID].Vectors, func(q raftstate.Queues) bool { return q.Waiting[raftstate.BulkTexts] > 0 })
 }
 
 func (r *reporter) stateOf(g *raftstate.Generation) model.IndexState {
@@ -161,12 +179,19 @@ func (r *reporter) problems(g *raftstate.Generation, status model.GenerationStat
 	}
 	if status.Rejected > 0 {
 		report(model.Degraded, "documents_rejected", "Run `waldex rejects list` for the reasons. Correct the rows, or the cause and then run `waldex rejects retry`.",
-			"%d of its documents could not be built or written", status.Rejected)
+			"%d of its documents could not be %s", status.Rejected, failedAt(g))
 	}
 	if shared := r.state.Work[g.ID].Notes[raftstate.Shared]; shared > 0 {
 		report(model.Degraded, "id_shared", "Run `waldex rejects list` for the ids, and make the id's columns unique in Postgres.",
 			"%d of its ids are held by several rows; the one with the lowest primary key is indexed", shared)
 	}
+}
+
+func failedAt(g *raftstate.Generation) string {
+	if g.Plan.Vectors != nil {
+		return "built, embedded or written"
+	}
+	return "built or written"
 }
 
 // clockLead is zero on a member that does not lead, since it does not read the database's clock.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"waldex/internal/admin"
+	"waldex/internal/embedding"
 	"waldex/internal/health"
 	"waldex/internal/ingest"
 	"waldex/internal/metrics"
@@ -24,8 +25,9 @@ type Config struct {
 	Store   *raftstate.Store
 	Sources map[string]Source
 	// SQL has the same databases, for the comparisons that join in them.
-	SQL     verifier.Comparer
-	Targets map[string]sink.Target
+	SQL       verifier.Comparer
+	Targets   map[string]sink.Target
+	Embedders map[string]*embedding.Client
 	// Notifier is nil if the file has no notify.
 	Notifier health.Notifier
 	// ClusterStatus has the members too, for notifications.

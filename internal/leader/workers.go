@@ -2,10 +2,13 @@ package leader
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 
 	"waldex/internal/admin"
 	"waldex/internal/audit"
+	"waldex/internal/embedder"
 	"waldex/internal/health"
 	"waldex/internal/indexer"
 	"waldex/internal/ingest"
@@ -53,11 +56,11 @@ func (l *Leader) newWorkers(leading context.Context, c Config, t Term) *Workers 
 	w.monitor = health.NewMonitor(term, targets, ingester, reconciler, w.Verifier)
 	w.Admin = admin.New(term, targets, admin.Workers{
 		Sources: ingester, Planner: planner, Reconciler: reconciler, Counter: auditor, Forecaster: w.Verifier,
-		Status: func() model.Status { return l.Status(0) }, Running: &w.running,
+		Embedders: slices.Collect(maps.Keys(c.Embedders)), Status: func() model.Status { return l.Status(0) }, Running: &w.running,
 	})
 
 	w.loops = []func(context.Context){
-		ingester.Run, reconciler.Run, writer.Run, w.Verifier.Run, auditor.Run,
+		ingester.Run, reconciler.Run, writer.Run, w.Verifier.Run, auditor.Run, embedder.New(term, c.Embedders).Run,
 		func(ctx context.Context) { w.Admin.Raise(ctx, t.Raft, c.Definitions) },
 		func(ctx context.Context) { w.monitor.Notify(ctx, c.Notifier, c.ClusterStatus) },
 	}

@@ -11,11 +11,12 @@ import (
 
 // setup is all that one reading of the file gives, and that a reload replaces.
 type setup struct {
-	file    *config.Config
-	self    config.Node
-	cluster config.Cluster
-	sources Sources
-	targets Targets
+	file      *config.Config
+	self      config.Node
+	cluster   config.Cluster
+	sources   Sources
+	targets   Targets
+	embedders Embedders
 	// settings has what the file says of each server, as it was expanded then.
 	settings map[server]any
 	leading  leader.Config
@@ -26,15 +27,16 @@ type setup struct {
 type server struct{ kind, name string }
 
 const (
-	sourceKind = "source"
-	targetKind = "target"
+	sourceKind   = "source"
+	targetKind   = "target"
+	embedderKind = "embedder"
 )
 
 // newSetup connects to nothing. Its errors are mistakes in the file.
 func (n *Node) newSetup(file *config.Config) (*setup, error) {
 	s := &setup{file: file, settings: map[server]any{}}
 	s.leading = leader.Config{Store: n.store, ClusterStatus: n.status, Reread: file.WatchDefinitions(), Meters: n.meters, Logger: n.logger}
-	for _, step := range []func() error{func() error { return s.readMember(n.flags) }, s.openSources, s.openTargets, s.openNotifier} {
+	for _, step := range []func() error{func() error { return s.readMember(n.flags) }, s.openSources, s.openTargets, s.openEmbedders, s.openNotifier} {
 		if err := step(); err != nil {
 			s.close()
 			return nil, err
@@ -79,6 +81,19 @@ func (s *setup) openTargets() (err error) {
 	configs, err := s.file.Targets()
 	for _, c := range configs {
 		s.settings[server{targetKind, c.Name}] = c
+	}
+	return err
+}
+
+func (s *setup) openEmbedders() (err error) {
+	if s.embedders, err = NewEmbedders(s.file); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.embedders.Close)
+	s.leading.Embedders = s.embedders
+	configs, err := s.file.Embedders()
+	for _, c := range configs {
+		s.settings[server{embedderKind, c.Name}] = c
 	}
 	return err
 }

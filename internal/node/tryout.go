@@ -38,7 +38,7 @@ func tryOut(ctx context.Context, state *raftstate.State, last, next *setup) erro
 			case used.kind == sourceKind:
 				err = trySource(ctx, state, used.name, last, next)
 			default:
-				if failed := next.try(ctx, used, indexes[0]); failed != nil && last.try(ctx, used, indexes[0]) == nil {
+				if failed := next.try(ctx, state, used, indexes[0]); failed != nil && last.try(ctx, state, used, indexes[0]) == nil {
 					err = failsNow(used, failed)
 				}
 			}
@@ -62,6 +62,9 @@ func serversInUse(state *raftstate.State) map[server][]string {
 		for source := range plan.Requests([]*plan.Definition{g.Definition}) {
 			used = append(used, server{sourceKind, source})
 		}
+		for _, field := range g.Plan.Vectors {
+			used = append(used, server{embedderKind, field.Embedder})
+		}
 		for _, s := range used {
 			users[s] = append(users[s], g.Alias())
 		}
@@ -73,9 +76,12 @@ func failsNow(s server, err error) error {
 	return fmt.Errorf("%s %s does not work with its new settings: %v", s.kind, s.name, err)
 }
 
-func (s *setup) try(ctx context.Context, used server, index string) (err error) {
+func (s *setup) try(ctx context.Context, state *raftstate.State, used server, index string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
+	if used.kind == embedderKind {
+		return s.tryEmbedder(ctx, state, used.name)
+	}
 	for _, finding := range s.targets[used.name].Diagnose(ctx, []string{index}) {
 		err = errors.Join(err, finding.Err)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/vector"
 	"waldex/internal/verify"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -114,6 +115,18 @@ func (v generationView) Reject(id model.DocumentID) (*model.Reject, error) {
 }
 
 func (v generationView) Due(id model.DocumentID) (model.Moment, error) { return v.View.Due(v.id, id) }
+
+func (v generationView) Vectors() vector.Lookup {
+	if g := v.Generation(v.id); g != nil {
+		return v.View.Vectors(g)
+	}
+	return vector.None
+}
+
+func (v generationView) Waits(field int, id model.DocumentID) (bool, error) {
+	_, waits, err := v.Usage(v.id, field, id)
+	return waits, err
+}
 
 func (v generationView) Lanes(marks []model.Mark) (lanes []model.Lane, err error) {
 	for lane := range model.Lane(model.Lanes) {

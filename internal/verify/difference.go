@@ -56,19 +56,19 @@ func shortened(text []byte) json.RawMessage {
 }
 
 // differences compares two JSON values. Numbers are equal if their exact values
-// are, and the order of an object's fields does not count.
-func differences(expected, indexed []byte, ignored []string) []Difference {
+// are, or in the rounded fields as float32, and the order of an object's fields does not count.
+func differences(expected, indexed []byte, ignored []string, rounded ...string) []Difference {
 	if bytes.Equal(expected, indexed) {
 		return nil
 	}
-	c := comparison{ignored: ignored}
+	c := comparison{ignored: ignored, rounded: rounded}
 	c.compare("", "", decode(expected), decode(indexed))
 	return c.found
 }
 
 type comparison struct {
-	ignored []string
-	found   []Difference
+	ignored, rounded []string
+	found            []Difference
 }
 
 // absent stands for the value of a field that an object lacks.
@@ -87,7 +87,7 @@ func (c *comparison) compare(field, name string, expected, indexed any) {
 			return
 		}
 	case json.Number:
-		if got, is := indexed.(json.Number); is && bytes.Equal(numberKey(want), numberKey(got)) {
+		if got, is := indexed.(json.Number); is && c.sameNumber(name, want, got) {
 			return
 		}
 	default:
@@ -96,6 +96,15 @@ func (c *comparison) compare(field, name string, expected, indexed any) {
 		}
 	}
 	c.add(field, name, expected, indexed)
+}
+
+func (c *comparison) sameNumber(name string, want, got json.Number) bool {
+	if !slices.Contains(c.rounded, name) {
+		return bytes.Equal(numberKey(want), numberKey(got))
+	}
+	a, _ := strconv.ParseFloat(string(want), 32) // They are JSON's numbers.
+	b, _ := strconv.ParseFloat(string(got), 32)
+	return a == b
 }
 
 func numberKey(n json.Number) model.Key {

@@ -31,6 +31,8 @@ type Forecast struct {
 	Sample []model.Document
 	// Failed counts the other rows that are rejects: they have no id, or the filter fails on them.
 	Failed int64
+	// Bodies reads all documents, some at a time, as they are before they get their vectors.
+	Bodies func(context.Context, func([][]byte) error) error
 }
 
 // Without estimates the documents that are left when so many of the sample are rejects.
@@ -62,7 +64,10 @@ func Foresee(ctx context.Context, index *plan.Index, tables map[model.TableID]*p
 	if !index.UniqueID {
 		forecast.Documents = c.ids.count()
 	}
-	err = forecast.draw(ctx, whole, c.keys)
+	sampling := *whole
+	if forecast.Bodies, err = whole.bodies, sampling.withVectors(noVectors); err == nil {
+		err = forecast.draw(ctx, &sampling, c.keys)
+	}
 	return forecast, err
 }
 

@@ -50,6 +50,9 @@ type join struct {
 	spent   func(context.Context, time.Duration)
 	now     func() model.Moment
 
+	// finish, if set, completes the documents that were built.
+	finish func([]document) error
+
 	root *object
 	// whole reads the rows of root. The others read only where a row's document lies.
 	whole, byKey, byID *roots
@@ -177,6 +180,9 @@ func inHalves[T any](items []T, attempt func([]T) error, bad func(T) error) erro
 func (j *join) documents(ctx context.Context, keys []rowKey, at Positions, visit func([]document) error) error {
 	return inHalves(keys, func(keys []rowKey) error {
 		documents, err := j.build(ctx, keys, at)
+		if err == nil && j.finish != nil {
+			err = j.finish(documents)
+		}
 		if err != nil {
 			return err
 		}

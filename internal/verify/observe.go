@@ -32,7 +32,7 @@ func (r *run) compare(at sink.Address, expected, indexed []byte) observation {
 	o := observation{Finding: Finding{Kind: Equal, ID: at.ID, Routing: at.Routing}, expected: expected != nil, size: max(len(expected), len(indexed))}
 	switch {
 	case expected != nil && indexed != nil:
-		if o.Differences = differences(expected, indexed, r.ignored); o.Differences != nil {
+		if o.Differences = differences(expected, indexed, r.ignored, r.rounded...); o.Differences != nil {
 			o.Kind = Stale
 		}
 	case expected != nil:
@@ -58,6 +58,9 @@ func (r *run) observe(ctx context.Context, suspects []*suspect, documents []docu
 	if err != nil || !slices.ContainsFunc(seen, func(o observation) bool { return o.expected && o.Kind != Equal }) {
 		return seen, err
 	}
+	if err := r.allowForWaiting(seen); err != nil {
+		return nil, err
+	}
 	if err := r.markRejects(seen); err != nil {
 		return nil, err
 	}
@@ -70,7 +73,7 @@ func (r *run) markRejects(seen []observation) error {
 			if o := &seen[i]; o.expected && o.Kind != Equal {
 				if reject, err := store.Reject(o.ID); err != nil {
 					return err
-				} else if reject != nil {
+				} else if reject != nil && !reject.Indexed {
 					o.Kind, o.Reason = Rejected, reject.Reason
 				}
 			}

@@ -11,6 +11,7 @@ import (
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/internal/vector"
 	"waldex/replication"
 	"waldex/sink"
 )
@@ -96,6 +97,9 @@ type Store interface {
 	Reject(model.DocumentID) (*model.Reject, error)
 	// Due gives the moment at which a document is to be written again, if there is one.
 	Due(model.DocumentID) (model.Moment, error)
+	// Vectors gives those that show at its version, and Waits reports whether a document waits for some of one field.
+	Vectors() vector.Lookup
+	Waits(field int, id model.DocumentID) (bool, error)
 	// Lanes lists those in which any of the marks waits.
 	Lanes([]model.Mark) ([]model.Lane, error)
 }
@@ -107,6 +111,8 @@ type run struct {
 	tally
 	join    *join
 	ignored []string
+	// rounded are the k-NN fields, whose numbers an engine keeps as float32.
+	rounded []string
 	ingest  ingest
 	// width is the bytes of a document in the last batch.
 	width    atomic.Int64
@@ -126,7 +132,10 @@ func newRun(ctx context.Context, subject Subject, options Options) (r *run, err 
 		return nil, err
 	}
 	r.result = Result{Name: subject.Index.Alias, Generation: subject.Index.Name(), Against: options.Against}
-	r.join, err = newJoin(subject)
+	r.rounded = subject.Index.Plan.Types.VectorPaths()
+	if r.join, err = newJoin(subject); err == nil {
+		err = r.join.withVectors(r.storedVectors)
+	}
 	return r, err
 }
 

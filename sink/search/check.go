@@ -51,7 +51,7 @@ func (c *Cluster) CheckIndex(ctx context.Context, index *plan.Index) (err error)
 	if err := c.engine.refuseForeign(index); err != nil {
 		return err
 	}
-	settings, err := flatSettings(index.Settings)
+	settings, err := c.newSettings(ctx, index)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,7 @@ func (c *Cluster) Compare(ctx context.Context, gen sink.Generation, next *plan.I
 	list := changeList(plan.Compare(gen.Plan, next))
 	list.compareMappings(was, is)
 	list.compareSettings(gen.Plan.Settings, next.Settings)
+	list.compareKNN(c.engine, gen.Plan, next)
 	if gen.Identity == "" || plan.Costliest(list) == plan.Rebuild || model.SameJSON(was, is) {
 		return list, nil
 	}

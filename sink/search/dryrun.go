@@ -46,7 +46,7 @@ func (c *Cluster) Try(ctx context.Context, index *plan.Index, existing *sink.Gen
 	}
 	for range scratchAttempts {
 		t := scratch{c, index.Name + scratchInfix + strings.ToLower(rand.Text()[:8])}
-		misfits, err = t.run(ctx, index.Settings, mappings, documents)
+		misfits, err = t.run(ctx, index, mappings, documents)
 		// A cluster manager that is busy with indexes and aliases lets a change of mappings time out.
 		if !errors.Is(err, sink.ErrIndexMissing) &&
 			!refused(err, "index_not_found_exception", "aliases_not_found_exception", "process_cluster_event_timeout_exception") {
@@ -75,13 +75,13 @@ type scratch struct {
 // alias keeps a write from making the index again once it is gone.
 func (t scratch) alias() string { return t.name + "_write" }
 
-func (t scratch) run(ctx context.Context, given json.RawMessage, mappings []json.RawMessage, documents []model.Document) (misfits []sink.Misfit, err error) {
+func (t scratch) run(ctx context.Context, index *plan.Index, mappings []json.RawMessage, documents []model.Document) (misfits []sink.Misfit, err error) {
 	// An interrupt must not come between the making of the index and its deletion.
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(5*time.Second, cancel) })()
 	defer func() { err = cmp.Or(err, t.drop(lasting)) }()
-	if err := t.create(lasting, given, mappings); err != nil {
+	if err := t.create(lasting, index, mappings); err != nil {
 		return nil, err
 	}
 
@@ -112,8 +112,8 @@ func (t scratch) run(ctx context.Context, given json.RawMessage, mappings []json
 
 // create makes the index with the first mappings, adds the others, and takes off
 // the aliases that templates gave it.
-func (t scratch) create(ctx context.Context, given json.RawMessage, mappings []json.RawMessage) error {
-	user, err := flatSettings(given)
+func (t scratch) create(ctx context.Context, index *plan.Index, mappings []json.RawMessage) error {
+	user, err := t.newSettings(ctx, index)
 	if err != nil {
 		return err
 	}

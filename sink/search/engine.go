@@ -15,18 +15,25 @@ type engine struct {
 	// fromPrimary is the parameter that keeps a read off the replicas. Elasticsearch has none, and
 	// needs none: it has no segment replication, so each copy has all that was acknowledged.
 	fromPrimary string
+	// vector gives the mapping for a k-NN search by cosine, which needs knnSetting if there is one.
+	vector     func(dimensions int) object
+	knnSetting string
+	// From the release omitsSince on, omitSetting must be off, or _source has no vectors for verify to compare.
+	omitSetting string
+	omitsSince  [2]int
 	// credentials are the ways to sign in, and denied says what to do about a 403.
 	credentials, denied string
 }
 
 var (
 	openSearch = &engine{
-		Engine: model.OpenSearch, oldest: [2]int{2, 19}, fromPrimary: "preference=_primary",
+		Engine: model.OpenSearch, oldest: [2]int{2, 19}, fromPrimary: "preference=_primary", vector: knnVector, knnSetting: "index.knn",
 		credentials: "opensearch.username and its password, the client certificate or the AWS credentials",
 		denied:      "Grant the privileges in docs/privileges.md. With SigV4, check the credentials, the region and the clock too.",
 	}
 	elasticsearch = &engine{
-		Engine: model.Elasticsearch, oldest: [2]int{8, 0},
+		Engine: model.Elasticsearch, oldest: [2]int{8, 0}, vector: denseVector,
+		omitSetting: "index.mapping.exclude_source_vectors", omitsSince: [2]int{9, 2},
 		credentials: "elasticsearch.api_key, which may have expired, or elasticsearch.username and its password, or the client certificate",
 		denied:      "Grant the privileges in docs/privileges.md. An API key has no more than its owner had when it was made.",
 	}

@@ -42,7 +42,7 @@ func (c *Cluster) Create(ctx context.Context, gen sink.Generation) (identity str
 }
 
 func (c *Cluster) create(ctx context.Context, gen sink.Generation) error {
-	settings, err := flatSettings(gen.Plan.Settings)
+	settings, err := c.newSettings(ctx, gen.Plan)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func Mappings(engine model.Engine, index *plan.Index) json.RawMessage {
 	}
 	given, _ := plan.DecodeMapping(index.Mappings) // A plan's mappings are an object.
 	engineOf(engine).translate(given)
-	whole := plan.Overlay(mappingOf(index.Types), given)
+	whole := plan.Overlay(engineOf(engine).mappingOf(index.Types), given)
 	plan.Properties(whole)[plan.OwnField] = object{"properties": object{
 		"source_version": object{"type": "long"},
 		"indexed_at":     object{"type": "date"},
@@ -40,7 +40,7 @@ func Mappings(engine model.Engine, index *plan.Index) json.RawMessage {
 	}
 	templates, _ := whole["dynamic_templates"].([]any)
 	for _, number := range []string{"long", "double"} {
-		template := object{"match_mapping_type": number, "mapping": mappingOf(&plan.FieldType{Kind: plan.NumberField})}
+		template := object{"match_mapping_type": number, "mapping": engineOf(engine).mappingOf(&plan.FieldType{Kind: plan.NumberField})}
 		templates = append(templates, object{"waldex_" + number: template})
 	}
 	whole["dynamic_templates"] = templates
@@ -53,7 +53,7 @@ func (c *Cluster) mappings(index *plan.Index) json.RawMessage {
 }
 
 // mappingOf is nil for a field that is left to the dynamic templates.
-func mappingOf(t *plan.FieldType) object {
+func (e *engine) mappingOf(t *plan.FieldType) object {
 	switch t.Kind {
 	case plan.BooleanField:
 		return object{"type": "boolean"}
@@ -67,6 +67,9 @@ func mappingOf(t *plan.FieldType) object {
 	case plan.TimeField:
 		return object{"type": "date", "ignore_malformed": true}
 	case plan.VectorField:
+		if t.Dimensions > 0 {
+			return e.vector(t.Dimensions)
+		}
 		return object{"type": "float"}
 	case plan.TextField:
 		return object{"type": "text", "fields": object{"keyword": object{"type": "keyword", "ignore_above": maxTextKeyword}}}
@@ -81,9 +84,12 @@ func mappingOf(t *plan.FieldType) object {
 	case plan.ObjectField:
 		properties := object{}
 		for name, field := range t.Fields {
-			if mapping := mappingOf(field); mapping != nil {
+			if mapping := e.mappingOf(field); mapping != nil {
 				properties[name] = mapping
 			}
+		}
+		if t.Nested {
+			return object{"type": "nested", "properties": properties}
 		}
 		return object{"properties": properties}
 	}
@@ -113,7 +119,7 @@ func fitFields(t *plan.FieldType, fixed, given object, path string) error {
 			if err := fitFields(field, have, chosen, path+name+"."); err != nil {
 				return err
 			}
-		case chosen != nil && (field.Was() == nil || reflect.DeepEqual(mappingOf(field), mappingOf(field.Was()))):
+		case chosen != nil && (field.Was() == nil || reflect.DeepEqual(openSearch.mappingOf(field), openSearch.mappingOf(field.Was()))):
 			// The definition chose this mapping for these values, whatever it is.
 		case !holds(have, field):
 			return fmt.Errorf("%s no longer fits the field %s, which is mapped as %v; change the type back, "+
@@ -127,6 +133,9 @@ func fitFields(t *plan.FieldType, fixed, given object, path string) error {
 func holds(have object, field *plan.FieldType) bool {
 	is := func(kinds ...plan.FieldKind) bool { return slices.Contains(kinds, field.Kind) }
 	was := cmp.Or(field.Was(), &plan.FieldType{}).Kind
+	if length := cmp.Or(have["dimension"], have["dims"]); length != nil && field.Dimensions > 0 {
+		return fmt.Sprint(length) == fmt.Sprint(field.Dimensions)
+	}
 	if is(plan.PointField, plan.ShapeField) {
 		switch have["type"] {
 		case "geo_point", "xy_point":

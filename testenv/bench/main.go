@@ -24,7 +24,7 @@ var scenarios = []scenario{
 	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
 	{"indexes", (*bench).manyIndexes}, {"partitions", (*bench).partitions}, {"needless", (*bench).needless},
 	{"aggregate", (*bench).aggregate}, {"newest", (*bench).newest}, {"stall", (*bench).stall},
-	{"moments", (*bench).moments}, {"databases", (*bench).tenantDatabases},
+	{"moments", (*bench).moments}, {"vectors", (*bench).vectors}, {"many-vectors", (*bench).manyVectors}, {"databases", (*bench).tenantDatabases},
 }
 
 type scenario struct {

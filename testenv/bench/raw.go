@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -20,6 +21,8 @@ import (
 type rawBulk struct {
 	search   *testenv.OpenSearchServer
 	mappings json.RawMessage
+	// settings are any besides those of a build.
+	settings map[string]any
 	// lines has each document's action and source.
 	lines [][]byte
 	// size and concurrency are the fastest that were tried.
@@ -35,8 +38,8 @@ func (b *bench) baseline() *rawBulk {
 	return b.raw
 }
 
-func (b *bench) newBaseline(sizes, concurrencies []int) *rawBulk {
-	node, _ := b.firstLoad(b.options())
+// rawOfIndex takes the mapping and the documents of a first load.
+func (b *bench) rawOfIndex() *rawBulk {
 	var indexes map[string]struct{ Mappings json.RawMessage }
 	check(b.search.Call(http.MethodGet, "/"+alias+"/_mapping", nil, &indexes))
 	raw := &rawBulk{search: b.search, mappings: indexes[alias+"_v1"].Mappings}
@@ -45,6 +48,12 @@ func (b *bench) newBaseline(sizes, concurrencies []int) *rawBulk {
 		raw.lines = append(raw.lines, line)
 		return nil
 	}))
+	return raw
+}
+
+func (b *bench) newBaseline(sizes, concurrencies []int) *rawBulk {
+	node, _ := b.firstLoad(b.options())
+	raw := b.rawOfIndex()
 	b.finish(testenv.ShopQuery, node)
 
 	best := patience
@@ -78,6 +87,7 @@ func (r *rawBulk) fill(size, concurrency int) (took time.Duration, each []time.D
 		bodies = append(bodies, bytes.Join(lines, nil))
 	}
 	settings := map[string]any{"refresh_interval": -1, "number_of_replicas": 0}
+	maps.Copy(settings, r.settings)
 	check(r.search.Call(http.MethodPut, "/raw", map[string]any{"settings": settings, "mappings": r.mappings}, nil))
 	each = make([]time.Duration, len(bodies))
 	took = timed(func() {

@@ -1,0 +1,58 @@
+package search
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+
+	"waldex/internal/plan"
+)
+
+// knnVector names Lucene, which needs no native library, filters while it searches, and keeps the numbers as they are.
+func knnVector(dimensions int) object {
+	return object{"type": "knn_vector", "dimension": dimensions, "method": object{"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}}
+}
+
+func denseVector(dimensions int) object {
+	return object{"type": "dense_vector", "dims": dimensions, "index": true, "similarity": "cosine"}
+}
+
+// newSettings gives those of a new index: the definition's, and what its derived k-NN fields need.
+func (c *Cluster) newSettings(ctx context.Context, index *plan.Index) (settings, error) {
+	all, err := flatSettings(index.Settings)
+	if err != nil || index.Types.VectorPaths() == nil {
+		return all, err
+	}
+	e := c.engine
+	if all[e.knnSetting] == nil && e.needsKNNSetting(index) {
+		all[e.knnSetting] = json.RawMessage(`true`)
+	}
+	if e.omitSetting != "" && all[e.omitSetting] == nil {
+		var server greeting
+		if err = c.ask(ctx, http.MethodGet, "/", nil, &server); atLeast(server.Version.Number, e.omitsSince[0], e.omitsSince[1]) {
+			all[e.omitSetting] = json.RawMessage(`false`)
+		}
+	}
+	return all, err
+}
+
+// needsKNNSetting passes over a field to which the definition gives another type.
+func (e *engine) needsKNNSetting(index *plan.Index) bool {
+	return e.knnSetting != "" && slices.ContainsFunc(index.Types.VectorPaths(), func(path string) bool {
+		field, _ := plan.DecodeMapping(Mappings(e.Engine, index)) // A plan's mappings are an object.
+		for name := range strings.SplitSeq(path, ".") {
+			field, _ = plan.Properties(field)[name].(object)
+		}
+		return field["type"] == e.vector(0)["type"]
+	})
+}
+
+// compareKNN finds the first k-NN field of an index that was made without the setting, which cannot be added.
+func (l *changeList) compareKNN(e *engine, was, is *plan.Index) {
+	before, _ := flatSettings(was.Settings) // The config has checked that they are an object.
+	if before[e.knnSetting] == nil && !e.needsKNNSetting(was) && e.needsKNNSetting(is) {
+		l.add(plan.Rebuild, "the index is to be searched by k-NN")
+	}
+}
