@@ -3,12 +3,13 @@
 export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := 2.12.2
+ELASTICSEARCH_VERSIONS ?= 8.19.0 9.1.0
 
 # PKG and FLAGS narrow a run: make test PKG=./sink FLAGS='-run Backoff -v'
 PKG ?= ./...
 FLAGS ?=
 
-.PHONY: build dist image test test-oldest lint demo bench bench-peers soak
+.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers soak soak-elasticsearch
 
 build:
 	go build -trimpath -o bin/waldex ./cmd/waldex
@@ -25,7 +26,7 @@ test:
 	go run ./testenv/with go test -count=1 -p 3 -timeout 18m $(PKG) $(FLAGS)
 
 test-oldest:
-	WALDEX_TEST_POSTGRES_VERSION=14 WALDEX_TEST_OPENSEARCH_VERSION=2.19.1 $(MAKE) test
+	WALDEX_TEST_POSTGRES_VERSION=14 WALDEX_TEST_OPENSEARCH_VERSION=2.19.1 WALDEX_TEST_ELASTICSEARCH_VERSION=8.19.0 $(MAKE) test
 
 # The linter's cache holds absolute paths, and reports false findings to a second checkout that shares it.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
@@ -39,6 +40,10 @@ demo:
 
 bench:
 	go run ./testenv/bench $(FLAGS)
+	$(if $(FLAGS),,$(MAKE) bench-elasticsearch)
+
+bench-elasticsearch:
+	WALDEX_TEST_ENGINE=elasticsearch go run ./testenv/bench -only load,rebuild,burst,latency $(FLAGS)
 
 bench-peers:
 	go run ./testenv/bench -peers $(FLAGS)
@@ -46,3 +51,12 @@ bench-peers:
 soak:
 	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/simulation ./testenv/soak ./testenv/e2e/... $(FLAGS)
 	$(MAKE) test-oldest
+	$(MAKE) soak-elasticsearch
+
+# The whole suite at full size, less the packages that have no search server or always write to OpenSearch.
+soak-elasticsearch: export WALDEX_TEST_ENGINE := elasticsearch
+soak-elasticsearch:
+	for version in $(ELASTICSEARCH_VERSIONS); do \
+		WALDEX_TEST_ELASTICSEARCH_VERSION=$$version go run ./testenv/with go test -tags soak -count=1 -v -p 1 -timeout 6h \
+			$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|e2e/released|e2e/install)$$') $(FLAGS) || exit; \
+	done
