@@ -18,7 +18,8 @@ type engine struct {
 	// vector gives the mapping for a k-NN search by cosine, which needs knnSetting if there is one.
 	vector     func(dimensions int) object
 	knnSetting string
-	// From the release omitsSince on, omitSetting must be off, or _source has no vectors for verify to compare.
+	// From the release omitsSince on, vectors are not stored in _source unless omitSetting is off. Elasticsearch then
+	// gives verify none. OpenSearch puts them back as it reads, and in 3.5 one scroll then breaks the shard (k-NN issue 3191).
 	omitSetting string
 	omitsSince  [2]int
 	// credentials are the ways to sign in, and denied says what to do about a 403.
@@ -28,6 +29,7 @@ type engine struct {
 var (
 	openSearch = &engine{
 		Engine: model.OpenSearch, oldest: [2]int{2, 19}, fromPrimary: "preference=_primary", vector: knnVector, knnSetting: "index.knn",
+		omitSetting: "index.knn.derived_source.enabled", omitsSince: [2]int{3, 0},
 		credentials: "opensearch.username and its password, the client certificate or the AWS credentials",
 		denied:      "Grant the privileges in docs/privileges.md. With SigV4, check the credentials, the region and the clock too.",
 	}

@@ -22,14 +22,14 @@ func denseVector(dimensions int) object {
 // newSettings gives those of a new index: the definition's, and what its derived k-NN fields need.
 func (c *Cluster) newSettings(ctx context.Context, index *plan.Index) (settings, error) {
 	all, err := flatSettings(index.Settings)
-	if err != nil || index.Types.VectorPaths() == nil {
+	if err != nil || !c.engine.hasKNN(index) {
 		return all, err
 	}
 	e := c.engine
-	if all[e.knnSetting] == nil && e.needsKNNSetting(index) {
+	if e.knnSetting != "" && all[e.knnSetting] == nil {
 		all[e.knnSetting] = json.RawMessage(`true`)
 	}
-	if e.omitSetting != "" && all[e.omitSetting] == nil {
+	if all[e.omitSetting] == nil {
 		var server greeting
 		if err = c.ask(ctx, http.MethodGet, "/", nil, &server); atLeast(server.Version.Number, e.omitsSince[0], e.omitsSince[1]) {
 			all[e.omitSetting] = json.RawMessage(`false`)
@@ -38,9 +38,9 @@ func (c *Cluster) newSettings(ctx context.Context, index *plan.Index) (settings,
 	return all, err
 }
 
-// needsKNNSetting passes over a field to which the definition gives another type.
-func (e *engine) needsKNNSetting(index *plan.Index) bool {
-	return e.knnSetting != "" && slices.ContainsFunc(index.Types.VectorPaths(), func(path string) bool {
+// hasKNN passes over a field to which the definition gives another type.
+func (e *engine) hasKNN(index *plan.Index) bool {
+	return slices.ContainsFunc(index.Types.VectorPaths(), func(path string) bool {
 		field, _ := plan.DecodeMapping(Mappings(e.Engine, index)) // A plan's mappings are an object.
 		for name := range strings.SplitSeq(path, ".") {
 			field, _ = plan.Properties(field)[name].(object)
@@ -52,7 +52,7 @@ func (e *engine) needsKNNSetting(index *plan.Index) bool {
 // compareKNN finds the first k-NN field of an index that was made without the setting, which cannot be added.
 func (l *changeList) compareKNN(e *engine, was, is *plan.Index) {
 	before, _ := flatSettings(was.Settings) // The config has checked that they are an object.
-	if before[e.knnSetting] == nil && !e.needsKNNSetting(was) && e.needsKNNSetting(is) {
+	if e.knnSetting != "" && before[e.knnSetting] == nil && !e.hasKNN(was) && e.hasKNN(is) {
 		l.add(plan.Rebuild, "the index is to be searched by k-NN")
 	}
 }

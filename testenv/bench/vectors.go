@@ -80,7 +80,7 @@ func (b *bench) vectors() {
 		}))
 		raw := b.rawOfIndex()
 		if testenv.Engine() == model.OpenSearch {
-			raw.settings = map[string]any{"knn": true}
+			raw.settings = map[string]any{"knn": true, "knn.derived_source.enabled": false}
 		}
 		small, _ := raw.send(250, 4)
 		large, _ := raw.send(1000, 2)
