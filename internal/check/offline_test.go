@@ -33,7 +33,7 @@ func TestOfflineNeedsNoSecretAndFindsMistakes(t *testing.T) {
 	t.Setenv("EMPTY_KEY", "")
 	for _, c := range []struct{ right, wrong, want string }{
 		{"", "", ""},
-		{"lower(", "lowr(", `waldex.yaml:17: index products: where: unknown function "lowr"`},
+		{"lower(", "lowr(", `unknown function "lowr"; did you mean "lower"`},
 		{"columns: [id]", "columns: [id]\n    to: fed", "did you mean feed"},
 		{"https://search.example", "search.example", "url must look like"},
 		{`, secret: "${NO_SECRET}"`, "", "needs a secret"},
