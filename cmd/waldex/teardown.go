@@ -98,6 +98,10 @@ func (o *options) teardownOffline(ctx context.Context, slotOnly bool) error {
 	if slotOnly {
 		return nil
 	}
+	if !file.HasIndexes() {
+		fmt.Print(wrapped("", "The file has no indexes, so any tombstones stay. To remove them, run the command again with a file that has the indexes."))
+		return nil
+	}
 	return removeTombstones(ctx, file, sources)
 }
 

@@ -50,8 +50,8 @@ const reconnectTimeout = 10 * time.Second
 func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name string) error {
 	sources := a.workers.Sources
 	if !sources.Has(name) {
-		return model.Problemf("source_unconfigured", "Put it in every member's file, and restart them one at a time. Addresses are read only at the start.",
-			"the leader was started without source %s", model.FileSource(name))
+		return model.Problemf("source_unconfigured", "Put it in every member's file, and have each read it with `systemctl reload waldex` or SIGHUP.",
+			"the leader's settings have no source %s", model.FileSource(name))
 	} else if state.Sources[name] == nil {
 		return sources.Check(ctx, name)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -72,7 +73,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 
 // member tests this machine's place in the cluster.
 func (r *Report) member(file *config.Config) error {
-	self, errNode := file.Node(config.Node{})
+	self, errNode := file.Node(config.Node{Name: os.Getenv("WALDEX_NODE")})
 	cluster, errCluster := file.Cluster()
 	if err := errors.Join(errNode, errCluster); err != nil || cluster.TLS == "" {
 		return err
@@ -81,7 +82,7 @@ func (r *Report) member(file *config.Config) error {
 		r.warn(model.Problem{
 			Code:    "not_listed",
 			Message: fmt.Sprintf("this machine is named %q, which is not in cluster.members, so no certificate was tested", self.Name),
-			Fix:     "If a node is to run here, give it a listed name with node.name or --node.",
+			Fix:     "If a node is to run here, give it a listed name with node.name, --node or $WALDEX_NODE.",
 		})
 	} else if _, err := certs.Load(cluster.TLS, self.Name); err != nil {
 		return &model.Problem{

@@ -90,8 +90,8 @@ func (l *Leader) Run(ctx context.Context, term Term) error {
 
 // runWith leads until ctx ends or the setup is replaced.
 func (l *Leader) runWith(ctx context.Context, s *setup, term Term) error {
-	s.inUse.RLock()
-	defer s.inUse.RUnlock()
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
 	if s.current.Err() != nil {
 		return nil
 	}

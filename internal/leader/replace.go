@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"waldex/internal/model"
+	"waldex/internal/worker"
 )
 
 // setup is a Config for as long as it is the member's.
@@ -13,8 +14,8 @@ type setup struct {
 	// current ends when another takes its place.
 	current context.Context
 	replace context.CancelFunc
-	// inUse is read-locked while workers run with it.
-	inUse sync.RWMutex
+	// inUse is held while workers run with it.
+	inUse worker.Mutex
 }
 
 func newSetup(config Config) *setup {

@@ -33,8 +33,8 @@ func tryOut(ctx context.Context, state *raftstate.State, last, next *setup) erro
 			var err error
 			switch {
 			case is == nil:
-				err = fmt.Errorf("the file lacks %s %s, which index %s uses\n    Keep it until `waldex apply` has ended that use, and `waldex retire` that of a previous generation",
-					used.kind, used.name, indexes[0])
+				err = fmt.Errorf("the file lacks %s, which index %s uses\n    Keep it until `waldex apply` has ended that use, and `waldex retire` that of a previous generation",
+					used, indexes[0])
 			case used.kind == sourceKind:
 				err = trySource(ctx, state, used.name, last, next)
 			default:
@@ -72,8 +72,15 @@ func serversInUse(state *raftstate.State) map[server][]string {
 	return users
 }
 
+func (s server) String() string {
+	if s.kind == s.name {
+		return "the " + s.kind
+	}
+	return s.kind + " " + s.name
+}
+
 func failsNow(s server, err error) error {
-	return fmt.Errorf("%s %s does not work with its new settings: %v", s.kind, s.name, err)
+	return fmt.Errorf("%s does not work with its new settings: %v", s, err)
 }
 
 func (s *setup) try(ctx context.Context, state *raftstate.State, used server, index string) (err error) {
@@ -124,6 +131,6 @@ func trySource(ctx context.Context, state *raftstate.State, name string, last, n
 	if err != nil {
 		return failsNow(server{sourceKind, name}, err)
 	}
-	return fmt.Errorf("source %s now leads to another database or slot than the one that the cluster follows\n"+
-		"    To move there, run `waldex teardown --slot-only` first, and `waldex resync --adopt` afterwards", name)
+	return fmt.Errorf("%s now leads to another database or slot than the one that the cluster follows\n"+
+		"    To move there, run `waldex teardown --slot-only` first, and `waldex resync --adopt` afterwards", server{sourceKind, name})
 }

@@ -46,10 +46,15 @@ type member struct {
 func (s *simulation) boot(m *member) {
 	m.store = raftstate.NewOn(m.disk, slog.New(slog.DiscardHandler))
 	s.must(m.store.Open("store"))
+	m.leader = leader.New(s.configure(m))
+}
+
+// configure gives a member a new client of the target.
+func (s *simulation) configure(m *member) leader.Config {
 	var err error
 	m.target, err = newTarget(transport{s, m})
 	s.must(err)
-	m.leader = leader.New(leader.Config{
+	return leader.Config{
 		Store: m.store, Sources: map[string]leader.Source{model.DefaultSource: s.postgres}, SQL: comparer{s},
 		Targets: map[string]sink.Target{model.DefaultTarget: m.target}, Definitions: s.parse(s.file),
 		Reread: func() (definitions []*plan.Definition, _ error) {
@@ -57,6 +62,20 @@ func (s *simulation) boot(m *member) {
 			return definitions, nil
 		},
 		Meters: metrics.New(), Logger: s.logger(m.name),
+	}
+}
+
+// reload has the leader start its workers again within its term.
+func (s *simulation) reload() {
+	if s.cluster.term == nil {
+		return
+	}
+	m := s.cluster.term.member
+	s.tracef(m.name, "reloads")
+	l, last, next := m.leader, m.target, s.configure(m)
+	s.running.Go(func() {
+		l.Replace(next)
+		last.Close()
 	})
 }
 
@@ -125,7 +144,7 @@ func (s *simulation) elect() {
 	s.cluster.terms++
 	s.cluster.term, m.term = t, t
 	s.tracef(m.name, "leads in term %d", s.cluster.terms)
-	leading := leader.Term{Raft: t, Cluster: "simulated", Number: s.cluster.terms}
+	leading := leader.Term{Raft: t, Cluster: "simulated", Number: s.cluster.terms, Settle: t.settle}
 	s.running.Go(func() {
 		err := m.leader.Run(t.ctx, leading)
 		s.locked(func() { s.must(err) })
@@ -193,6 +212,17 @@ func (t *term) Propose(data []byte) (wait func() error) {
 			return p.refusal
 		case <-t.ctx.Done():
 			return model.ErrNotLeader
+		}
+	}
+}
+
+func (t *term) settle() {
+	var waiting []*proposal
+	t.locked(func() { waiting = t.proposed })
+	if len(waiting) > 0 {
+		select {
+		case <-waiting[len(waiting)-1].applied:
+		case <-t.ctx.Done():
 		}
 	}
 }

@@ -39,6 +39,7 @@ var steps = []struct {
 	{10, (*simulation).wait},
 	{5, (*simulation).crashLeader},
 	{6, (*simulation).cutOffLeader},
+	{5, (*simulation).reload},
 	{6, (*simulation).replicate},
 	{3, (*simulation).restartPostgres},
 	{1, (*simulation).loseSlot},

@@ -75,7 +75,7 @@ func TestReload(t *testing.T) {
 		}{
 			{"source:", "sorce:", 2, "unknown key sorce"},
 			{"${OPENSEARCH_URL}", at(first, "wrong"), 1, "target opensearch does not work"},
-			{"${DATABASE_URL}", withUser(t, s.db.URL, url.User("nobody")), 1, "source source does not work"},
+			{"${DATABASE_URL}", withUser(t, s.db.URL, url.User("nobody")), 1, "the source does not work"},
 			{"${DATABASE_URL}", s.db.Server.URL("postgres"), 1, "another database"},
 			{"opensearch:", "elasticsearch:", 1, "the file lacks target opensearch"},
 		} {
