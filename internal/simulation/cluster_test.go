@@ -72,7 +72,8 @@ func (s *simulation) reload() {
 	}
 	m := s.cluster.term.member
 	s.tracef(m.name, "reloads")
-	l, last, next := m.leader, m.target, s.configure(m)
+	l, last := m.leader, m.target
+	next := s.configure(m)
 	s.running.Go(func() {
 		l.Replace(next)
 		last.Close()

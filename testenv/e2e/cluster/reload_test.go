@@ -53,6 +53,7 @@ func TestReload(t *testing.T) {
 	role := testenv.UniqueName("reloaded")
 	s.db.Exec(t, "CREATE ROLE "+role+" LOGIN SUPERUSER")
 	original := read(t, s.Nodes[0].ConfigFile)
+	top := string(testenv.Engine())
 	write := func(nodes []*testenv.Node, pairs ...string) {
 		for _, node := range nodes {
 			testenv.Must(t, node.WriteConfig(strings.NewReplacer(pairs...).Replace(original)))
@@ -74,10 +75,9 @@ func TestReload(t *testing.T) {
 			want         string
 		}{
 			{"source:", "sorce:", 2, "unknown key sorce"},
-			{"${OPENSEARCH_URL}", at(first, "wrong"), 1, "target opensearch does not work"},
+			{"${OPENSEARCH_URL}", at(first, "wrong"), 1, "target " + top + " does not work"},
 			{"${DATABASE_URL}", withUser(t, s.db.URL, url.User("nobody")), 1, "the source does not work"},
 			{"${DATABASE_URL}", s.db.Server.URL("postgres"), 1, "another database"},
-			{"opensearch:", "elasticsearch:", 1, "the file lacks target opensearch"},
 		} {
 			write(alone, c.right, c.wrong)
 			expect(t, leader.CLI("reload"), c.code, c.want)
@@ -134,13 +134,15 @@ func TestReload(t *testing.T) {
 			}
 		})
 		write(s.Nodes, "indexes:", "targets: {feed: {webhook: {url: '"+receiver.URL+"', secret: whsec_"+strings.Repeat("c2VjcmV0", 4)+"}}}\nindexes:",
-			"    table: products\n", "    table: products\n    to: [opensearch, feed]\n")
+			"    table: products\n", "    table: products\n    to: ["+top+", feed]\n")
 		expect(t, leader.CLI("apply", "--yes"), 1, "has no target feed")
 		s.hangUp(t)
 		expect(t, leader.CLI("apply", "--yes"), 0, "Done")
 		if len(received) == 0 {
 			t.Error("the receiver got no documents")
 		}
+		write(alone)
+		expect(t, leader.CLI("reload"), 1, "the file lacks target feed")
 	})
 
 	if now := s.logged(t, `msg="this member leads"`); now != terms {
