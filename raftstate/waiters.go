@@ -146,14 +146,18 @@ func (q *queuing) put(field int, u usage, waiter Waiter) {
 	}
 }
 
-func (q *queuing) take(field int, u usage) (waiter Waiter) {
+func (q *queuing) waiter(field int, u usage) (waiter Waiter) {
 	if u.number != 0 {
-		key := Queue{q.g.ID, field, u.priority}.key(u.number)
-		q.check(json.Unmarshal(q.get(nil, key), &waiter))
-		q.delete(key)
-		q.fields[field].Waiting[u.priority]--
+		q.check(json.Unmarshal(q.get(nil, Queue{q.g.ID, field, u.priority}.key(u.number)), &waiter))
 	}
 	return waiter
+}
+
+func (q *queuing) remove(field int, u usage) {
+	if u.number != 0 {
+		q.delete(Queue{q.g.ID, field, u.priority}.key(u.number))
+		q.fields[field].Waiting[u.priority]--
+	}
 }
 
 func (q *queuing) end() {
@@ -189,7 +193,8 @@ func (a *application) use(g *Generation, lane model.Lane, version model.Version,
 		if was.version > version {
 			continue
 		}
-		earlier := q.take(use.Field, was)
+		earlier := q.waiter(use.Field, was)
+		q.remove(use.Field, was)
 		if use.Keys == nil {
 			a.delete(key)
 			continue
@@ -227,11 +232,12 @@ func (a *application) release(g *Generation, field int, ids []model.DocumentID) 
 	for _, id := range ids {
 		key := usageKey(g.ID, field, id)
 		u := parseUsage(a.get(nil, key))
-		ready := u.number != 0
-		for text := range eachKey(u.keys) {
-			ready = ready && a.head(text) != nil
+		waiter := q.waiter(field, u)
+		unanswered := func(text string) bool {
+			key := g.Plan.Vectors[field].Key(text)
+			return a.head(key[:]) == nil
 		}
-		if !ready {
+		if u.number == 0 || slices.ContainsFunc(waiter.Texts, unanswered) {
 			continue
 		}
 		a.cause = cause{lane: model.Live, at: a.now}
@@ -239,7 +245,8 @@ func (a *application) release(g *Generation, field int, ids []model.DocumentID) 
 			a.cause.lane = model.Bulk
 			q.fields[field].Done++
 		}
-		a.mark(g, model.IDMark(id, q.take(field, u).Routing), 1)
+		a.mark(g, model.IDMark(id, waiter.Routing), 1)
+		q.remove(field, u)
 		u.number = 0
 		a.set(key, u.encode())
 	}
