@@ -46,6 +46,11 @@ func NewSecureSearch(t T) *SecureSearch {
 	Must(t, secure(s))
 	Must(t, s.Start())
 	closeAfter(t, Engine().Title(), s.LogFile, s.Close)
+	if Engine() == model.Elasticsearch {
+		// The build lacks a token filter that its own index of users and keys asks for, but takes any index under that alias.
+		s.Do(t, "PUT", "/accounts", `{"aliases": {".security": {}},
+			"settings": {"index.format": 6, "number_of_replicas": 0, "analysis": {"analyzer": {"email": {"type": "standard"}}}}}`)
+	}
 	return search
 }
 
@@ -74,7 +79,8 @@ func secureElasticsearch() (OpenSearchOptions, func(*OpenSearchServer) error) {
 		pair, err := tls.LoadX509KeyPair(s.configFile("server.crt"), s.configFile("server.key"))
 		s.frontTLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 		return errors.Join(err, s.home.writeFile(s.configFile("users"), "admin:"+adminHash+"\n"),
-			s.home.writeFile(s.configFile("users_roles"), "superuser:admin\n"))
+			s.home.writeFile(s.configFile("users_roles"), "admin:admin\n"),
+			s.home.writeFile(s.configFile("roles.yml"), `admin: {cluster: [all], indices: [{names: ["*"], privileges: [all], allow_restricted_indices: true}]}`))
 	}
 }
 
