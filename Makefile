@@ -50,6 +50,7 @@ bench-peers:
 
 soak:
 	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/simulation ./testenv/soak ./testenv/e2e/... $(FLAGS)
+	go run ./examples/semantic
 	$(MAKE) test-oldest
 	$(MAKE) soak-elasticsearch
 
