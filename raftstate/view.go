@@ -42,6 +42,13 @@ func (v *View) Fork() *View {
 
 // Close releases the view, which the store waits for before it closes.
 func (v *View) Close() {
+	v.CloseCursors()
+	_ = v.snapshot.Close()
+	v.release()
+}
+
+// CloseCursors frees what the reads so far have kept for later ones. None may be under way.
+func (v *View) CloseCursors() {
 	// A cursor's errors were reported as they happened.
 	for _, view := range append(v.forks, v) {
 		for _, p := range view.paths {
@@ -50,9 +57,8 @@ func (v *View) Close() {
 				w.index.close()
 			}
 		}
+		clear(view.paths)
 	}
-	_ = v.snapshot.Close()
-	v.release()
 }
 
 func (v *View) path(by *plan.Lookup) (*path, error) {

@@ -284,6 +284,9 @@ func JoinLacks(lacks []*Lack) *model.Problem {
 			fixes = appendNew(fixes, lack.Fix)
 		}
 	}
+	if named := 10; len(messages) > named {
+		messages = append(messages[:named], fmt.Sprintf("and so on for %d more tables", len(messages)-named))
+	}
 	return newProblem(lacks[0].Code, strings.Join(fixes, "\n    "), "%s", strings.Join(messages, "; "))
 }
 

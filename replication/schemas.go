@@ -2,9 +2,14 @@ package replication
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
 )
 
 // Any change to a row of the catalog gives it a new xmin, which freezing keeps. So the number
@@ -65,4 +70,22 @@ func (s *Source) SchemaStamps(ctx context.Context, tables, roots, schemas []stri
 // be at work on these very tables, and must not be the victim of a deadlock.
 func (s *Source) PublishAtOnce(ctx context.Context, uses []Use) error {
 	return s.publish(ctx, uses, "SET LOCAL lock_timeout = '50ms';")
+}
+
+// SQLForNewTables gives what the owner of tables like these must run when it makes them in
+// another schema. It is empty if the role can publish them, or the publication has all tables.
+func (s *Source) SQLForNewTables(ctx context.Context, schema string, like []*plan.Table) (sql string, err error) {
+	var oids []model.OID
+	var names []string
+	for _, table := range like {
+		oids, names = append(oids, table.ID.OID), append(names, quote(schema, table.Name))
+	}
+	slices.Sort(names)
+	err = s.withPublication(ctx, "reading the publication", oids, func(p *publication) []string {
+		if !p.AllTables && (!p.Owned || slices.ContainsFunc(oids, func(oid model.OID) bool { return !p.Members[oid].Owned })) {
+			sql = p.alter("ADD TABLE " + strings.Join(names, ", "))
+		}
+		return nil
+	})
+	return sql, err
 }

@@ -37,6 +37,7 @@ type Reader interface {
 	Get(ctx context.Context, gen Generation, addresses []Address, visit func(i int, found Copy)) error
 	Find(ctx context.Context, name string, ids []model.DocumentID, bodies bool, visit func(Copy)) error
 	EachAddress(ctx context.Context, name string, sample int, visit func([]Address) error) error
+	EachAddressAmong(ctx context.Context, name string, among Routings, sample int, visit func([]Address) error) error
 	EachWritten(ctx context.Context, gen Generation, w Written, visit func(id model.DocumentID, routing string) error) error
 	Count(ctx context.Context, gen Generation, tenant string, query json.RawMessage) (int64, error)
 	CountNewer(context.Context, Generation, model.Version) (int64, error)
@@ -69,12 +70,20 @@ type ShardReader interface {
 type Aliases struct {
 	// Tenants get an alias each. One that has had an alias keeps it.
 	Tenants []string
+	// Existing is for tenants that are schemas or databases, and is sorted. Any other loses its alias.
+	Existing []string
 	// Moved are the tenants whose aliases point at Next.
 	Next  *Generation
 	Moved []string
 	// Adopt takes names from another waldex cluster's indexes, and Replace from
 	// anything. An index that has such a name is cloned before it gives way.
 	Adopt, Replace bool
+}
+
+// Routings selects documents: those with Only one routing, or with any that is Not listed. The zero value selects all.
+type Routings struct {
+	Only string
+	Not  []string
 }
 
 // Displaced is a name that something else has, and what a search of it finds.

@@ -101,6 +101,9 @@ func (s screen) indexes(indexes []model.IndexStatus) {
 			if g.Tenants > 0 {
 				state += ", " + plural(int64(g.Tenants), "tenant")
 			}
+			if t := x.Tenants; t != nil && g.Role == "main" {
+				state += fmt.Sprintf(" (tenants: %d live, %d building, %d halted)", t.Live, t.Building, t.Halted)
+			}
 			row := []string{x.Name, state, name, formatCount(g.Pending), formatCount(g.Rejected), formatSeconds(g.LagSeconds)}
 			if g.VectorsPending != nil {
 				row = append(row, formatCount(*g.VectorsPending))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"waldex/internal/admin"
 	"waldex/internal/api"
 	"waldex/internal/model"
 )
@@ -24,17 +25,24 @@ const (
 func (o *options) waitCommand() *cobra.Command {
 	var lsn string
 	var timeout time.Duration
+	var scope admin.Scope
 	cmd := &cobra.Command{
 		Use:   "wait",
 		Short: "Wait until committed changes are searchable",
 		Long:  "Returns once all that was committed before the call is searchable or rejected.\nIt carries on across a change of leader, and fails at once where an operator is\nneeded.",
 		Example: `  waldex wait --timeout 1m
-  waldex wait --lsn 0/5A0C1F8`,
+  waldex wait --lsn 0/5A0C1F8
+  waldex wait --index posts --tenant acme`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&lsn, "lsn", "", "wait only for commits up to this `LSN`, as pg_current_wal_lsn() gives it")
+	cmd.Flags().StringVar(&scope.Index, "index", "", "wait only for this `INDEX`")
+	cmd.Flags().StringVar(&scope.Tenant, "tenant", "", "wait only for this `TENANT`")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 30s (default: never)")
 	cmd.RunE = o.withNode(func(ctx context.Context, client *api.Client, _ []string) (err error) {
+		if cmd.Flags().Changed("index") && scope.Index == "" || cmd.Flags().Changed("tenant") && scope.Tenant == "" {
+			return usageError{errors.New("the name of an index or a tenant cannot be empty")}
+		}
 		var position model.LSN
 		if cmd.Flags().Changed("lsn") {
 			position, err = model.ParseLSN(lsn)
@@ -51,7 +59,7 @@ func (o *options) waitCommand() *cobra.Command {
 			defer cancel()
 		}
 		awaitNode(ctx, client)
-		err = awaitSearchable(ctx, client, position)
+		err = await(ctx, client, api.Wait, api.WaitRequest{LSN: position, Scope: scope})
 		if api.KindOf(err) == api.TimedOut {
 			return fmt.Errorf("timed out after %s: %w", timeout, err)
 		}

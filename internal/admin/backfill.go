@@ -81,7 +81,20 @@ func (b Backfill) rewrite(view *raftstate.View, g *raftstate.Generation) (*rafts
 	default:
 		rewrite.All = b.Tenant == "" && b.IDs == nil
 	}
+	if err := worker.RequireTenant(view.State, g, b.Tenant); err != nil {
+		return nil, err
+	}
 	for _, id := range b.IDs {
+		if g.HasParts() {
+			part := view.PartOfID(g, id)
+			if part == nil {
+				return nil, fmt.Errorf("%w id %s in index %s: %w", worker.ErrUnknown, plan.Show(string(id)), b.Index, plan.ErrNoTenant)
+			} else if part.Halt != nil {
+				return nil, worker.TenantHalted(g, part)
+			}
+			rewrite.Marks = append(rewrite.Marks, model.IDMark(id, part.Tenant))
+			continue
+		}
 		// An id that no row holds gets a tombstone, which removes a stray document.
 		routing := ""
 		err := view.Each(&g.Plan.ByID, model.Probe{Key: model.Key(nil).AppendText(string(id))}, nil, func(_ model.Key, row model.Row) (bool, error) {

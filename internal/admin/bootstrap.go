@@ -42,7 +42,9 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	if err != nil {
 		return err
 	}
-	err = a.retryOnEach(ctx, names, func(name string) error { return planner.CanPublish(ctx, name, catalogs[name], plans) })
+	err = a.retryOnEach(ctx, names, func(name string) error {
+		return planner.CanPublish(ctx, name, catalogs[name], everyPlan(definitions, plans, catalogs))
+	})
 	if err != nil || ctx.Err() != nil {
 		return err
 	}

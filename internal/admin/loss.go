@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -28,7 +29,7 @@ func (c IndexChange) LosesMost() bool {
 // refuseLoss judges a change that no validation will.
 func (c IndexChange) refuseLoss() error {
 	switch {
-	case c.change.Action != raftstate.Backfill && c.change.Action != raftstate.Add || c.Before == 0:
+	case !slices.Contains([]raftstate.Action{raftstate.InPlace, raftstate.Backfill, raftstate.Add}, c.change.Action) || c.Before == 0:
 		return nil
 	case c.After == nil:
 		return lossRefused("it is not known how many of its %d documents index %s would keep: %s", c.Before, c.Name, c.Uncounted)
@@ -61,13 +62,16 @@ func (a *Admin) count(ctx context.Context, state *raftstate.State, changes []Ind
 			if c.Action != raftstate.Prune {
 				*c.After = c.Before
 			}
+			for _, part := range c.leaving(state) {
+				*c.After = max(0, *c.After-state.RootRows(part))
+			}
 			continue
 		case raftstate.Backfill, raftstate.Rebuild, raftstate.Swap:
 			c.Before = a.workers.Counter.Served(ctx, state, main)
 		}
 		if c.change.Plan != foreseen {
 			foreseen = c.change.Plan
-			forecast, unread = a.workers.Forecaster.Foresee(ctx, foreseen, tables)
+			forecast, unread = a.foresee(ctx, c, tables)
 		}
 		c.forecast.Bodies = forecast.Bodies
 		rejects, err := 0, unread
@@ -77,7 +81,7 @@ func (a *Admin) count(ctx context.Context, state *raftstate.State, changes []Ind
 		if err != nil {
 			c.Uncounted = err.Error()
 		} else {
-			c.After = new(forecast.Without(rejects))
+			c.After = new(forecast.Without(rejects) + c.keptByHalts(state))
 		}
 	}
 	return context.Cause(ctx)

@@ -106,6 +106,9 @@ func (a *Admin) Reindex(ctx context.Context, o Operation) (Ticket, error) {
 		case o.Tenant != "" && (newest.Plan.Tenant == nil || line.Main.Plan.Tenant == nil || !line.Main.Phase.HasAliases()):
 			return nil, model.Problemf("no_tenants", "Give it tenant: in the file and run `waldex apply` first.", "index %s serves no tenant aliases", o.Index)
 		}
+		if err := worker.RequireTenant(a.term.State(), newest, o.Tenant); err != nil && newest.Surveyed {
+			return nil, err
+		}
 		return line.Main, nil
 	})
 }

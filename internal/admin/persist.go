@@ -23,7 +23,7 @@ func (a *Admin) persist(ctx context.Context, awaited scope, attempt func(context
 	go a.cancelIfBlocked(ctx, awaited, cancel)
 
 	err := attempt(ctx)
-	for err != nil && !worker.IsBlocked(err) && !errors.Is(err, ErrAmbiguous) && worker.Sleep(ctx, 2*worker.FirstBackoff) {
+	for err != nil && !worker.IsBlocked(err) && !errors.Is(err, ErrAmbiguous) && !errors.Is(err, worker.ErrUnknown) && worker.Sleep(ctx, 2*worker.FirstBackoff) {
 		err = attempt(ctx)
 	}
 	switch cause := context.Cause(ctx); {

@@ -37,6 +37,8 @@ type IndexChange struct {
 
 	change   raftstate.LineChange
 	forecast verify.Forecast
+	// tenants is nil unless they are schemas or databases.
+	tenants *tenantPlans
 }
 
 // Plan compares definitions with those that the cluster runs, and changes no index.
@@ -62,7 +64,7 @@ func (a *Admin) compare(ctx context.Context, state *raftstate.State, definitions
 		return nil, nil, worker.UpgradePending("definitions cannot be compared or changed")
 	}
 	compared := a.comparable(state, definitions)
-	plans, tables, err := a.resolve(ctx, state, compared)
+	plans, tables, catalogs, err := a.resolve(ctx, state, compared)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -82,7 +84,8 @@ func (a *Admin) compare(ctx context.Context, state *raftstate.State, definitions
 			if err := a.requireEmbedders(plans[i]); err != nil {
 				return nil, nil, err
 			}
-			c.Loads = loadsFor(state, tables, plans[i])
+			c.Loads, c.tenants = loadsFor(state, tables, plans[i]), planTenants(definition, catalogs)
+			c.describeTenants(state)
 			changes = append(changes, c)
 		}
 	}
@@ -130,7 +133,7 @@ func (a *Admin) compareLine(ctx context.Context, state *raftstate.State, change 
 	c = IndexChange{Name: change.Alias, Target: change.Target, Changes: []plan.Change{}}
 	line := state.Line(change.Alias, change.Target)
 	has := func(g *raftstate.Generation) bool {
-		return g != nil && g.Halt == nil && model.SameJSON(g.Definition, change.Definition) && !a.targets.Differ(ctx, g.Target, g.Plan, change.Plan)
+		return g != nil && g.Halt == nil && model.SameJSON(g.Definition, change.Definition) && !a.targets.Differ(ctx, g.Target, comparedAs(state, g, change.Plan).Plan, change.Plan)
 	}
 	if has(line.Main) && line.Amendment == nil {
 		// A job that is left alone would move the aliases to a definition that the file no longer has.
@@ -145,7 +148,7 @@ func (a *Admin) compareLine(ctx context.Context, state *raftstate.State, change 
 		if c.Changes, err = a.differences(ctx, state, line.Main, change); err != nil {
 			return c, err
 		}
-		c.Documents = state.Contents[state.Table(line.Main.Plan.Key.Table).Space].Rows
+		c.Documents = state.RootRows(line.Main)
 	}
 	if plan.Costliest(c.Changes) == plan.Backfill && !a.targets.WriteOnly(c.Target) {
 		// A backfill shows in searches at once.
@@ -186,7 +189,7 @@ func (a *Admin) differences(ctx context.Context, state *raftstate.State, main *r
 	if err != nil {
 		return nil, err
 	}
-	changes, err := target.Compare(ctx, a.targets.Generation(state, main), change.Plan)
+	changes, err := target.Compare(ctx, a.targets.Generation(state, comparedAs(state, main, change.Plan)), change.Plan)
 	if main.Halt != nil {
 		changes = append(changes, plan.Change{Way: plan.Backfill, What: "the index has been halted"})
 	}

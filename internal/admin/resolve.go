@@ -14,7 +14,7 @@ import (
 )
 
 // resolve plans the definitions against the catalogs as they are now.
-func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]*plan.Index, []*plan.Table, error) {
+func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]*plan.Index, []*plan.Table, plan.Catalogs, error) {
 	planner := a.workers.Planner
 	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
 	names := slices.Sorted(maps.Keys(requests))
@@ -24,14 +24,14 @@ func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions
 			catalogs[name], err = planner.Catalog(ctx, name, requests[name])
 		}
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, nil, err
 		}
 	}
 	plans, tables, err := planner.Plan(definitions, catalogs)
 	for i := 0; i < len(names) && err == nil; i++ {
-		err = planner.CanPublish(ctx, names[i], catalogs[names[i]], plans)
+		err = planner.CanPublish(ctx, names[i], catalogs[names[i]], everyPlan(definitions, plans, catalogs))
 	}
-	return plans, tables, err
+	return plans, tables, catalogs, err
 }
 
 // followedAs names a source of the file as the log knows it.

@@ -24,15 +24,22 @@ var ErrAmbiguous = errors.New("the position is ambiguous")
 // Wait returns once all that was committed before the call, or up to a position
 // of the unnamed or only source, is searchable or rejected. It fails with a *model.Problem
 // where that needs an operator.
-func (a *Admin) Wait(ctx context.Context, lsn model.LSN) error {
-	awaited := func(state *raftstate.State) (generations []*raftstate.Generation) {
-		for _, line := range a.targets.Lines(state, "", lsn != 0) {
-			generations = append(generations, searched(line)...)
-		}
-		return generations
+func (a *Admin) Wait(ctx context.Context, lsn model.LSN, in Scope) error {
+	awaited := func(state *raftstate.State) []*raftstate.Generation {
+		return in.alone(state, a.awaited(state, lsn, in))
 	}
 	upTo := &position{lsn: lsn}
-	return a.persist(ctx, awaited, func(ctx context.Context) error { return a.catchUp(ctx, upTo) })
+	return a.persist(ctx, awaited, func(ctx context.Context) error { return a.catchUp(ctx, upTo, in) })
+}
+
+func (a *Admin) awaited(state *raftstate.State, lsn model.LSN, in Scope) (generations []*raftstate.Generation) {
+	// A position is how an application waits to read its own writes, and no receiver may hold that up.
+	for _, line := range a.targets.Lines(state, in.Index, lsn != 0) {
+		if in.has(line.Main) {
+			generations = append(generations, searched(line)...)
+		}
+	}
+	return generations
 }
 
 // position is a place in one source's WAL. An lsn of 0 stands for the present of every source.
@@ -59,7 +66,7 @@ func (p *position) locate(state *raftstate.State) error {
 	return nil
 }
 
-func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
+func (a *Admin) catchUp(ctx context.Context, upTo *position, in Scope) error {
 	state, err := a.term.AwaitStarted(ctx)
 	if err != nil {
 		return err
@@ -69,11 +76,11 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
 	}
 	lsn := upTo.lsn
 	sources, streaming := errgroup.WithContext(ctx)
-	for name := range state.Sources {
+	for _, name := range in.sources(state) {
 		if !a.workers.Sources.Has(name) {
 			return worker.UnknownSource(name)
 		} else if lsn == 0 {
-			sources.Go(func() error { return a.reachPresent(streaming, name) })
+			sources.Go(func() error { return a.reachPresent(streaming, name, in) })
 		} else if name == upTo.source {
 			sources.Go(func() error { return a.reach(streaming, name, lsn) })
 		}
@@ -84,14 +91,14 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
 
 	var changed, unchanged []*raftstate.Generation
 	state = a.term.State()
-	// A position is how an application waits to read its own writes, and no receiver may hold that up.
-	for _, line := range a.targets.Lines(state, "", lsn != 0) {
-		for _, g := range searched(line) {
-			if a.refreshed.holds(state, g) {
-				unchanged = append(unchanged, g)
-			} else {
-				changed = append(changed, g)
-			}
+	if err := in.check(state); err != nil {
+		return err
+	}
+	for _, g := range a.awaited(state, lsn, in) {
+		if a.refreshed.holds(state, g) {
+			unchanged = append(unchanged, g)
+		} else {
+			changed = append(changed, g)
 		}
 	}
 	indexes, ctx := errgroup.WithContext(ctx)
@@ -103,13 +110,16 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position) error {
 						return err
 					}
 				}
-				return a.searchableOnReplicas(ctx, g.ID)
+				return a.searchableOnReplicas(ctx, g.ID, in.Tenant)
 			})
 		}
 	}
 	await(changed)
 	await(a.unsound(ctx, state, unchanged))
-	return indexes.Wait()
+	if err := indexes.Wait(); err != nil {
+		return err
+	}
+	return in.check(a.term.State()) // A tenant that has halted meanwhile was passed over.
 }
 
 // unsound checks generations together that have not changed since the last wait. It gives
@@ -128,8 +138,8 @@ func (a *Admin) unsound(ctx context.Context, state *raftstate.State, generations
 }
 
 // searchableOnReplicas is searchable for a search that any copy of a shard may answer.
-func (a *Admin) searchableOnReplicas(ctx context.Context, id model.GenerationID) error {
-	state, err := a.refresh(ctx, id)
+func (a *Admin) searchableOnReplicas(ctx context.Context, id model.GenerationID, tenant string) error {
+	state, err := a.refresh(ctx, id, tenant)
 	if err != nil {
 		return err
 	}
@@ -159,11 +169,11 @@ func searched(line raftstate.Line) []*raftstate.Generation {
 
 // reachPresent takes in a source's commits so far, and its schema changes, which the WAL
 // does not show.
-func (a *Admin) reachPresent(ctx context.Context, source string) error {
+func (a *Admin) reachPresent(ctx context.Context, source string, in Scope) error {
 	if err := a.workers.Sources.Review(ctx, source); err != nil {
 		return err
 	}
-	if err := halted(a.term.State(), source); err != nil {
+	if err := halted(a.term.State(), source, in); err != nil {
 		return err
 	}
 	return a.workers.Sources.Fence(ctx, source)
@@ -171,9 +181,9 @@ func (a *Admin) reachPresent(ctx context.Context, source string) error {
 
 // halted gives the halt of an index that uses no source but this one. Another's
 // may yet be lifted by its own source's review.
-func halted(state *raftstate.State, source string) error {
+func halted(state *raftstate.State, source string, in Scope) error {
 	for _, g := range state.Current() {
-		if g.Halt != nil && g.Phase.Role() == lifecycle.Main && slices.Equal(g.Sources, []string{source}) {
+		if g.Halt != nil && in.has(g) && g.Phase.Role() == lifecycle.Main && slices.Equal(g.Sources, []string{source}) {
 			return worker.Blocked{Problem: worker.Halted(g)}
 		}
 	}
@@ -202,13 +212,13 @@ func (a *Admin) reach(ctx context.Context, source string, lsn model.LSN) error {
 
 // searchable returns once what the store holds is found through a generation's alias.
 func (a *Admin) searchable(ctx context.Context, id model.GenerationID) error {
-	_, err := a.refresh(ctx, id)
+	_, err := a.refresh(ctx, id, "")
 	return err
 }
 
 // refresh is searchable, and gives the state from just before the index was refreshed.
-func (a *Admin) refresh(ctx context.Context, id model.GenerationID) (*raftstate.State, error) {
-	if err := a.term.AwaitWritten(ctx, id); err != nil {
+func (a *Admin) refresh(ctx context.Context, id model.GenerationID, tenant string) (*raftstate.State, error) {
+	if err := a.term.AwaitTenantWritten(ctx, id, tenant); err != nil {
 		return nil, err
 	}
 	_, err := a.term.AwaitGeneration(ctx, id, func(_ *raftstate.State, g *raftstate.Generation) bool {

@@ -69,7 +69,7 @@ func (c *cluster) addFrozen(name string) { c.listen(name) }
 func (c *cluster) add(name string, wait func(context.Context, model.LSN) error) member {
 	leader := func() string { return c.leader.Load().(string) }
 	server := NewServer(Node{
-		Name: name, Leader: leader, Wait: wait, Logger: slog.New(slog.DiscardHandler),
+		Name: name, Leader: leader, Wait: func(ctx context.Context, r WaitRequest) error { return wait(ctx, r.LSN) }, Logger: slog.New(slog.DiscardHandler),
 		Ready: func() bool { return leader() != "" },
 		DialLeader: func(ctx context.Context) (net.Conn, error) {
 			address, _ := c.members.Load(leader())

@@ -34,6 +34,7 @@ type None struct{}
 // WaitRequest names the position to wait for. Zero is all that is committed.
 type WaitRequest struct {
 	LSN model.LSN `json:"lsn"`
+	admin.Scope
 }
 
 // ResyncRequest names the tables to read again. None means all.

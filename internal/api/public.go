@@ -107,6 +107,12 @@ func parseWait(rawQuery string) (request WaitRequest, timeout time.Duration, err
 		switch {
 		case len(values) > 1:
 			return request, 0, fmt.Errorf("parameter %q is given more than once", name)
+		case (name == "index" || name == "tenant") && values[0] == "":
+			return request, 0, fmt.Errorf("parameter %q is empty; leave it out to wait for all", name)
+		case name == "index":
+			request.Index = values[0]
+		case name == "tenant":
+			request.Tenant = values[0]
 		case name == "lsn":
 			request.LSN, err = model.ParseLSN(values[0])
 			if err != nil {
@@ -118,7 +124,7 @@ func parseWait(rawQuery string) (request WaitRequest, timeout time.Duration, err
 				return request, 0, fmt.Errorf("timeout must be a duration such as 10s, above zero and at most %s", maxWaitTimeout)
 			}
 		default:
-			return request, 0, fmt.Errorf("unknown parameter %q; there are lsn and timeout", name)
+			return request, 0, fmt.Errorf("unknown parameter %q; there are lsn, index, tenant and timeout", name)
 		}
 	}
 	return request, timeout, nil

@@ -41,7 +41,7 @@ type Node struct {
 	// leader does not.
 	OwnProblems []string
 	// Wait is the leader's answer to the call of that name.
-	Wait func(context.Context, model.LSN) error
+	Wait func(context.Context, WaitRequest) error
 	// Logger hears who gave each command that may change something.
 	Logger *slog.Logger
 }
@@ -87,7 +87,7 @@ func (c Call[Request, Reply]) Handle(s *Server, answer func(context.Context, Req
 }
 
 func (s *Server) waitHere(ctx context.Context, request WaitRequest) (None, error) {
-	return None{}, s.node.Wait(ctx, request.LSN)
+	return None{}, s.node.Wait(ctx, request)
 }
 
 func (c Call[Request, Reply]) route(mux *http.ServeMux, answer func(context.Context, Request) (Reply, error)) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"waldex/assembler"
@@ -39,6 +40,8 @@ type count struct {
 	drained  int64
 	expected int64
 	sample   []model.Document
+	// held are the schemas or databases whose documents need not match their rows.
+	held []string
 	// reading is how long that was read for.
 	reading time.Duration
 
@@ -63,6 +66,11 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 		func() error { return a.term.AwaitWritten(ctx, g.ID) },
 		func() error { return c.target.Refresh(ctx, index) },
 		func() (err error) { c.found, err = c.target.Count(ctx, index, tenant, nil); return err },
+		func() error {
+			held, err := c.heldDocuments(ctx, index)
+			c.found -= held
+			return err
+		},
 		func() error {
 			if work := a.term.State().Work[g.ID]; work != nil {
 				evicted = work.Debts[raftstate.Eviction]
@@ -98,14 +106,6 @@ func filters(p *plan.Index) bool { return p.Root != nil && p.Root.Where != "" }
 
 // readStore counts the documents that the rows give, and builds a sample of them.
 func (c *count) readStore(ctx context.Context) error {
-	build, err := assembler.New(c.g.Plan)
-	if err != nil {
-		return err
-	}
-	filler, err := vector.NewFiller(c.g.Plan)
-	if err != nil {
-		return err
-	}
 	view, err := c.term.View()
 	if err != nil {
 		return err
@@ -115,8 +115,34 @@ func (c *count) readStore(ctx context.Context) error {
 		return raftstate.ErrStale
 	}
 	c.version, c.drained = view.Version(c.g), view.Work[c.g.ID].Drained
+	if !c.g.HasParts() {
+		return c.readRows(ctx, view, c.g.Plan, c.tenant, sampleSize)
+	}
+	parts := slices.DeleteFunc(view.Parts(c.g), func(part *raftstate.Generation) bool { return c.tenant != "" && part.Tenant != c.tenant })
+	for _, part := range parts {
+		if part.Held() {
+			c.held = append(c.held, part.Tenant)
+			continue
+		}
+		// A view keeps its cursors until it is closed, and each tenant has its own.
+		if err := c.readRows(ctx, view, part.Plan, "", sampleSize/len(parts)+1); err != nil {
+			return err
+		}
+		view.CloseCursors()
+	}
+	return nil
+}
 
-	p, tenant := c.g.Plan, c.tenant
+// readRows is readStore for one plan, and there for the rows of one tenant or for all.
+func (c *count) readRows(ctx context.Context, view *raftstate.View, p *plan.Index, tenant string, sampleSize int) error {
+	build, err := assembler.New(p)
+	if err != nil {
+		return err
+	}
+	filler, err := vector.NewFiller(p)
+	if err != nil {
+		return err
+	}
 	// Only building the documents shows which rows a filter leaves out.
 	filtered := filters(p)
 	page := build.NewPage(view)

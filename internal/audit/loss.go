@@ -34,7 +34,7 @@ func (a *Auditor) Served(ctx context.Context, state *raftstate.State, g *raftsta
 	if indexed, err := a.Indexed(ctx, state, g, ""); err == nil {
 		return indexed
 	}
-	if g.Halt != nil {
+	if g.Halt != nil || g.HasParts() {
 		return state.RootRows(g)
 	}
 	tables := map[model.TableID]*plan.Table{}

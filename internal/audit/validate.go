@@ -34,6 +34,9 @@ func (a *Auditor) validate(ctx context.Context, g *raftstate.Generation) (*model
 	if err != nil || g.Job.Unchecked {
 		return nil, err
 	}
+	if problem := lackingTenant(a.term.State(), g); problem != nil {
+		return problem, nil
+	}
 	if c.missing > 0 {
 		return c.miscounted(), nil
 	}

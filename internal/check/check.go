@@ -62,6 +62,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 	for _, definition := range definitions {
 		if index := r.index(ctx, definition, catalogs, sources, targets, reachable); index != nil {
 			indexes = append(indexes, index)
+			indexes = append(indexes, r.tenants(ctx, definition, catalogs, sources[definition.SourceName()])...)
 		}
 	}
 	for _, name := range names {
@@ -212,10 +213,15 @@ func (r *Report) publication(ctx context.Context, source *replication.Source, ca
 	slices.SortFunc(uses, func(a, b replication.Use) int { return strings.Compare(a.Table.String(), b.Table.String()) })
 	lacks, err := source.Unpublished(ctx, uses)
 	failures := []error{err}
+	var owners []*replication.Lack
 	for _, use := range uses {
 		if lack := lacks[use.Table.ID.OID]; lack != nil && !lack.Repairable {
-			failures = append(failures, &lack.Problem)
+			failures, owners = append(failures, &lack.Problem), append(owners, lack)
 		}
+	}
+	// With a schema for each tenant there may be thousands, and the owner wants one script.
+	if owners != nil && slices.ContainsFunc(indexes, func(index *plan.Index) bool { return index.TenantName() != "" }) {
+		failures = []error{replication.JoinLacks(owners)}
 	}
 	r.judge(subject, failures...)
 }

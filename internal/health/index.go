@@ -13,7 +13,7 @@ import (
 
 // index sums up the main generations of an alias, by the worst of them.
 func (r *reporter) index(alias string, lags map[string]time.Duration) model.IndexStatus {
-	index := model.IndexStatus{Name: alias, State: model.Serving}
+	index := model.IndexStatus{Name: alias, State: model.Serving, Tenants: r.tenants(alias)}
 	worse := []model.IndexState{model.Serving, model.Ready, model.Building, model.Paused, model.Halted}
 	for _, line := range r.state.Lines(alias) {
 		for _, g := range []*raftstate.Generation{line.Main, line.Candidate, line.Previous} {

@@ -62,7 +62,9 @@ func (r *reporter) slotLosses(name string) {
 func (r *reporter) loads() {
 	var outdated []string
 	var reason string
-	for _, t := range r.state.Unloaded() {
+	unloaded := r.state.Unloaded()
+	summed := r.sumUpTenantLoads(unloaded)
+	for _, t := range unloaded {
 		job := model.Job{Kind: "load", Subject: t.Schema.String(), Done: r.state.Load(t).Read}
 		if t.Schema.ID.Source != model.DefaultSource {
 			job.Subject = t.Schema.ID.Source + ": " + job.Subject
@@ -71,10 +73,15 @@ func (r *reporter) loads() {
 		if r.monitor != nil {
 			job.Total = max(job.Done, r.monitor.sources.Estimate(t.Schema.ID))
 		}
-		r.status.Jobs = append(r.status.Jobs, job)
+		if !summed || !t.TenantsOnly() {
+			r.status.Jobs = append(r.status.Jobs, job)
+		}
 		if doubt := r.state.OutdatedBy(t); doubt != "" {
 			outdated, reason = append(outdated, job.Subject), doubt
 		}
+	}
+	if len(outdated) > 2*listedLoads {
+		outdated = append(outdated[:listedLoads], fmt.Sprintf("and %d more", len(outdated)-listedLoads))
 	}
 	if outdated != nil {
 		r.status.Report(model.Degraded, model.Problem{

@@ -17,10 +17,10 @@ const (
 	// A chunk is one short transaction on the database, and costs one fence.
 	chunkRows  = 20_000
 	chunkBytes = 1 << 20
-	// chunksInMemory is for all of a source's tables together.
+	// chunksInMemory is for all of a source's tables together. A small one takes its share of that once it is read.
 	chunksInMemory = 3
-	// waitingLoads is how many of a source's loads may poll it for open transactions at a time.
-	waitingLoads = 8
+	// mostLoads is how many of a source's loads are under way at a time. They share their fences.
+	mostLoads = 128
 	// lackingRows is how many rows are read again by key at a time. They have
 	// TOAST values, so they are large.
 	lackingRows = 16
@@ -31,6 +31,9 @@ func (s *source) wantedLoads(state *raftstate.State) []raftstate.LoadID {
 	for _, t := range state.Unloaded() {
 		if t.Schema.ID.Source == s.name && !t.Lost {
 			loads = append(loads, raftstate.LoadID{Table: t.Schema.ID, Load: state.Load(t).ID})
+		}
+		if len(loads) == mostLoads {
+			break
 		}
 	}
 	return loads
@@ -55,11 +58,11 @@ func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
 	}
 	subject := "loading table " + l.table.Schema.String()
 	l.held = worker.Task{
-		Subject: subject, Code: "load_waiting", Health: model.Degraded,
+		Tenant: l.table.Tenant(), Subject: subject, Code: "load_waiting", Health: model.Degraded,
 		Fix: "The load goes on by itself afterwards. If that is a transaction that was left open, end it.",
 	}
 	failed := worker.Task{
-		Table: l.table.Schema.ID, Subject: subject, Code: "load_failed", Health: model.Stalled,
+		Table: l.table.Schema.ID, Tenant: l.table.Tenant(), Subject: subject, Code: "load_failed", Health: model.Stalled,
 		Fix: "waldex keeps trying, and goes on from the last chunk. A lock on the table, as from a migration, holds it up.",
 	}
 	switch {
@@ -115,8 +118,10 @@ func (l *loader) run(ctx context.Context, moved func()) error {
 // begin starts the load at a fence, before which the table was published and
 // described as it is.
 func (l *loader) begin(ctx context.Context) error {
-	if err := l.review(ctx); err != nil {
-		return err
+	if l.id.Load > l.reviewed.Load() {
+		if err := l.review(ctx); err != nil {
+			return err
+		}
 	}
 	if !l.connection.serves(l.id) {
 		return l.renew(ctx)
@@ -132,12 +137,7 @@ func (l *loader) begin(ctx context.Context) error {
 // a replica must reach for the same.
 func (l *loader) awaitVisible(ctx context.Context) (model.LSN, error) {
 	defer l.term.Problems.Clear(l.held)
-	if err := l.waiting.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	err := l.db.AwaitVisible(ctx, l.term.Problems.Waiting(l.held))
-	l.waiting.Release(1)
-	if err != nil {
+	if err := l.waiting.Do(ctx, func() error { return l.db.AwaitVisible(ctx, l.term.Problems.Waiting(l.held)) }); err != nil {
 		return 0, err
 	}
 	return l.passFence(ctx)
@@ -161,20 +161,23 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 	entering, ctx := errgroup.WithContext(ctx)
 	entering.SetLimit(1)
 	for done := false; !done; {
-		select {
-		case l.chunks <- struct{}{}:
-		case <-ctx.Done():
-			return errors.Join(ctx.Err(), entering.Wait())
+		if err := l.chunks.Acquire(ctx, chunkBytes); err != nil {
+			return errors.Join(err, entering.Wait())
 		}
 		rows := l.newRows(l.progress.Began, true)
 		chunk, err := l.db.ReadChunk(ctx, request, rows.add)
+		held := int64(chunkBytes)
+		if chunk.Done && len(rows.entries) == 1 {
+			held = int64(min(cap(rows.entries[0].Rows), chunkBytes))
+		}
+		l.chunks.Release(chunkBytes - held)
 		var fence model.LSN
 		l.term.Problems.Clear(l.held)
 		if err == nil {
 			fence, err = l.passFence(ctx)
 		}
 		if err != nil {
-			<-l.chunks
+			l.chunks.Release(held)
 			return errors.Join(entering.Wait(), err)
 		}
 		l.meters.Loaded(l.name).Add(float64(rows.count))
@@ -182,7 +185,7 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		last.After, last.Last = chunk.Last, chunk.Done
 		request.After, done = chunk.Last, chunk.Done
 		entering.Go(func() error {
-			defer func() { <-l.chunks }()
+			defer l.chunks.Release(held)
 			moved()
 			return l.enter(ctx, rows.entries, fence)
 		})

@@ -31,13 +31,15 @@ type source struct {
 	// trusted is set while the server is known to continue the stored history.
 	trusted atomic.Bool
 	reviews *worker.Coalescer
-	fences  *fences
+	// reviewed is the last entry of the log from before a review that succeeded.
+	reviewed atomic.Uint64
+	fences   *fences
 	// renewed is the last entry of the log for whose loads the stream was opened anew.
 	renewed atomic.Uint64
 	// chunks has room for the chunks that loads may hold in memory.
-	chunks chan struct{}
-	// waiting has room for the loads that wait for open transactions.
-	waiting *semaphore.Weighted
+	chunks *semaphore.Weighted
+	// waiting lets loads share their wait for open transactions.
+	waiting *worker.Coalescer
 	// estimates has the rows that each model.TableID under load is thought to have.
 	estimates sync.Map
 	lag       lag
@@ -54,7 +56,7 @@ type source struct {
 func (s *source) another(name string, db Database) *source {
 	return &source{
 		term: s.term, planner: s.planner, targets: s.targets, meters: s.meters, name: name, db: db,
-		chunks: make(chan struct{}, chunksInMemory), waiting: semaphore.NewWeighted(waitingLoads), fences: newFences(),
+		chunks: semaphore.NewWeighted(chunksInMemory * chunkBytes), waiting: worker.NewCoalescer(), fences: newFences(),
 		reviews: worker.NewCoalescer(), visibility: worker.NewCoalescer(),
 	}
 }

@@ -75,6 +75,11 @@ func (s *source) review(ctx context.Context) error {
 		if !s.trusted.Load() && (s.server == nil || s.term.State().Sources[s.name] != nil) {
 			return worker.ErrNotConnected
 		}
-		return s.planner.Review(ctx, s.name)
+		before := s.term.State().Applied
+		err := s.planner.Review(ctx, s.name)
+		if err == nil {
+			s.reviewed.Store(before)
+		}
+		return err
 	})
 }

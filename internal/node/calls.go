@@ -16,15 +16,15 @@ import (
 
 // newServer joins each call to what answers it.
 func (n *Node) newServer() *api.Server {
-	wait := onAdmin(n, func(a *admin.Admin, ctx context.Context, lsn model.LSN) (api.None, error) {
-		return api.None{}, a.Wait(ctx, lsn)
+	wait := onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.WaitRequest) (api.None, error) {
+		return api.None{}, a.Wait(ctx, r.LSN, r.Scope)
 	})
 	server := api.NewServer(api.Node{
 		Name: n.name, Leader: n.raft.Leader, DialLeader: n.raft.DialLeader, Ready: n.raft.Ready, Status: n.status, Logger: n.logger,
 		Metrics:     n.meters.Handler(n.forMetrics),
 		OwnProblems: []string{"not_a_member", "definitions_differ", codeReloadRefused},
-		Wait: func(ctx context.Context, lsn model.LSN) error {
-			_, err := wait(ctx, lsn)
+		Wait: func(ctx context.Context, r api.WaitRequest) error {
+			_, err := wait(ctx, r)
 			return err
 		},
 	})

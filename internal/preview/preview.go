@@ -47,7 +47,14 @@ func Document(ctx context.Context, sources map[string]*replication.Source, def *
 }
 
 func assemble(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition, id model.DocumentID) (model.Document, error) {
-	s, err := openSession(ctx, sources, def)
+	index, catalogs, err := resolve(ctx, sources, def)
+	if err == nil {
+		index, err = planOfID(def, index, catalogs, id)
+	}
+	if err != nil {
+		return model.Document{}, err
+	}
+	s, err := openSession(ctx, sources, index, catalogs)
 	if err != nil {
 		return model.Document{}, err
 	}
@@ -63,12 +70,8 @@ type session struct {
 	source    *replication.Source
 }
 
-func openSession(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition) (*session, error) {
-	index, catalogs, err := resolve(ctx, sources, def)
-	if err != nil {
-		return nil, err
-	}
-	s := &session{index: index, source: sources[index.Key.Table.Source]}
+func openSession(ctx context.Context, sources map[string]*replication.Source, index *plan.Index, catalogs plan.Catalogs) (s *session, err error) {
+	s = &session{index: index, source: sources[index.Key.Table.Source]}
 	if s.assembler, err = assembler.New(index); err != nil {
 		return nil, err
 	}

@@ -18,9 +18,9 @@ type Sampled struct {
 	Absence  string           `json:"absence,omitempty"`
 }
 
-// Sample builds the documents of up to n rows that it picks at random.
-func Sample(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition, n int) ([]Sampled, error) {
-	s, err := openSession(ctx, sources, def)
+// sampleOf is Sample for one plan.
+func sampleOf(ctx context.Context, sources map[string]*replication.Source, index *plan.Index, catalogs plan.Catalogs, n int) ([]Sampled, error) {
+	s, err := openSession(ctx, sources, index, catalogs)
 	if err != nil {
 		return nil, err
 	}

@@ -57,6 +57,9 @@ func (x *index) wantedAliases() (sink.Wanted, error) {
 	}
 	tenants, err := x.tenants.get(x.term, state, g)
 	aliases := &sink.Aliases{Tenants: tenants, Adopt: g.Takeover.Allows(raftstate.FromWaldex), Replace: g.Takeover.Allows(raftstate.FromAnything)}
+	for _, part := range state.Parts(g) {
+		aliases.Existing = append(aliases.Existing, part.Tenant)
+	}
 	if next := state.Line(g.Alias(), g.Target).Candidate; next != nil && next.Tenants != nil {
 		aliases.Next, aliases.Moved = new(x.targets.Generation(state, next)), next.Tenants
 	}
@@ -88,7 +91,7 @@ func (c *tenantCache) get(term *worker.Term, state *raftstate.State, g *raftstat
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	drained := state.Work[g.ID].Drained
-	if c.filled && c.revision == g.Revision && c.drained == drained {
+	if c.filled && !g.HasParts() && c.revision == g.Revision && c.drained == drained {
 		return c.tenants, nil
 	}
 	tenants, err := term.Tenants(g)

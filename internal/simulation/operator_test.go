@@ -213,7 +213,7 @@ func (s *simulation) awaitSearchable(ctx context.Context) error {
 	var from model.LSN
 	var before []string
 	s.locked(func() { from, before = s.postgres.end(), s.mains() })
-	if err := s.administer(ctx, func(ctx context.Context, a *admin.Admin) error { return a.Wait(ctx, 0) }); err != nil {
+	if err := s.administer(ctx, func(ctx context.Context, a *admin.Admin) error { return a.Wait(ctx, 0, admin.Scope{}) }); err != nil {
 		return err
 	}
 	s.locked(func() {

@@ -126,26 +126,34 @@ func (c *check) attempt(ctx context.Context, options verify.Options) (verify.Res
 		return now == nil || now.Phase.Retired() || now.Revision != g.Revision
 	})
 	defer stop()
-	subject, err := c.subject(state)
-	if err != nil {
-		return verify.Result{}, err
-	}
-	job := c.newJob(subject.Rows)
+	job := c.newJob(state.RootRows(g))
 	if options.Sample > 0 {
 		job.total = min(job.total, int64(options.Sample))
 	}
 	c.job.Store(job)
 	held := c.held()
-	subject.Progress = func(pass verify.Pass, documents int) {
+	progress := func(pass verify.Pass, documents int) {
 		job.done[pass].Add(int64(documents))
 		c.term.Problems.Clear(held)
 	}
-	result, err := c.comparer.Run(ctx, subject, options)
+	result, err := c.compare(ctx, state, options, progress)
 	result.Target = g.Target
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return result, err
+}
+
+func (c *check) compare(ctx context.Context, state *raftstate.State, options verify.Options, progress func(verify.Pass, int)) (verify.Result, error) {
+	if c.g.HasParts() {
+		return c.compareTenants(ctx, options, progress)
+	}
+	subject, err := c.subject(state)
+	if err != nil {
+		return verify.Result{}, err
+	}
+	subject.Progress = progress
+	return c.comparer.Run(ctx, subject, options)
 }
 
 func (c *check) newJob(total int64) *checkJob {
@@ -155,13 +163,16 @@ func (c *check) newJob(total int64) *checkJob {
 func (c *check) subject(state *raftstate.State) (s verify.Subject, err error) {
 	s = verify.Subject{
 		Pipeline: c, Index: c.targets.Generation(state, c.g), Tables: map[model.TableID]*plan.Table{}, Turns: c.turns,
-		Rows: state.Contents[state.Table(c.g.Plan.Key.Table).Space].Rows, Began: c.positions(state), Waiting: c.waiting,
+		Rows: state.RootRows(c.g), Began: c.positions(state), Waiting: c.waiting,
 		Unrefreshed: c.healingSample(), Now: c.now,
 	}
 	if c.healing != nil {
 		s.Spent = c.healing.spent
 	}
 	for _, edge := range c.g.Plan.Edges {
+		if state.Table(edge.Table) == nil { // Its tenant has just gone.
+			return s, raftstate.ErrStale
+		}
 		s.Tables[edge.Table] = state.Table(edge.Table).Schema
 	}
 	if err := c.requireSources(c.g.Plan); err != nil {

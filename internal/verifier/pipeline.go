@@ -15,8 +15,10 @@ import (
 
 func (c *check) positions(state *raftstate.State) verify.Positions {
 	at := verify.Positions{}
-	for _, name := range c.g.Plan.Sources() {
-		at[name] = state.Sources[name].Commit.End
+	for _, name := range c.sourceNames() {
+		if source := state.Sources[name]; source != nil {
+			at[name] = source.Commit.End
+		}
 	}
 	return at
 }
@@ -57,12 +59,12 @@ func (c *check) CatchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.term.AwaitWritten(ctx, c.g.ID)
+	return c.term.AwaitTenantWritten(ctx, c.g.ID, c.g.Tenant)
 }
 
 // eachSource outlasts a reconnect.
 func (c *check) eachSource(ctx context.Context, do func(source string) error) error {
-	for _, name := range c.g.Plan.Sources() {
+	for _, name := range c.sourceNames() {
 		err := do(name)
 		for began := time.Now(); err != nil && !model.IsProblem(err) && time.Since(began) < fenceTimeout && worker.Sleep(ctx, 2*worker.FirstBackoff); {
 			err = do(name)
@@ -101,13 +103,15 @@ func (c *check) Inspect(look func(verify.Store) error) error {
 		return err
 	}
 	defer view.Close()
-	return look(generationView{view, c.g.ID})
+	return look(generationView{view, c.g.ID, c.g.Tenant})
 }
 
 // generationView is a verify.Store.
 type generationView struct {
 	*raftstate.View
 	id model.GenerationID
+	// tenant is set if the marks are one schema's or database's.
+	tenant string
 }
 
 func (v generationView) Reject(id model.DocumentID) (*model.Reject, error) {
@@ -129,6 +133,12 @@ func (v generationView) Waits(field int, id model.DocumentID) (bool, error) {
 }
 
 func (v generationView) Lanes(marks []model.Mark) (lanes []model.Lane, err error) {
+	if own := marks; v.tenant != "" {
+		marks = nil
+		for _, mark := range own {
+			marks = append(marks, mark.ForTenant(v.tenant), mark.ForTenant(""))
+		}
+	}
 	for lane := range model.Lane(model.Lanes) {
 		for _, mark := range marks {
 			if marked, err := v.Marked(v.id, lane, mark); err != nil {

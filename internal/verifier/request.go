@@ -172,6 +172,10 @@ func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentI
 		return verify.Explanation{}, model.Problemf("index_building", "`waldex status` shows how far that has come, and `waldex preview` what the document will be.",
 			"%s is waiting for its tables or its index", worker.Subject(g))
 	}
+	g, err := holderOf(state, g, id)
+	if err != nil {
+		return verify.Explanation{}, err
+	}
 	if g.Plan.Timed {
 		// Nothing else moves now() on for a paused index. A stream that is held up leaves it as it is.
 		briefly, cancel := context.WithTimeout(ctx, explainFenceTimeout)

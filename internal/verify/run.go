@@ -58,6 +58,10 @@ type Subject struct {
 	Progress func(pass Pass, documents int)
 	// Spent, if set, is told for how long Postgres worked on each read. It may hold the run up.
 	Spent func(context.Context, time.Duration)
+	// Among is set where each tenant has a plan. It selects the documents of this one, or else those
+	// that are no tenant's, and then no rows. IsTenant tells of a tenant that has come meanwhile.
+	Among    sink.Routings
+	IsTenant func(routing string) bool
 	// Unrefreshed lists the index's documents as searches see them, without a refresh.
 	Unrefreshed bool
 	// Evict removes copies whose version is too high to be overwritten.

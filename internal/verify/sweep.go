@@ -13,6 +13,9 @@ const keysAtOnce = 10 * largestBatch
 
 // compareRows compares the document of each root row with the index's copy.
 func (r *run) compareRows(ctx context.Context, start func(func() error)) error {
+	if r.Among.Not != nil {
+		return nil
+	}
 	compare := func(keys []rowKey) error {
 		defer r.Progress(Comparing, len(keys))
 		return r.join.documents(ctx, keys, r.Began, func(documents []document) error {
@@ -52,7 +55,10 @@ func (r *run) listDocuments(ctx context.Context, start func(func() error)) error
 			return err
 		}
 	}
-	return r.Target.EachAddress(ctx, r.Index.Name(), r.Sample, func(addresses []sink.Address) error {
+	return r.Target.EachAddressAmong(ctx, r.Index.Name(), r.Among, r.Sample, func(addresses []sink.Address) error {
+		if r.Among.Not != nil {
+			addresses = slices.DeleteFunc(addresses, func(at sink.Address) bool { return r.IsTenant(at.Routing) })
+		}
 		start(func() error {
 			defer r.Progress(Listing, len(addresses))
 			holders, err := r.join.holders(ctx, idsOf(addresses), r.Began)

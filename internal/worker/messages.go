@@ -82,7 +82,7 @@ func Paused(g *raftstate.Generation) *model.Problem {
 
 // Invalid words the failure of a generation's validation.
 func Invalid(g *raftstate.Generation) *model.Problem {
-	return &model.Problem{Code: g.Invalid.Code, Message: Subject(g) + " failed its validation: " + g.Invalid.Message, Fix: g.Invalid.Fix}
+	return &model.Problem{Code: g.Invalid.Code, Tenant: g.Invalid.Tenant, Message: Subject(g) + " failed its validation: " + g.Invalid.Message, Fix: g.Invalid.Fix}
 }
 
 // TornDown is the problem of a cluster after a teardown.

@@ -28,6 +28,8 @@ type Task struct {
 	Generation model.GenerationID
 	Table      model.TableID
 	Source     string
+	// Tenant is the one schema or database that is held up, if it is only one.
+	Tenant string
 }
 
 // Of makes the task a generation's own, so that its problem neither hides nor ends another's.
@@ -97,6 +99,7 @@ func (p *Problems) Set(task Task, problem model.Problem) { p.add(Report{Problem:
 
 func (p *Problems) add(r Report) {
 	prefix := r.Task.Subject + ": "
+	r.Tenant = cmp.Or(r.Tenant, r.Task.Tenant)
 	r.Message = prefix + strings.TrimPrefix(r.Message, prefix)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

@@ -160,7 +160,7 @@ func (p *pointing) want() {
 				continue
 			}
 			for name, options := range index.Aliases {
-				if tenant, ours := options.tenant(); ours && tenant != "" && naming.AliasOf(tenant) == name {
+				if tenant, ours := options.tenant(); ours && tenant != "" && naming.AliasOf(tenant) == name && p.exists(tenant) {
 					tenants = append(tenants, tenant)
 				}
 			}
@@ -170,13 +170,21 @@ func (p *pointing) want() {
 		}
 		if p.Next != nil && p.indexes[p.Next.Name()].belongsTo(*p.Next) {
 			for _, tenant := range p.Moved {
-				p.wanted[naming.AliasOf(tenant)] = place(*p.Next, tenant)
+				if p.exists(tenant) {
+					p.wanted[naming.AliasOf(tenant)] = place(*p.Next, tenant)
+				}
 			}
 		}
 	}
 	for _, name := range append([]string{p.gen.Alias}, p.gen.Plan.Aliases...) {
 		p.wanted[name] = place(p.gen, "")
 	}
+}
+
+// exists is true of any value of a column, whose rows may come back.
+func (p *pointing) exists(tenant string) bool {
+	_, found := slices.BinarySearch(p.Existing, tenant)
+	return found || p.gen.Plan.TenantName() == ""
 }
 
 // free reports whether a name can be had, and adds the actions that clear it.

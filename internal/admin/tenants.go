@@ -1,0 +1,122 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"waldex/internal/model"
+	"waldex/internal/plan"
+	"waldex/internal/verify"
+	"waldex/raftstate"
+)
+
+// tenantPlans is what a definition comes to for each schema or database.
+type tenantPlans struct {
+	*plan.Tenants
+	tables map[model.TableID]*plan.Table
+}
+
+// planTenants gives nil unless the definition discovers its tenants.
+func planTenants(definition *plan.Definition, catalogs plan.Catalogs) *tenantPlans {
+	if !definition.Tenant.Discovers() {
+		return nil
+	}
+	tenants, err := plan.BuildTenants(definition, catalogs)
+	if err != nil {
+		return nil // The same gave the model, so this cannot be.
+	}
+	found := &tenantPlans{Tenants: tenants, tables: map[model.TableID]*plan.Table{}}
+	for tenant, own := range plan.TenantCatalogs(definition, catalogs[definition.SourceName()]) {
+		if p := tenants.Plans[tenant]; p != nil {
+			for _, edge := range p.Edges {
+				found.tables[edge.Table] = own[edge.Table.Source].Tables[edge.Table.OID]
+			}
+		}
+	}
+	return found
+}
+
+// everyPlan gives the plans with, after each model, those of all its schemas.
+func everyPlan(definitions []*plan.Definition, plans []*plan.Index, catalogs plan.Catalogs) []*plan.Index {
+	all := slices.Clone(plans)
+	for _, definition := range definitions {
+		if !definition.Tenant.BySchema() {
+			continue
+		}
+		if tenants := planTenants(definition, catalogs); tenants != nil {
+			all = slices.AppendSeq(all, maps.Values(tenants.Plans))
+		}
+	}
+	return all
+}
+
+// comparedAs gives a generation with the plan that stands beside a new one. Two tenants'
+// plans differ in their tables and ids, so a model is compared with the same tenant's.
+func comparedAs(state *raftstate.State, g *raftstate.Generation, next *plan.Index) *raftstate.Generation {
+	if part := state.Part(g, next.TenantName()); part != nil && part.Plan.Edges != nil {
+		same := *g
+		same.Plan = part.Plan
+		return &same
+	}
+	return g
+}
+
+// describeTenants says which tenants a change halts or removes.
+func (c *IndexChange) describeTenants(state *raftstate.State) {
+	if c.tenants == nil {
+		return
+	}
+	if unfit := slices.Sorted(maps.Keys(c.tenants.Mistakes)); len(unfit) > 0 {
+		c.Changes = append(c.Changes, plan.Change{Way: plan.InPlace, What: fmt.Sprintf("%d of %d tenants do not fit, such as %s, and are halted until they do",
+			len(unfit), len(unfit)+len(c.tenants.Plans), plan.Show(unfit[0]))})
+	}
+	if leaving := c.leaving(state); len(leaving) > 0 {
+		c.Changes = append(c.Changes, plan.Change{Way: plan.InPlace, What: fmt.Sprintf("the documents of %d tenants are deleted, such as those of %s",
+			len(leaving), plan.Show(leaving[0].Tenant))})
+	}
+}
+
+// leaving lists the parts whose tenants the change's definition leaves out.
+func (c *IndexChange) leaving(state *raftstate.State) []*raftstate.Generation {
+	main := state.Line(c.Name, c.Target).Main
+	if c.tenants == nil || main == nil {
+		return nil
+	}
+	return slices.DeleteFunc(state.Parts(main), func(part *raftstate.Generation) bool {
+		tenant, fits := c.change.Definition.Tenant.TenantOf(main.Definition.Tenant.NameOf(part.Tenant))
+		return fits && tenant == part.Tenant
+	})
+}
+
+// foresee asks Postgres what a change's plan gives, or the plans of all its tenants.
+func (a *Admin) foresee(ctx context.Context, c *IndexChange, tables map[model.TableID]*plan.Table) (sum verify.Forecast, err error) {
+	if c.tenants == nil {
+		return a.workers.Forecaster.Foresee(ctx, c.change.Plan, tables)
+	}
+	for _, tenant := range slices.Sorted(maps.Keys(c.tenants.Plans)) {
+		forecast, err := a.workers.Forecaster.Foresee(ctx, c.tenants.Plans[tenant], c.tenants.tables)
+		if err != nil {
+			return sum, fmt.Errorf("tenant %s: %w", plan.Show(tenant), err)
+		}
+		sum.Documents, sum.Failed = sum.Documents+forecast.Documents, sum.Failed+forecast.Failed
+		if len(forecast.Sample) > len(sum.Sample) {
+			sum.Sample = forecast.Sample
+		}
+	}
+	return sum, nil
+}
+
+// keptByHalts estimates the documents that a backfill leaves as they are, since their tenants do not fit.
+func (c *IndexChange) keptByHalts(state *raftstate.State) (documents int64) {
+	if c.tenants == nil || c.Action != raftstate.Backfill {
+		return 0
+	}
+	for _, part := range state.Parts(state.Line(c.Name, c.Target).Main) {
+		if _, fits := c.change.Definition.Tenant.TenantOf(c.change.Definition.Tenant.NameOf(part.Tenant)); fits && c.tenants.Plans[part.Tenant] == nil {
+			documents += state.RootRows(part)
+		}
+	}
+	return documents
+}

@@ -1,0 +1,2 @@
+// Package schemas tests indexes that have a schema for each tenant.
+package schemas
