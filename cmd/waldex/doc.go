@@ -1,4 +1,4 @@
-// Waldex keeps OpenSearch indexes equal to joins of Postgres tables.
+// Waldex keeps OpenSearch and Elasticsearch indexes equal to joins of Postgres tables.
 //
 // This package has the flags, the output and the wiring. Results go to stdout,
 // and progress, logs and errors to stderr. A command exits 0 for yes, 1 for no

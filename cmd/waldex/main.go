@@ -74,7 +74,7 @@ func (o *options) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "waldex",
-		Short: "Keep OpenSearch indexes equal to joins of Postgres tables",
+		Short: "Keep OpenSearch and Elasticsearch indexes equal to joins of Postgres tables",
 		Example: `  waldex check               # is everything in place?
   waldex preview products 7  # what would this document be?
   waldex run                 # load the tables, then follow their changes

@@ -83,7 +83,7 @@ func (r reading) next(stats raftstate.ShardStats) reading {
 func (a *Auditor) watchTarget(ctx context.Context, target string) {
 	refused := worker.Task{
 		Subject: "watching target " + target + " for lost shards", Code: "opensearch_forbidden", Health: model.Degraded,
-		Fix: "Let GET /INDEX/_stats and GET /INDEX/_recovery through to OpenSearch.",
+		Fix: "Let GET /INDEX/_stats and GET /INDEX/_recovery through to the search cluster.",
 	}
 	defer a.term.Problems.Clear(refused)
 	check := func(ctx context.Context, generations []*raftstate.Generation) {

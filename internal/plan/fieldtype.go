@@ -144,7 +144,7 @@ func newObject() *FieldType { return &FieldType{Kind: ObjectField, Fields: map[s
 func (m *FieldType) put(name string, field *FieldType) (refusal string) {
 	first, rest, dotted := strings.Cut(name, ".")
 	if strings.TrimSpace(first) == "" {
-		return "OpenSearch takes no name that is blank, or has nothing before or after a dot"
+		return "a search engine takes no name that is blank, or has nothing before or after a dot"
 	}
 	if dotted {
 		inner := newObject()
@@ -159,7 +159,7 @@ func (m *FieldType) put(name string, field *FieldType) (refusal string) {
 		return ""
 	}
 	if have.Kind != ObjectField || field.Kind != ObjectField || have.Nested || field.Nested {
-		return "OpenSearch reads a.b as b inside a, and so it clashes with another field at " + Show(first)
+		return "a search engine reads a.b as b inside a, and so it clashes with another field at " + Show(first)
 	}
 	for _, inner := range slices.Sorted(maps.Keys(field.Fields)) {
 		if refusal := have.put(inner, field.Fields[inner]); refusal != "" {

@@ -244,7 +244,7 @@ func (f *IDFormat) Lack(row model.Row) string {
 	case !ok:
 		return "a column of its id is NULL"
 	case id == "":
-		return "the column of its id is empty, and OpenSearch takes no empty id"
+		return "the column of its id is empty, and a search engine takes no empty id"
 	}
 	return "its id would be longer than " + strconv.Itoa(longestID) + " bytes"
 }

@@ -20,6 +20,6 @@ func (s *site) requireWGS84(at Position, column *Column) error {
 	if !column.Type.Contains(foreign) {
 		return nil
 	}
-	return s.refuse(s.errorf(at, "the column %s has SRID %d, and OpenSearch takes only longitude and latitude; "+
+	return s.refuse(s.errorf(at, "the column %s has SRID %d, and a search engine takes only longitude and latitude; "+
 		"leave it out, or index ST_Transform(%s, %d) from a generated column or a query", column.described(), srid, Show(column.Name), WGS84))
 }

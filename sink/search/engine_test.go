@@ -3,7 +3,9 @@ package search
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,4 +107,29 @@ func TestWhatIsReadBackIsAlikeOnBothEngines(t *testing.T) {
 			t.Errorf("a dry run gave %v (%v)", misfits, err)
 		}
 	})
+}
+
+// recorder takes the place of the network, and answers as Elasticsearch does.
+type recorder struct{ requests []*http.Request }
+
+func (r *recorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	r.requests = append(r.requests, request)
+	const greeting = `{"version": {"number": "9.1.0"}, "tagline": "You Know, for Search"}`
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(greeting))}, nil
+}
+
+func TestAnAPIKeyIsSentInItsOwnScheme(t *testing.T) {
+	network := &recorder{}
+	testenv.Must(t, connect(t, Config{Engine: model.Elasticsearch, URLs: []string{"http://search.invalid"}, APIKey: "a2V5", Transport: network}).Check(t.Context()))
+	if got := network.requests[0].Header.Values("Authorization"); !slices.Equal(got, []string{"ApiKey a2V5"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestOpenSearchServerlessIsKnownByItsAddress(t *testing.T) {
+	network := &recorder{}
+	err := connect(t, Config{Engine: model.OpenSearch, URLs: []string{"https://abc.eu-west-1.aoss.amazonaws.com"}, Transport: network}).Check(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "OpenSearch Serverless") || network.requests != nil {
+		t.Errorf("got %v after %d requests", err, len(network.requests))
+	}
 }

@@ -109,7 +109,7 @@ func sendRaw(search *testenv.OpenSearch, body []byte) (took time.Duration, err e
 	var reply struct{ Errors bool }
 	took = timed(func() { err = search.Call(http.MethodPost, "/raw/_bulk?filter_path=errors", body, &reply) })
 	if reply.Errors {
-		err = errors.New("OpenSearch refused a document of the baseline")
+		err = errors.New("the server refused a document of the baseline")
 	}
 	return took, err
 }

@@ -232,3 +232,10 @@ func TestPropertiesReadAsInJava(t *testing.T) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
+
+func TestAGivenEngineWinsOverTheSink(t *testing.T) {
+	config, err := Import([]draft.File{{Data: []byte(baseSource)}, {Data: []byte(baseSink)}}, nil, "opensearch")
+	if err != nil || !strings.Contains(config.YAML(), "\nopensearch:\n  url: ${OPENSEARCH_URL:-") {
+		t.Errorf("got %+v and %v", config, err)
+	}
+}

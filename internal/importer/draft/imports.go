@@ -99,7 +99,7 @@ func (f *Field) guess(indexJSON bool) bool {
 	}
 	class := cmp.Or(f.Type.Element, f.Type).Class
 	if indexJSON && (class == plan.JSON || class == plan.Hstore) {
-		f.Expression, f.Comment = f.Value(), "computed, so that OpenSearch indexes what is inside"
+		f.Expression, f.Comment = f.Value(), "computed, so that the engine indexes what is inside"
 	}
 	return class == plan.Enum || class == plan.Other
 }
