@@ -14,6 +14,7 @@
 //	                                   OpenSearch, and a [Node] gets them through [ForEngine]
 //	WALDEX_TEST_OPENSEARCH_VERSION     2.19.1 or 3.5.0; default 3.5.0
 //	WALDEX_TEST_ELASTICSEARCH_VERSION  8.19.0 or 9.1.0; default 9.1.0
+//	WALDEX_TEST_HELM_VERSION           3.19.0 or 4.2.0; default 4.2.0
 //	WALDEX_TEST_OPENSEARCH             the URL of a running OpenSearch, to use as the shared one
 //	WALDEX_TEST_ELASTICSEARCH          the same for Elasticsearch
 //	WALDEX_TEST_BINARY                 a waldex binary, to use in place of a build of ./cmd/waldex
