@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"waldex/internal/model"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 )
@@ -41,6 +42,19 @@ func (s Scope) sources(state *raftstate.State) []string {
 			for _, part := range s.parts(state, g) {
 				names = append(names, part.Sources...)
 			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// servers lists those whose databases must be listed. One tenant that is followed needs none: its own stream tells.
+func (s Scope) servers(state *raftstate.State) (names []string) {
+	for _, g := range state.Current() {
+		if !s.has(g) || !g.Definition.Tenant.ByDatabase() {
+			continue
+		}
+		if part := state.Part(g, s.Tenant); part == nil || part.Sources == nil {
+			names = append(names, model.ServerSource(g.Definition.SourceName()))
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))

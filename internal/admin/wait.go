@@ -54,7 +54,10 @@ func (p *position) locate(state *raftstate.State) error {
 		return nil
 	}
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(state.Sources)), func(name string) bool { return !state.Needs(name) })
-	switch {
+	for i, name := range names {
+		names[i] = model.FileSource(name) // A server's databases share its WAL.
+	}
+	switch names = slices.Compact(slices.Sorted(slices.Values(names))); {
 	case len(names) == 0 || slices.Contains(names, model.DefaultSource):
 		p.source = model.DefaultSource
 	case len(names) == 1:
@@ -74,14 +77,23 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position, in Scope) error {
 	if err := upTo.locate(state); err != nil {
 		return err
 	}
+	// Which databases there are decides which streams to wait for.
+	for _, server := range in.servers(state) {
+		if err := a.workers.Sources.Review(ctx, server); err != nil {
+			return err
+		}
+		state = a.term.State()
+	}
 	lsn := upTo.lsn
 	sources, streaming := errgroup.WithContext(ctx)
 	for _, name := range in.sources(state) {
 		if !a.workers.Sources.Has(name) {
-			return worker.UnknownSource(name)
+			return worker.UnknownSource(model.FileSource(name))
+		} else if model.IsServer(name) {
+			continue
 		} else if lsn == 0 {
 			sources.Go(func() error { return a.reachPresent(streaming, name, in) })
-		} else if name == upTo.source {
+		} else if model.FileSource(name) == upTo.source {
 			sources.Go(func() error { return a.reach(streaming, name, lsn) })
 		}
 	}

@@ -41,7 +41,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 		r.skip("Postgres")
 	}
 	for _, name := range names {
-		if catalog := r.server(ctx, sources[name], requests[name]); catalog != nil {
+		if catalog := r.server(ctx, sources[name], requests[name], plan.OnlyLists(name, definitions)); catalog != nil {
 			catalogs[name] = catalog
 		}
 	}
@@ -66,8 +66,14 @@ func Run(ctx context.Context, file *config.Config) *Report {
 		}
 	}
 	for _, name := range names {
-		r.publication(ctx, sources[name], catalogs[name], indexes)
-		r.slot(ctx, sources[name], catalogs[name] != nil)
+		followed := !plan.OnlyLists(name, definitions)
+		if followed {
+			r.publication(ctx, sources[name], catalogs[name], indexes)
+			r.slot(ctx, sources[name], catalogs[name] != nil)
+		}
+		if tenanted := requests[name].InDatabases; tenanted != nil {
+			r.databases(ctx, sources[name], tenanted, catalogs[name] != nil, followed)
+		}
 	}
 	return r
 }
@@ -142,22 +148,17 @@ func titled(subject string, source *replication.Source) string {
 }
 
 // server tests the settings and the role, and gives the catalog if it can be read.
-func (r *Report) server(ctx context.Context, source *replication.Source, request plan.Request) (catalog *plan.Catalog) {
+func (r *Report) server(ctx context.Context, source *replication.Source, request plan.Request, onlyLists bool) (catalog *plan.Catalog) {
 	findings, err := source.Check(ctx)
+	if onlyLists {
+		findings = replication.WithoutSlot(findings)
+	}
 	if err == nil {
 		if catalog, err = source.Catalog(ctx, request); err == nil {
 			findings = append(findings, source.CheckReplica(ctx)...)
 		}
 	}
-	var failures []error
-	for _, finding := range findings {
-		if finding.Warning {
-			r.warn(finding.Problem)
-		} else {
-			failures = append(failures, &finding.Problem)
-		}
-	}
-	r.judge(titled("Postgres", source), append(failures, err)...)
+	r.judge(titled("Postgres", source), append(r.sort(findings), err)...)
 	if err != nil {
 		return nil
 	}

@@ -22,7 +22,7 @@ const (
 // sample builds some real documents. What keeps it from that is a warning, since
 // the node waits such things out.
 func (r *Report) sample(ctx context.Context, index *plan.Index, catalogs plan.Catalogs, sources node.Sources) verify.Forecast {
-	tables := map[model.TableID]*plan.Table{}
+	tables, catalogs := map[model.TableID]*plan.Table{}, plan.WithDatabases(catalogs)
 	for id := range plan.Uses(index) {
 		tables[id] = catalogs[id.Source].Tables[id.OID]
 	}

@@ -15,6 +15,9 @@ const slotRoomShare = 4
 
 func (r *reporter) source(name string) (behind time.Duration) {
 	stored, behind := r.state.Sources[name], r.leaderless
+	if model.IsServer(name) {
+		return behind // It has no slot.
+	}
 	status := model.SourceStatus{Name: name, Slot: stored.Origin.Slot, ServerLSN: stored.Position, StoredLSN: stored.Position}
 	if r.monitor != nil && r.monitor.sources.Has(name) && !r.state.TornDown {
 		lag, age := r.monitor.sources.Lag(name, stored.Position)

@@ -72,7 +72,7 @@ func Status(state *raftstate.State, file File, monitor *Monitor, leaderless time
 	}
 	if r.monitor != nil {
 		for _, report := range r.monitor.term.Problems.List() {
-			r.status.Report(report.Task.Health, report.Problem)
+			r.worker(report)
 		}
 	}
 	if !r.state.Started() {
@@ -81,7 +81,8 @@ func Status(state *raftstate.State, file File, monitor *Monitor, leaderless time
 	}
 	lags := map[string]time.Duration{}
 	for _, name := range slices.Sorted(maps.Keys(r.state.Sources)) {
-		lags[name] = r.source(name)
+		behind, versioned := r.source(name), model.VersionSource(name)
+		lags[versioned] = max(lags[versioned], behind)
 		r.slotLosses(name)
 	}
 	r.loads()

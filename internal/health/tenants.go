@@ -29,7 +29,7 @@ func (r *reporter) tenants(alias string) *model.TenantCounts {
 		}
 		for _, part := range r.state.Parts(line.Main) {
 			state := live
-			if part.Halt != nil {
+			if part.Halt != nil || r.monitor != nil && r.monitor.term.Problems.CutOff(part) {
 				state = halted
 			} else if part.Held() || !line.Main.Phase.HasAliases() {
 				state = building

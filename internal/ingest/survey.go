@@ -63,7 +63,7 @@ func (sv *server) survey(ctx context.Context, thorough bool) error {
 	for _, name := range names {
 		s, last := sv.database(name), sv.probed[name]
 		age := time.Since(last.at)
-		due := thorough || age > quietReviewEvery || age > probeEvery && last.commits != listing.Commits
+		due := age > quietReviewEvery || (thorough || age > probeEvery) && last.commits != listing.Commits
 		probes.Go(func() error {
 			var err error
 			if !sv.planner.Knows(s.name) || due && state.Sources[s.name] == nil {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func trySource(ctx context.Context, state *raftstate.State, name string, last, n
 	if model.IsProblem(err) {
 		return failsNow(server{sourceKind, name}, err)
 	}
-	stored := state.Sources[name]
+	stored := cmp.Or(state.Sources[name], state.Sources[model.ServerSource(name)])
 	continues := func(o model.Origin) bool {
 		return stored == nil || state.TornDown || stored.Slot == raftstate.Unclaimed ||
 			o.SystemID == stored.Origin.SystemID && o.Database == stored.Origin.Database && o.Slot == stored.Origin.Slot

@@ -37,7 +37,7 @@ func resolve(ctx context.Context, sources map[string]*replication.Source, def *p
 		}
 	}
 	index, err := plan.Build(def, catalogs)
-	return index, catalogs, err
+	return index, plan.WithDatabases(catalogs), err
 }
 
 // Document gives the JSON of one document, without _waldex.
@@ -71,7 +71,7 @@ type session struct {
 }
 
 func openSession(ctx context.Context, sources map[string]*replication.Source, index *plan.Index, catalogs plan.Catalogs) (s *session, err error) {
-	s = &session{index: index, source: sources[index.Key.Table.Source]}
+	s = &session{index: index, source: replication.Find(sources, index.Key.Table.Source)}
 	if s.assembler, err = assembler.New(index); err != nil {
 		return nil, err
 	}

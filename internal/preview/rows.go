@@ -36,7 +36,7 @@ func openRows(ctx context.Context, sources map[string]*replication.Source, index
 		r.tables[id] = &table{Table: schema, used: used, tuples: decoder.NewTuples(columns, schema.Identity...)}
 	}
 	for _, name := range index.Sources() {
-		snapshot, err := sources[name].Snapshot(ctx)
+		snapshot, err := replication.Find(sources, name).Snapshot(ctx)
 		if err != nil {
 			r.close()
 			return nil, err

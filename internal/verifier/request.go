@@ -179,7 +179,7 @@ func (v *Verifier) Explain(ctx context.Context, index string, id model.DocumentI
 	if g.Plan.Timed {
 		// Nothing else moves now() on for a paused index. A stream that is held up leaves it as it is.
 		briefly, cancel := context.WithTimeout(ctx, explainFenceTimeout)
-		_ = v.sources.Fence(briefly, g.Plan.Key.Table.Source)
+		_ = v.sources.Fence(briefly, model.VersionSource(g.Plan.Key.Table.Source))
 		cancel()
 	}
 	c := &check{Verifier: v, g: g}

@@ -20,7 +20,7 @@ import (
 const sampledTenants, mostSampledTenants = 10, 100
 
 // compareTenants compares one schema or database after another, and then looks for documents that are
-// no tenant's. Those of a tenant that is halted, or changes its tables meanwhile, count as unchecked.
+// no tenant's. Those of a tenant that is halted or cut off, or changes its tables meanwhile, count as unchecked.
 func (c *check) compareTenants(ctx context.Context, options verify.Options, progress func(verify.Pass, int)) (verify.Result, error) {
 	g := c.g
 	parts, each := c.term.State().Parts(g), options
@@ -58,7 +58,7 @@ func (c *check) compareTenants(ctx context.Context, options verify.Options, prog
 		tenant := &check{Verifier: c.Verifier, g: g.AsTenant(part), occasion: c.occasion}
 		err := replication.ErrTableChanged
 		switch {
-		case part.Held():
+		case part.Held() || c.term.Problems.CutOff(part):
 		case options.Against != "": // which takes no rows, so that any tenant's plan serves for the whole index
 			if err := run(tenant, sink.Routings{}, options); err != nil {
 				return verify.Result{}, err
@@ -93,6 +93,9 @@ func (c *check) compareTenants(ctx context.Context, options verify.Options, prog
 func (c *check) sourceNames() (names []string) {
 	for _, p := range c.term.State().Plans(c.g) {
 		names = append(names, p.Sources()...)
+	}
+	if c.g.HasParts() {
+		names = slices.DeleteFunc(names, c.term.Problems.DatabaseCutOff)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

@@ -123,7 +123,7 @@ func (j *join) read(ctx context.Context, edges []plan.Edge, at Positions, work f
 				tables[j.tables[id]] = columns
 			}
 		}
-		return j.sources[names[0]].Read(ctx, tables, at[names[0]], j.waiting, func(r *replication.Reading) error {
+		return replication.Find(j.sources, names[0]).Read(ctx, tables, at[names[0]], j.waiting, func(r *replication.Reading) error {
 			s.readings[names[0]] = r
 			return open(names[1:])
 		})

@@ -137,7 +137,7 @@ func (j *join) keysAfter(ctx context.Context, after []string, limit int, at Posi
 	var chunk replication.Chunk
 	err = j.timed(ctx, func() (err error) {
 		keys = nil
-		chunk, err = j.sources[table.ID.Source].ReadChunk(ctx, request, func(values [][]byte) error {
+		chunk, err = replication.Find(j.sources, table.ID.Source).ReadChunk(ctx, request, func(values [][]byte) error {
 			keys = append(keys, keyOfCells(values))
 			return nil
 		})

@@ -45,8 +45,6 @@ func (t Task) Concerns(g *raftstate.Generation) bool {
 		return t.Generation == g.ID
 	case t.Table != model.TableID{}:
 		return slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return edge.Table == t.Table })
-	case model.DatabaseOf(t.Source) != "":
-		return g.Definition.Covers(t.Source) && (g.Tenant == "" || g.Definition.Tenant.NameOf(g.Tenant) == model.DatabaseOf(t.Source))
 	case t.Source != "":
 		return slices.Contains(g.Sources, t.Source)
 	}

@@ -1,0 +1,2 @@
+// Package databases tests indexes whose tenants each have a database, from the outside.
+package databases
