@@ -66,7 +66,7 @@ func TestTenantsComeAndGo(t *testing.T) {
 		_, err := session.Exec(w.Context(), "UPDATE cases SET title = 'unseen'")
 		testenv.Must(w, err)
 		w.ok("wait", "--index", w.alias, "--tenant", "a")
-		w.run(1, []string{"verify", w.alias}, "unchecked")
+		w.run(1, []string{"verify", w.alias}, "Not compared: 8 documents")
 		w.run(1, []string{"wait"}, "org_c", "does not allow connections")
 		if n := len(w.search.Documents(w, w.aliasOf("c"))); n != 8 {
 			w.Errorf("it has %d documents", n)
