@@ -118,7 +118,7 @@ func (a *Admin) catchUp(ctx context.Context, upTo *position, in Scope) error {
 		for _, g := range generations {
 			indexes.Go(func() error {
 				if lsn == 0 { // Nor may an embedder.
-					if err := a.term.AwaitVectors(ctx, g.ID); err != nil {
+					if err := a.term.AwaitVectors(ctx, g.ID, in.Tenant); err != nil {
 						return err
 					}
 				}

@@ -37,11 +37,10 @@ func (a *Auditor) finishJob(ctx context.Context, j job) {
 	}
 	defer worker.Start(ctx, func(ctx context.Context) { a.restartIfLost(ctx, g) })()
 	a.term.Retry(ctx, a.targets.Task("finishing "+worker.Subject(g), g), func(ctx context.Context) error {
-		await := a.term.AwaitWritten
-		if g.AwaitsVectors() {
-			await = a.term.AwaitVectors
+		err := a.term.AwaitWritten(ctx, g.ID)
+		if err == nil && g.AwaitsVectors() {
+			err = a.term.AwaitVectors(ctx, g.ID, "")
 		}
-		err := await(ctx, g.ID)
 		if err == nil {
 			err = a.targets.Of(g).Finish(ctx, a.targets.Generation(a.term.State(), g))
 		}

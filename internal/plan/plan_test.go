@@ -164,7 +164,11 @@ func TestAPlanOfFormat1KeepsItsMapping(t *testing.T) {
 	if !got.SameDocuments(&earlier) {
 		t.Errorf("got  %s\nwant %s", encoded(t, got), encoded(t, earlier))
 	}
-	if changes, err := new(search.Cluster).Compare(t.Context(), sink.Generation{Plan: got}, fresh); err != nil || len(changes) > 0 {
+	cluster, err := search.New(search.Config{URLs: []string{"http://127.0.0.1"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if changes, err := cluster.Compare(t.Context(), sink.Generation{Plan: got}, fresh); err != nil || len(changes) > 0 {
 		t.Errorf("applying the same definition takes %v, %v", changes, err)
 	}
 }

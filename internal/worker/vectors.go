@@ -8,12 +8,12 @@ import (
 )
 
 // AwaitVectors returns once all that is marked has been written with its vectors, unless these
-// were refused. It does nothing for a generation that has none.
-func (t *Term) AwaitVectors(ctx context.Context, id model.GenerationID) error {
+// were refused. It does nothing for a generation that has none. A tenant, if given, is spared the loads of others.
+func (t *Term) AwaitVectors(ctx context.Context, id model.GenerationID, tenant string) error {
 	if g := t.State().Generation(id); g == nil || g.Plan.Vectors == nil {
 		return nil
 	}
-	if err := t.AwaitWritten(ctx, id); err != nil {
+	if err := t.AwaitTenantWritten(ctx, id, tenant); err != nil {
 		return err
 	}
 	called := t.State().Work[id]
@@ -28,5 +28,5 @@ func (t *Term) AwaitVectors(ctx context.Context, id model.GenerationID) error {
 	if err != nil {
 		return err
 	}
-	return t.AwaitWritten(ctx, id)
+	return t.AwaitTenantWritten(ctx, id, tenant)
 }
