@@ -99,7 +99,7 @@ func (c Call[Request, Reply]) recorded(s *Server, answer func(context.Context, R
 }
 
 // loggedNames are the fields of requests that hold no row data.
-var loggedNames = []string{"index", "tenant", "to", "tables", "name", "address"}
+var loggedNames = []string{"index", "tenant", "to", "tables", "database", "name", "address"}
 
 // logged describes a call by its caller, the things that it names and its switches.
 func (c Call[Request, Reply]) logged(ctx context.Context, request Request) []any {

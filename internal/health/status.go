@@ -152,7 +152,7 @@ func (r *reporter) definitions() {
 		r.status.Report(model.Degraded, model.Problem{
 			Code:    "definitions_differ",
 			Message: "the file differs from the definitions that the cluster runs, for " + strings.Join(differing, ", "),
-			Fix:     "`waldex plan` shows how. Run `waldex apply`, or put the cluster's definitions back in the file.",
+			Fix:     "`waldex plan` shows how. Run `waldex apply`, or put in the file what `waldex show` prints. If they are applied from elsewhere, leave indexes out of this file.",
 		})
 	}
 }

@@ -1,5 +1,6 @@
 // Package leader starts the workers when this member becomes the raft leader, joins them to
-// each other, and stops them when its term ends. It does no work of its own.
+// each other, and stops them when its term ends. A reload stops them and starts new ones
+// within the term. It does no work of its own.
 //
 //	ingest     each source's stream and table loads, into the log
 //	schema     catalog changes, to new plans

@@ -77,7 +77,7 @@ func TestCommandsFromAnotherMachine(t *testing.T) {
 		done := make(chan testenv.Result)
 		go func() { done <- remote("reindex", s.alias, "--rate", "10", "--server", servers) }()
 		s.awaitLogged(t, `msg="command accepted" command=reindex`, 1)
-		expect(t, remote("status"), 0, s.alias)
+		testenv.Must(t, remote("member", "list").Err())
 		leader.Freeze()
 		result := <-done
 		leader.Thaw()
