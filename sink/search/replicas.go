@@ -3,6 +3,7 @@ package search
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -26,7 +27,10 @@ func (c *Cluster) copying(ctx context.Context, name string) (bool, error) {
 	if err != nil || health.Initializing > 0 {
 		return err == nil, err
 	}
-	for number, shard := range health.Indices[name].Shards {
+	// In order, so that the same state gives the same answer.
+	shards := health.Indices[name].Shards
+	for _, number := range slices.Sorted(maps.Keys(shards)) {
+		shard := shards[number]
 		if shard.Unassigned == 0 {
 			continue
 		}
