@@ -20,15 +20,17 @@ import (
 
 const resolveSQL = `
 SELECT coalesce((
-	SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-	WHERE c.relname = asked.name::name
-	  AND CASE asked.schema WHEN '' THEN n.nspname = ANY (current_schemas(true)) ELSE n.nspname = asked.schema::name END
-	ORDER BY array_position(current_schemas(true), n.nspname) LIMIT 1), 0)
+	SELECT found.oid FROM (
+		SELECT turn, (SELECT oid FROM pg_class
+			WHERE relname = asked.name::name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = path.name))
+		FROM unnest(CASE asked.schema WHEN '' THEN current_schemas(true) ELSE ARRAY[asked.schema::name] END) WITH ORDINALITY AS path(name, turn)
+	) AS found(turn, oid) WHERE found.oid IS NOT NULL ORDER BY turn LIMIT 1), 0)
 FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS asked(schema, name, place) ORDER BY place`
 
 const inSchemasSQL = `
-SELECT json_build_object('schema', nspname, 'name', relname) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE relname = ANY ($3::name[]) AND starts_with(nspname, $1) AND right(nspname, length($2::text)) = $2::text`
+SELECT json_build_object('schema', nspname, 'name', relname)
+FROM (SELECT relname, (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) FROM pg_class WHERE relname = ANY ($3::name[])) AS found
+WHERE starts_with(nspname, $1) AND right(nspname, length($2::text)) = $2::text`
 
 const othersSQL = `
 SELECT CASE WHEN pg_table_is_visible(c.oid) THEN quote_ident(relname) ELSE format('%I.%I', nspname, relname) END COLLATE "C"

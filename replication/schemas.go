@@ -14,25 +14,25 @@ import (
 
 // Any change to a row of the catalog gives it a new xmin, which freezing keeps. So the number
 // of an object's rows and the sum of a hash of their xmin tell whether it must be read again.
-// Temporary schemas are left out, since sessions make tables in them all the time.
+// Schemas are grouped and not joined: after many were made, the catalog's statistics would give a nested loop.
 const stampsSQL = `
-WITH n AS MATERIALIZED (
-	SELECT oid, nspname, xmin FROM pg_namespace
-	WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' AND ($3::name[] IS NULL OR nspname = ANY ($3))),
-c AS MATERIALIZED (
-	SELECT oid, relnamespace, relname, relhassubclass, xmin FROM pg_class
+WITH c AS MATERIALIZED (
+	SELECT oid, relnamespace, relname, xmin FROM pg_class
 	WHERE (relname = ANY ($1::name[]) OR relispartition AND relkind IN ('r', 'p', 'f') OR relkind = 'c')
-	  AND relnamespace IN (SELECT oid FROM n)),
-facts(schema, root, stamp) AS (
-	SELECT relnamespace, relname = ANY ($2::name[]), xmin FROM c
-	UNION ALL SELECT relnamespace, false, a.xmin FROM c JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0
-	UNION ALL SELECT relnamespace, false, i.xmin FROM c JOIN pg_index i ON indrelid = c.oid
-	UNION ALL SELECT relnamespace, false, k.xmin FROM c JOIN pg_constraint k ON conrelid = c.oid
-	UNION ALL SELECT relnamespace, false, i.xmin FROM c JOIN pg_inherits i ON inhparent = c.oid
-	UNION ALL SELECT relnamespace, false, r.xmin FROM c JOIN pg_publication_rel r ON prrelid = c.oid
-	UNION ALL SELECT typnamespace, false, e.xmin FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid)
-SELECT nspname::text, concat_ws('/', n.oid, n.xmin, count, sum), count IS NULL, coalesce(root, false), nspname = ANY (current_schemas(false))
-FROM n LEFT JOIN (SELECT schema, count(*), sum(hashtext(stamp::text)), bool_or(root) AS root FROM facts GROUP BY schema) f ON schema = n.oid`
+	  AND ($3::name[] IS NULL OR relnamespace = ANY (ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY ($3))))),
+facts(schema, name, root, stamp) AS (
+	SELECT oid, nspname::text, false, xmin FROM pg_namespace
+	WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' AND ($3::name[] IS NULL OR nspname = ANY ($3))
+	UNION ALL SELECT relnamespace, NULL, relname = ANY ($2::name[]), xmin FROM c
+	UNION ALL SELECT relnamespace, NULL, false, a.xmin FROM c JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0
+	UNION ALL SELECT relnamespace, NULL, false, i.xmin FROM c JOIN pg_index i ON indrelid = c.oid
+	UNION ALL SELECT relnamespace, NULL, false, k.xmin FROM c JOIN pg_constraint k ON conrelid = c.oid
+	UNION ALL SELECT relnamespace, NULL, false, i.xmin FROM c JOIN pg_inherits i ON inhparent = c.oid
+	UNION ALL SELECT relnamespace, NULL, false, r.xmin FROM c JOIN pg_publication_rel r ON prrelid = c.oid
+	UNION ALL SELECT typnamespace, NULL, false, e.xmin FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid)
+SELECT min(name), concat_ws('/', schema, count(*), sum(hashtext(stamp::text))), count(*) = 1, bool_or(root),
+	min(name) = ANY (current_schemas(false)::text[])
+FROM facts GROUP BY schema HAVING count(name) > 0`
 
 // commonStampSQL is what bears on the tables of every schema: the role, its search path and the publication.
 const commonStampSQL = `

@@ -93,7 +93,7 @@ func (o *options) rejectsRetryCommand() *cobra.Command {
 			if noWait {
 				return o.report(started, func() { fmt.Printf("Retrying %s.\n", plural(started.Retried, "document")) })
 			}
-			if err := awaitSearchable(ctx, client, 0); err != nil {
+			if err := awaitSearchable(ctx, client); err != nil {
 				return stillRunning(err)
 			}
 			left, err := api.Rejects.Do(ctx, client, api.RejectsRequest{Index: optional(args), Limit: 1})

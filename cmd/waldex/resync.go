@@ -32,7 +32,7 @@ func (o *options) resyncCommand() *cobra.Command {
 				fmt.Println("The resync has started; `waldex status` shows its progress.")
 				return nil
 			}
-			if err := awaitSearchable(ctx, client, 0); err != nil {
+			if err := awaitSearchable(ctx, client); err != nil {
 				return stillRunning(err)
 			}
 			fmt.Println("The tables were read again, and what differed is searchable.")

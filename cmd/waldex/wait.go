@@ -80,8 +80,8 @@ func awaitNode(ctx context.Context, client *api.Client) {
 	}
 }
 
-func awaitSearchable(ctx context.Context, client *api.Client, lsn model.LSN) error {
-	return await(ctx, client, api.Wait, api.WaitRequest{LSN: lsn})
+func awaitSearchable(ctx context.Context, client *api.Client) error {
+	return await(ctx, client, api.Wait, api.WaitRequest{})
 }
 
 // await makes a call that waits, and shows the cluster's jobs meanwhile.

@@ -95,6 +95,7 @@ func (a *Admin) foresee(ctx context.Context, c *IndexChange, tables map[model.Ta
 	if c.tenants == nil {
 		return a.workers.Forecaster.Foresee(ctx, c.change.Plan, tables)
 	}
+	var each []verify.Forecast
 	for _, tenant := range slices.Sorted(maps.Keys(c.tenants.Plans)) {
 		forecast, err := a.workers.Forecaster.Foresee(ctx, c.tenants.Plans[tenant], c.tenants.tables)
 		if err != nil {
@@ -104,6 +105,13 @@ func (a *Admin) foresee(ctx context.Context, c *IndexChange, tables map[model.Ta
 		if len(forecast.Sample) > len(sum.Sample) {
 			sum.Sample = forecast.Sample
 		}
+		each = append(each, verify.Forecast{Bodies: forecast.Bodies})
+	}
+	sum.Bodies = func(ctx context.Context, visit func([][]byte) error) (err error) {
+		for i := 0; i < len(each) && err == nil; i++ {
+			err = each[i].Bodies(ctx, visit)
+		}
+		return err
 	}
 	return sum, nil
 }

@@ -65,9 +65,8 @@ func (r *reporter) slotLosses(name string) {
 func (r *reporter) loads() {
 	var outdated []string
 	var reason string
-	unloaded := r.state.Unloaded()
-	summed := r.sumUpTenantLoads(unloaded)
-	for _, t := range unloaded {
+	var ofTenants []model.Job
+	for _, t := range r.state.Unloaded() {
 		job := model.Job{Kind: "load", Subject: t.Schema.String(), Done: r.state.Load(t).Read}
 		if t.Schema.ID.Source != model.DefaultSource {
 			job.Subject = t.Schema.ID.Source + ": " + job.Subject
@@ -76,15 +75,18 @@ func (r *reporter) loads() {
 		if r.monitor != nil {
 			job.Total = max(job.Done, r.monitor.sources.Estimate(t.Schema.ID))
 		}
-		if !summed || !t.TenantsOnly() {
+		if t.TenantsOnly() {
+			ofTenants = append(ofTenants, job)
+		} else {
 			r.status.Jobs = append(r.status.Jobs, job)
 		}
 		if doubt := r.state.OutdatedBy(t); doubt != "" {
 			outdated, reason = append(outdated, job.Subject), doubt
 		}
 	}
-	if len(outdated) > 2*listedLoads {
-		outdated = append(outdated[:listedLoads], fmt.Sprintf("and %d more", len(outdated)-listedLoads))
+	r.tenantLoads(ofTenants)
+	if len(outdated) > 2*fewLoads {
+		outdated = append(outdated[:fewLoads], fmt.Sprintf("and %d more", len(outdated)-fewLoads))
 	}
 	if outdated != nil {
 		r.status.Report(model.Degraded, model.Problem{

@@ -72,25 +72,26 @@ func (r *reporter) haltedTenants(g, main *raftstate.Generation) {
 	}
 }
 
-// listedLoads is how many loads of tenants' tables are jobs of their own. With more, one job counts the tables.
-const listedLoads = 10
+// fewLoads is how many tables under load are told of one by one.
+const fewLoads = 10
 
-// sumUpTenantLoads adds that job if it is due, and reports whether it was.
-func (r *reporter) sumUpTenantLoads(unloaded []*raftstate.Table) bool {
-	var left, all int64
-	for _, t := range unloaded {
-		if t.TenantsOnly() {
-			left++
+// tenantLoads adds one job for those of all tenants' tables, since its subject is a label in the metrics.
+func (r *reporter) tenantLoads(loads []model.Job) {
+	sum := model.Job{Kind: "load", Subject: "rows of tenants"}
+	for _, job := range loads {
+		sum.Done, sum.Total = sum.Done+job.Done, sum.Total+job.Total
+	}
+	// Only a table whose turn has come has an estimate of its rows.
+	if len(loads) > fewLoads {
+		sum = model.Job{Kind: "load", Subject: "tables of tenants"}
+		for _, t := range r.state.Tables {
+			if t.TenantsOnly() {
+				sum.Total++
+			}
 		}
+		sum.Done = sum.Total - int64(len(loads))
 	}
-	if left <= listedLoads {
-		return false
+	if len(loads) > 0 {
+		r.status.Jobs = append(r.status.Jobs, sum)
 	}
-	for _, t := range r.state.Tables {
-		if t.TenantsOnly() {
-			all++
-		}
-	}
-	r.status.Jobs = append(r.status.Jobs, model.Job{Kind: "load", Subject: "tables of tenants", Done: all - left, Total: all})
-	return true
 }

@@ -24,7 +24,7 @@ var scenarios = []scenario{
 	{"transaction", (*bench).transaction}, {"large", (*bench).large}, {"scale", (*bench).scale}, {"healing", (*bench).healing},
 	{"indexes", (*bench).manyIndexes}, {"partitions", (*bench).partitions}, {"needless", (*bench).needless},
 	{"aggregate", (*bench).aggregate}, {"newest", (*bench).newest}, {"stall", (*bench).stall},
-	{"moments", (*bench).moments}, {"vectors", (*bench).vectors}, {"many-vectors", (*bench).manyVectors}, {"databases", (*bench).tenantDatabases},
+	{"moments", (*bench).moments}, {"schemas", (*bench).manySchemas}, {"vectors", (*bench).vectors}, {"many-vectors", (*bench).manyVectors}, {"databases", (*bench).tenantDatabases},
 }
 
 type scenario struct {
@@ -45,11 +45,12 @@ func main() {
 	flag.IntVar(&b.products, "products", 100_000, "the size of the shop")
 	flag.IntVar(&b.indexes, "indexes", 300, "how many small indexes are compared with a tenth as many")
 	flag.IntVar(&b.databases, "databases", 50, "how many tenants have a database each")
+	flag.IntVar(&b.schemas, "schemas", 1000, "how many tenants' schemas are compared with a tenth as many")
 	flag.IntVar(&b.runs, "runs", 3, "how many runs a median is of")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
-	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) || b.runs < 1 || b.products < 2000 || b.indexes < 10 {
-		fmt.Fprintf(os.Stderr, "-only takes any of %s; -runs at least 1; -products at least 2000; -indexes at least 10\n", strings.Join(names, ","))
+	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) || b.runs < 1 || b.products < 2000 || min(b.indexes, b.schemas) < 10 {
+		fmt.Fprintf(os.Stderr, "-only takes any of %s; -runs at least 1; -products at least 2000; -indexes and -schemas at least 10\n", strings.Join(names, ","))
 		os.Exit(2)
 	}
 

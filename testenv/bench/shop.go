@@ -31,6 +31,8 @@ type bench struct {
 	search                  *testenv.OpenSearchServer
 	// databases is how many tenants have one each.
 	databases int
+	// schemas is how many tenants have one each.
+	schemas int
 	// other is the waldex binary to compare with, if any.
 	other string
 	// db is the running scenario's copy of the shop.
