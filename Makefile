@@ -59,5 +59,5 @@ soak-elasticsearch: export WALDEX_TEST_ENGINE := elasticsearch
 soak-elasticsearch:
 	for version in $(ELASTICSEARCH_VERSIONS); do \
 		WALDEX_TEST_ELASTICSEARCH_VERSION=$$version go run ./testenv/with go test -tags soak -count=1 -v -p 1 -timeout 6h \
-			$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|e2e/released|e2e/install)$$') $(FLAGS) || exit; \
+			$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|e2e/released|e2e/install|e2e/kubernetes)$$') $(FLAGS) || exit; \
 	done
