@@ -85,14 +85,15 @@ func (l *Layout) PartOfID(g *Generation, id model.DocumentID) *Generation {
 	return nil
 }
 
-// Parks reports whether a mark is that of an id whose tenant is held.
+// Parks reports whether a mark is that of an id whose tenant is held. One that has yet to be built
+// has no documents, so the id is of an earlier tenant of that name, and its delete must not wait.
 func (l *Layout) Parks(g *Generation, mark model.Mark) bool {
 	if mark.Edge != model.IDEdge || !g.HasParts() {
 		return false
 	}
 	_, tenant := mark.ID()
 	part := l.Part(g, tenant)
-	return part != nil && part.Held()
+	return part != nil && part.Held() && part.Phase.Tracked()
 }
 
 // TenantsOnly reports whether only parts use the table.
@@ -116,7 +117,9 @@ type TenantChange struct {
 	Tenant   string         `json:"tenant"`
 	Plan     *plan.Index    `json:"plan,omitempty"`
 	Halt     *model.Problem `json:"halt,omitempty"`
-	Gone     bool           `json:"gone,omitempty"`
+	// Identity tells its schema from another of the same name.
+	Identity string `json:"identity,omitempty"`
+	Gone     bool   `json:"gone,omitempty"`
 }
 
 func (c *Define) fitsTenants(l *Layout) bool {
@@ -134,7 +137,7 @@ func (c *Define) applyTenants(a *application) {
 		if g := a.Generation(t.Generation); t.Gone {
 			a.dropTenant(g, t.Tenant)
 		} else {
-			a.planTenant(g, t.Tenant, t.Plan, t.Halt)
+			a.planTenant(g, t)
 		}
 	}
 	for _, id := range c.Surveyed {
@@ -143,18 +146,19 @@ func (c *Define) applyTenants(a *application) {
 }
 
 // planTenant makes or changes a part. With no plan, it keeps the one that it has.
-func (a *application) planTenant(g *Generation, tenant string, p *plan.Index, halt *model.Problem) {
-	part := a.Part(g, tenant)
+func (a *application) planTenant(g *Generation, c TenantChange) {
+	part, p := a.Part(g, c.Tenant), c.Plan
 	if part == nil {
 		a.LastGeneration++
 		part = &Generation{
-			ID: a.LastGeneration, Of: g.ID, Tenant: tenant, Target: g.Target, Phase: lifecycle.MainLoading,
+			ID: a.LastGeneration, Of: g.ID, Tenant: c.Tenant, Target: g.Target, Phase: lifecycle.MainLoading,
 			Plan: &plan.Index{Name: g.Alias()},
 		}
 		a.putGeneration(part)
 	}
 	part = a.Generation(part.ID)
-	if part.Halt = halt; halt != nil {
+	part.Identity, part.Halt = c.Identity, c.Halt
+	if c.Halt != nil {
 		a.suspend(part)
 	}
 	if p == nil || p.Edges == nil {
@@ -188,7 +192,10 @@ func (a *application) dropTenant(g *Generation, tenant string) {
 // takeParts gives a generation the plans and halts of another's tenants.
 func (a *application) takeParts(g, from *Generation) {
 	for _, part := range a.Parts(from) {
-		a.planTenant(g, part.Tenant, part.Plan, part.Halt)
+		if own := a.Part(g, part.Tenant); own != nil && own.Identity != part.Identity {
+			continue // One of the two is out of date, and the next review says which.
+		}
+		a.planTenant(g, TenantChange{Tenant: part.Tenant, Identity: part.Identity, Plan: part.Plan, Halt: part.Halt})
 	}
 	g.Surveyed = g.Surveyed || from.Surveyed
 }

@@ -30,7 +30,7 @@ facts(schema, name, root, stamp) AS (
 	UNION ALL SELECT relnamespace, NULL, false, i.xmin FROM c JOIN pg_inherits i ON inhparent = c.oid
 	UNION ALL SELECT relnamespace, NULL, false, r.xmin FROM c JOIN pg_publication_rel r ON prrelid = c.oid
 	UNION ALL SELECT typnamespace, NULL, false, e.xmin FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid)
-SELECT min(name), concat_ws('/', schema, count(*), sum(hashtext(stamp::text))), count(*) = 1, bool_or(root),
+SELECT min(name), schema::text, concat_ws('/', schema, count(*), sum(hashtext(stamp::text))), count(*) = 1, bool_or(root),
 	min(name) = ANY (current_schemas(false)::text[])
 FROM facts GROUP BY schema HAVING count(name) > 0`
 
@@ -46,7 +46,7 @@ SELECT concat_ws('/', current_schemas(false),
 
 // SchemaStamp changes with what a schema has of some tables, and of partitions and types.
 type SchemaStamp struct {
-	Name, Stamp string
+	Name, OID, Stamp string
 	// Empty is set if it has none of those, and HasRoot if it has one of the roots.
 	Empty, HasRoot bool
 	OnSearchPath   bool

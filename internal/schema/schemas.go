@@ -170,7 +170,7 @@ func (r *schemaReview) read(ctx context.Context, schemas []string) error {
 			catalogs := plan.TenantCatalogs(g.Definition, catalog)
 			for _, found := range stamps {
 				if name, fits := g.Definition.Tenant.TenantOf(found.Name); fits {
-					tenants = append(tenants, &tenant{g: g, name: name, catalogs: catalogs[name]})
+					tenants = append(tenants, &tenant{g: g, name: name, identity: found.OID, catalogs: catalogs[name]})
 				}
 			}
 		}

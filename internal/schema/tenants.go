@@ -21,6 +21,8 @@ const haltedRetry = 5 * time.Minute
 type tenant struct {
 	g    *raftstate.Generation
 	name string
+	// identity is a schema's OID.
+	identity string
 	// catalogs is nil if it lacks the index's table.
 	catalogs plan.Catalogs
 
@@ -32,6 +34,19 @@ type tenant struct {
 	unpublished bool
 	// retry is when to look again although the catalog is the same.
 	retry time.Time
+}
+
+// part gives the tenant's, unless that was of another schema of the same name. A major
+// upgrade gives a schema a new OID, and keeps those of its tables.
+func (t *tenant) part(state *raftstate.State) *raftstate.Generation {
+	part := state.Part(t.g, t.name)
+	if part == nil || part.Identity == t.identity {
+		return part
+	}
+	if own := t.catalogs[t.g.Definition.SourceName()]; own != nil && own.Named[t.g.Definition.Table.TableName].ID == part.Plan.Key.Table {
+		return part
+	}
+	return nil
 }
 
 // settleTenants plans some tenants, publishes their tables, and proposes what the layout
@@ -66,7 +81,7 @@ func (s *source) planTenants(ctx context.Context, catalog *plan.Catalog, tenants
 		if _, counted := planned[t.g.ID]; !counted {
 			planned[t.g.ID] = len(slices.DeleteFunc(state.Parts(t.g), func(part *raftstate.Generation) bool { return part.Plan.Edges == nil }))
 		}
-		part := state.Part(t.g, t.name)
+		part := t.part(state)
 		isNew := part == nil || part.Plan.Edges == nil
 		switch noun := t.g.Definition.Tenant.Noun(); {
 		case t.catalogs == nil && part == nil:
@@ -165,16 +180,19 @@ func (s *source) tenantChanges(catalog *plan.Catalog, tenants []*tenant) *raftst
 		}
 	}
 	for _, t := range tenants {
-		part := state.Part(t.g, t.name)
-		if part != nil {
-			describe(part.Plan)
+		part := t.part(state)
+		if earlier := state.Part(t.g, t.name); earlier != nil {
+			describe(earlier.Plan)
+			if part == nil {
+				change.Tenants = append(change.Tenants, raftstate.TenantChange{Generation: t.g.ID, Revision: t.g.Revision, Tenant: t.name, Gone: true})
+			}
 		}
 		if t.plan != nil {
 			describe(t.plan)
 		}
-		same := part != nil && model.SameJSON(t.halt, part.Halt) && (t.plan == nil || model.SameJSON(t.plan, part.Plan))
+		same := part != nil && part.Identity == t.identity && model.SameJSON(t.halt, part.Halt) && (t.plan == nil || model.SameJSON(t.plan, part.Plan))
 		if !same && (t.plan != nil || t.halt != nil) {
-			change.Tenants = append(change.Tenants, raftstate.TenantChange{Generation: t.g.ID, Revision: t.g.Revision, Tenant: t.name, Plan: t.plan, Halt: t.halt})
+			change.Tenants = append(change.Tenants, raftstate.TenantChange{Generation: t.g.ID, Revision: t.g.Revision, Tenant: t.name, Identity: t.identity, Plan: t.plan, Halt: t.halt})
 		}
 	}
 	return change

@@ -80,7 +80,15 @@ func TestTenantsComeAndGo(t *testing.T) {
 		p.run(2, "unknown tenant", "wait", "--tenant", odd)
 		p.run(2, "unknown index", "wait", "--index", "nothing")
 	})
+	p.step("whoever takes over a name finds nothing of the last, also while halted", func() {
+		p.in("locked", "DROP SCHEMA S CASCADE; CREATE SCHEMA S; "+migration[0])
+		p.awaitHalted("locked")
+		p.requireTenantEqual("free")
+		p.search.RequireEqual(t, p.aliasOf("locked"), p.db, p.documents())
+		p.in("locked", migration[1]+"; "+migration[2])
+	})
 	p.step("except takes a tenant out, and puts one in", func() {
+		p.node.Wait(t)
 		p.edit("except: [demo]", "except: [free]")
 		p.run(0, "documents of 1 tenants are deleted", "apply", "--yes")
 		delete(p.tenants, "free")
