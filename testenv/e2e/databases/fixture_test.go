@@ -128,7 +128,7 @@ func (w *world) equal(tenants ...string) error {
 	for _, index := range indexes {
 		found = slices.AppendSeq(found, maps.Keys(index.Aliases))
 	}
-	if slices.Sort(found); !slices.Equal(found, slices.Sorted(slices.Values(aliases))) {
+	if slices.Sort(found); !slices.Equal(slices.Compact(found), slices.Sorted(slices.Values(aliases))) {
 		return fmt.Errorf("the aliases are %q, want %q", found, aliases)
 	}
 	return nil

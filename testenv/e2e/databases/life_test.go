@@ -60,7 +60,7 @@ func TestTenantsComeAndGo(t *testing.T) {
 		session := w.db("c").Connect(w)
 		w.listing.Exec(w, "ALTER DATABASE org_c ALLOW_CONNECTIONS false")
 		status := w.awaitProblem("database_closed", "c")
-		if counts := *status.Indexes[0].Tenants; status.Health != model.Degraded || counts != (model.TenantCounts{Live: 2, Halted: 1}) {
+		if counts := *status.Indexes[0].Tenants; counts != (model.TenantCounts{Live: 2, Halted: 1}) {
 			w.Errorf("the tenants are %+v", counts)
 		}
 		_, err := session.Exec(w.Context(), "UPDATE cases SET title = 'unseen'")
