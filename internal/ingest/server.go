@@ -36,7 +36,7 @@ type server struct {
 
 	surveying worker.Mutex
 	// probed has when a survey last looked into each database.
-	probed map[string]reviewed
+	probed map[string]probe
 
 	databasesMutex sync.Mutex
 	databases      map[string]*source
@@ -45,7 +45,7 @@ type server struct {
 func newServer(own *source, postgres *replication.Source) *server {
 	return &server{
 		source: own, postgres: postgres, making: semaphore.NewWeighted(slotsAtOnce),
-		listings: worker.NewCoalescer(), probed: map[string]reviewed{}, databases: map[string]*source{},
+		listings: worker.NewCoalescer(), probed: map[string]probe{}, databases: map[string]*source{},
 	}
 }
 
@@ -79,6 +79,7 @@ func (sv *server) run(ctx context.Context) {
 	slots := newSlotGuard(sv)
 	defer slots.close()
 	defer sv.trusted.Store(false)
+	defer sv.unbar()
 	for more := true; more; more = worker.Sleep(ctx, tick.Next(listEvery)) {
 		sv.term.Retry(ctx, worker.SourceTask(sv.name), func(ctx context.Context) error {
 			before := sv.term.State()
@@ -118,6 +119,15 @@ func (sv *server) list(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// unbar is for when nothing lists the databases any more, since the reasons would then go out of date.
+func (sv *server) unbar() {
+	sv.databasesMutex.Lock()
+	defer sv.databasesMutex.Unlock()
+	for name := range sv.databases {
+		sv.postgres.Database(name).Bar(nil)
+	}
 }
 
 // recognise refuses another server than the log knows. All tenants would seem to be gone from it.
@@ -197,5 +207,6 @@ func (sv *server) leave(ctx context.Context) error {
 	if _, err := sv.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool { return sv.followed(s) == nil }); err != nil {
 		return err
 	}
+	sv.unbar()
 	return sv.term.Propose(&raftstate.ForgetSource{Source: sv.name})
 }

@@ -20,7 +20,16 @@ const (
 	// probeEvery is how often a database that is not yet a tenant is looked into, while the server has commits.
 	probeEvery   = 2 * time.Second
 	probesAtOnce = 4
+	// cutOffAfter is how long a database may fail to connect, for no known cause, before no build waits for it.
+	cutOffAfter = 10 * time.Second
 )
+
+// probe is what surveys remember of a database.
+type probe struct {
+	reviewed
+	// answered is when it was last seen with no problem, or else first seen.
+	answered time.Time
+}
 
 func (sv *server) keepSurveying(ctx context.Context) {
 	at := worker.Task{
@@ -57,7 +66,7 @@ func (sv *server) survey(ctx context.Context, thorough bool) error {
 	undecided := replaced
 
 	var mutex sync.Mutex
-	present, probed := map[string]*model.Problem{}, map[string]reviewed{}
+	present, probed := map[string]*model.Problem{}, map[string]probe{}
 	var probes errgroup.Group
 	probes.SetLimit(probesAtOnce)
 	for _, name := range names {
@@ -67,12 +76,15 @@ func (sv *server) survey(ctx context.Context, thorough bool) error {
 		probes.Go(func() error {
 			var err error
 			if !sv.planner.Knows(s.name) || due && state.Sources[s.name] == nil {
-				last = reviewed{commits: listing.Commits, at: time.Now()}
+				last.reviewed = reviewed{commits: listing.Commits, at: time.Now()}
 				if err = s.review(ctx); err != nil {
 					last.commits = ""
 				}
 			}
-			problem := s.whyUnread(state, err)
+			if last.answered.IsZero() || !sv.term.Problems.DatabaseCutOff(s.name) {
+				last.answered = time.Now()
+			}
+			problem := s.whyUnread(state, err, time.Since(last.answered))
 			mutex.Lock()
 			defer mutex.Unlock()
 			present[name], probed[name] = problem, last
@@ -127,12 +139,16 @@ func (sv *server) overLimit() worker.Task {
 }
 
 // whyUnread says what keeps a database from being read, given the outcome of
-// any review. It gives nil for what passes by itself.
-func (s *source) whyUnread(state *raftstate.State, err error) *model.Problem {
+// any review and how long it has had a problem. It gives nil for what may pass by itself.
+func (s *source) whyUnread(state *raftstate.State, err error, failing time.Duration) *model.Problem {
 	task := worker.SourceTask(s.name)
 	switch problem, _ := errors.AsType[*model.Problem](err); {
 	case state.Sources[s.name] != nil && !s.trusted.Load():
-		return s.term.Problems.Diagnosis(task)
+		for _, report := range s.term.Problems.List() {
+			if report.Task == task && (report.Code != task.Code || failing > cutOffAfter) {
+				return &report.Problem
+			}
+		}
 	case state.Sources[s.name] != nil:
 	case problem != nil:
 		return problem
