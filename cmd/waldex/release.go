@@ -19,7 +19,7 @@ func (o *options) releaseCommand() *cobra.Command {
 		Long: "Ends waldex's sessions in a tenant's database and stays out of it for a while,\n" +
 			"so that Postgres lets you drop, rename or clone it. If it is still there\n" +
 			"afterwards, waldex goes on where it was. No change is lost.",
-		Example: `  waldex release org_acme && dropdb org_acme
+		Example: `  waldex release org_acme           # then drop, rename or clone it
   waldex release org_acme --for 0   # go on now`,
 		Args: cobra.ExactArgs(1),
 		RunE: o.withNode(func(ctx context.Context, client *api.Client, args []string) error {
