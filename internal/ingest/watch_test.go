@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"waldex/internal/worker"
+	"waldex/raftstate"
 	"waldex/replication"
 	"waldex/testenv"
 )
@@ -27,6 +28,10 @@ func (p *countingPlanner) Review(context.Context, string) error {
 }
 
 func (p *countingPlanner) Agrees(string) bool { return !p.differs }
+
+type emptyLog struct{ worker.Log }
+
+func (emptyLog) State() *raftstate.State { return &raftstate.State{} }
 
 type commitsOf struct {
 	Database
@@ -50,7 +55,7 @@ func TestTheCatalogIsReadOnlyIfItMayHaveChanged(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	planner := &countingPlanner{}
-	s := &source{planner: planner, db: commitsOf{server: server}, reviews: worker.NewCoalescer()}
+	s := &source{term: &worker.Term{Log: emptyLog{}}, planner: planner, db: commitsOf{server: server}, reviews: worker.NewCoalescer()}
 	s.trusted.Store(true)
 
 	var last reviewed
