@@ -34,6 +34,10 @@ func mapOf(item schema) schema {
 
 func oneOfWords(words ...any) schema { return anyOf(schema{"enum": words}, expanded) }
 
+func wholeFrom(least int) schema {
+	return anyOf(schema{"type": "integer", "minimum": least}, schema{"type": "string", "pattern": `^[0-9]+$|\$\{`})
+}
+
 var (
 	// single includes numbers and booleans, which the reader takes as text.
 	single   = schema{"type": []string{"string", "number", "boolean"}}
@@ -43,6 +47,7 @@ var (
 )
 
 // shapes says what the keys take that hold no section. One that is in none of these takes a single value.
+// TestSchemaAndReaderAgreeOnEveryKey holds this and requiredKeys to the reader.
 var shapes = map[string]schema{
 	"id to urgent aliases exclude spread order_by except": several,
 	"computed join recurse members":                       mapOf(single),
@@ -51,13 +56,13 @@ var shapes = map[string]schema{
 	"deletes":                                             oneOfWords("hard", "tombstone"),
 	"as":                                                  oneOfWords("list", "object"),
 	"flatten repair":                                      yesOrNo,
-	"limit sample min_hits dimensions size requests_per_minute": anyOf(
-		schema{"type": "integer", "minimum": 1}, schema{"type": "string", "pattern": `^[0-9]+$|\$\{`}),
+	"limit sample min_hits dimensions size requests_per_minute": wholeFrom(1),
+	"overlap": wholeFrom(0),
 }
 
 // requiredKeys are by the key of their section, or the noun of one that the user names.
 var requiredKeys = map[string]string{
-	"index": "table", "through": "table", "source": "url", "webhook": "url secret", "notify": "url", "aws": "region",
+	"index": "table", "through": "table", "source": "url", "opensearch": "url", "webhook": "url secret", "notify": "url", "aws": "region",
 	"cluster": "members", "validate": "query", "embedder": "url", "vector": "embedder model dimensions text", "chunk": "size",
 }
 
