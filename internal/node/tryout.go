@@ -27,7 +27,7 @@ func tryOut(ctx context.Context, state *raftstate.State, last, next *setup) erro
 	var trials sync.WaitGroup
 	for used, indexes := range serversInUse(state) {
 		was, is := last.settings[used], next.settings[used]
-		if was == nil || reflect.DeepEqual(was, is) {
+		if was == nil || reflect.DeepEqual(was, is) && !next.readsMore(used) {
 			continue
 		}
 		trials.Go(func() {
@@ -53,6 +53,12 @@ func tryOut(ctx context.Context, state *raftstate.State, last, next *setup) erro
 	trials.Wait()
 	slices.SortFunc(failures, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return errors.Join(failures...)
+}
+
+// readsMore reports whether a server's client has settings that the file does not show:
+// the contents of certificate files, .pgpass, and the variables of Postgres and AWS.
+func (s *setup) readsMore(used server) bool {
+	return used.kind == sourceKind || used.kind == targetKind && s.targets[used.name].Searchable() != nil
 }
 
 // serversInUse gives each with the indexes that use it.
@@ -81,7 +87,7 @@ func (s server) String() string {
 }
 
 func failsNow(s server, err error) error {
-	return fmt.Errorf("%s does not work with its new settings: %v", s, err)
+	return fmt.Errorf("%s does not work with the settings just read: %v", s, err)
 }
 
 func (s *setup) try(ctx context.Context, state *raftstate.State, used server, index string) (err error) {
