@@ -25,15 +25,44 @@ func (c *Config) MemberDefinitions() ([]*plan.Definition, error) {
 	return c.Definitions()
 }
 
-// MarkEngines adds to definitions what a file with OnlyIndexes cannot know of their targets.
-func (c *Config) MarkEngines(definitions []*plan.Definition) {
+// topLevel stands in To for the leader's top-level opensearch or elasticsearch. No target can have this name.
+const topLevel = "(top-level)"
+
+// Complete adds to definitions what a file with OnlyIndexes cannot know of their targets.
+func (c *Config) Complete(definitions []*plan.Definition) error {
+	top := c.top()
 	for _, d := range definitions {
-		d.BothEngines = d.BothEngines || len(c.top().enginesOf(d.To)) > 1
+		if slices.Equal(d.To, []string{topLevel}) {
+			search := top.search()
+			if !search.given() {
+				return &plan.Error{At: d.At, Path: "index " + plan.Show(d.Name),
+					Message: "to is required, as the leader's file has no top-level opensearch or elasticsearch" + plan.Suggest("", top.targetNames())}
+			}
+			if d.To = nil; search.name != model.DefaultTarget {
+				d.To = []string{search.name}
+			}
+		}
+		d.BothEngines = d.BothEngines || len(top.enginesOf(d.To)) > 1
 	}
+	return nil
+}
+
+// Explicit gives definitions that name their target wherever Complete would choose another.
+func (c *Config) Explicit(definitions []*plan.Definition) []*plan.Definition {
+	if search := c.top().search(); search.given() && search.name == model.DefaultTarget {
+		return definitions
+	}
+	var explicit []*plan.Definition
+	for _, d := range definitions {
+		named := *d
+		named.To = d.Targets()
+		explicit = append(explicit, &named)
+	}
+	return explicit
 }
 
 // DefinitionsToApply is Definitions, but a file with OnlyIndexes may name any
-// source, target or embedder. The leader knows which there are.
+// source, target or embedder. The leader knows which there are, and calls Complete.
 func (c *Config) DefinitionsToApply() ([]*plan.Definition, error) {
 	if !c.OnlyIndexes() {
 		return c.Definitions()
@@ -57,7 +86,13 @@ func (c *Config) DefinitionsToApply() ([]*plan.Definition, error) {
 			sections[key].with(name.Text, new(value))
 		}
 	})
-	return whole.Definitions()
+	definitions, err := whole.Definitions()
+	for _, d := range definitions {
+		if !c.top().get("indexes").get(d.Name).get("to").given() {
+			d.To = []string{topLevel}
+		}
+	}
+	return definitions, err
 }
 
 // visitKeys visits each value that is under one of the format's own keys.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -42,14 +43,14 @@ func examples(t *testing.T) (configs []*Config) {
 
 // shownAgain fails unless both forms of what Show prints give the definitions back.
 func shownAgain(c *Config, definitions []*plan.Definition) error {
-	asYAML, asJSON := Show(definitions)
+	asYAML, asJSON := Show(c.Explicit(definitions))
 	for _, shown := range []string{asYAML, fmt.Sprintf(`{"indexes": %s}`, asJSON)} {
 		file, err := Read("shown", strings.NewReader(shown))
 		if err != nil {
 			return fmt.Errorf("%w in:\n%s", err, shown)
 		}
 		again, err := file.DefinitionsToApply()
-		if c.MarkEngines(again); err != nil || !model.SameJSON(again, definitions) {
+		if err = errors.Join(err, c.Complete(again)); err != nil || !model.SameJSON(again, definitions) {
 			return fmt.Errorf("this gives other definitions (%v); see reword in show.go:\n%s", err, shown)
 		}
 	}
@@ -86,6 +87,32 @@ func TestShownDefinitionsReadBackTheSame(t *testing.T) {
 	for _, c := range append(examples(t), read(t, awkward)) {
 		if err := shownAgain(c, must[[]*plan.Definition](t)(c.Definitions())); err != nil {
 			t.Errorf("%s:%d: %v", c.File, c.root.line, err)
+		}
+	}
+}
+
+func TestIndexesAloneMeanWhatTheyWouldInTheLeadersFile(t *testing.T) {
+	for _, servers := range []string{
+		"opensearch: {url: http://a}",
+		"elasticsearch: {url: http://a}",
+		"elasticsearch: {url: http://a}\ntargets: {opensearch: {opensearch: {url: http://b}}}",
+		"targets: {opensearch: {opensearch: {url: http://b}}}",
+	} {
+		for _, to := range []string{"", ", to: opensearch"} {
+			if to != "" && !strings.Contains(servers, "opensearch") {
+				continue // Only a node can refuse a target that it lacks.
+			}
+			indexes := "indexes: {a: {table: a, columns: all" + to + "}}"
+			whole := read(t, "source: {url: host=a}\n"+servers+"\n"+indexes)
+			want, refused := whole.Definitions()
+			got := must[[]*plan.Definition](t)(read(t, indexes).DefinitionsToApply())
+			err := whole.Complete(got)
+			if (err == nil) != (refused == nil) || err == nil && !model.SameJSON(got, want) {
+				t.Errorf("with %s\n%s goes to %v (%v)", servers, indexes, got[0].Targets(), err)
+			}
+			if err := shownAgain(whole, want); refused == nil && err != nil {
+				t.Errorf("with %s: %v", servers, err)
+			}
 		}
 	}
 }

@@ -40,14 +40,18 @@ func (n *Node) newServer() *api.Server {
 func (n *Node) handleOperations(server *api.Server) {
 	for _, call := range []api.Call[api.Definitions, api.PlanReply]{api.Plan, api.PlanNoSwap} {
 		call.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, definitions api.Definitions) (api.PlanReply, error) {
-			n.setup.Load().file.MarkEngines(definitions)
+			if err := n.setup.Load().file.Complete(definitions); err != nil {
+				return api.PlanReply{}, err
+			}
 			changes, err := a.Plan(ctx, definitions, call == api.PlanNoSwap)
 			n.addDiffs(changes, definitions)
 			return api.PlanReply{Indexes: changes, Warnings: a.Advise(definitions, changes)}, err
 		}))
 	}
 	api.Apply.Handle(server, onAdmin(n, func(a *admin.Admin, ctx context.Context, r api.ApplyRequest) (admin.Ticket, error) {
-		n.setup.Load().file.MarkEngines(r.Definitions)
+		if err := n.setup.Load().file.Complete(r.Definitions); err != nil {
+			return admin.Ticket{}, err
+		}
 		return a.Apply(ctx, r.Definitions, r.Options)
 	}))
 	api.Show.Handle(server, onAdmin(n, n.show))

@@ -16,7 +16,7 @@ func (n *Node) show(_ *admin.Admin, _ context.Context, r api.ShowRequest) (reply
 	definitions, notes, err := admin.Applied(n.store.State(), r.Index, r.Previous)
 	if err == nil {
 		reply.Notes = notes
-		reply.YAML, reply.Indexes = config.Show(definitions)
+		reply.YAML, reply.Indexes = config.Show(n.setup.Load().file.Explicit(definitions))
 	}
 	return reply, err
 }
