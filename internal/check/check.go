@@ -29,7 +29,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 	embedders, errEmbedders := node.NewEmbedders(file)
 	r.judge("config", errSources, errTargets, errEmbedders, r.notify(file), errDefinitions, r.member(file))
 	if !file.HasIndexes() {
-		r.skip("indexes: the file has none, so it cannot start a new cluster")
+		r.skip(noIndexes)
 	}
 	defer sources.Close()
 	defer targets.Close()

@@ -5,6 +5,8 @@ import (
 	"waldex/internal/model"
 )
 
+const noIndexes = "indexes: the file has none, so it cannot start a new cluster"
+
 // Offline tests what needs no server, no secret and no file but this one.
 func Offline(file *config.Config) *Report {
 	r := &Report{OK: true, Failures: []model.Problem{}, Warnings: []model.Problem{}}
@@ -15,6 +17,8 @@ func Offline(file *config.Config) *Report {
 	}
 	if file.HasIndexes() {
 		r.judge("definitions", failure(file.DefinitionsToApply()))
+	} else {
+		r.skip(noIndexes)
 	}
 	for _, name := range file.Lacking() {
 		r.skip("the value of $" + name)

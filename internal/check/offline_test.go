@@ -29,6 +29,21 @@ indexes:
     where: lower(status) == "active" && at < now() - duration("1h") && any(tags, .name == "a")
 `
 
+func TestOfflineOnAPartOfAFile(t *testing.T) {
+	for text, want := range map[string]string{
+		"source: {url: host=a}\nopensearch: {url: http://a}":       "the file has none",
+		"indexes:\n  a: {table: a, columns: all, to: Feed}":        "waldex.yaml:2: Feed cannot name a target",
+		"indexes:\n  a: {table: a, columns: all, source: ''}":      "waldex.yaml:2: index a: source is empty",
+		"indexes:\n  a: {table: a, columns: all, source: 'my db'}": "waldex.yaml:2: a source's name",
+	} {
+		file, err := config.Read("waldex.yaml", strings.NewReader(text))
+		testenv.Must(t, err)
+		if report := Offline(file); !strings.Contains(fmt.Sprint(report.Checks, report.Failures), want) {
+			t.Errorf("%q gives %+v, want %q", text, report, want)
+		}
+	}
+}
+
 func TestOfflineNeedsNoSecretAndFindsMistakes(t *testing.T) {
 	t.Setenv("EMPTY_KEY", "")
 	for _, c := range []struct{ right, wrong, want string }{

@@ -83,7 +83,11 @@ func (c *Config) DefinitionsToApply() ([]*plan.Definition, error) {
 			if key == "sources" && name.Text == model.DefaultSource || key == "targets" && name.Text == model.DefaultTarget {
 				continue
 			}
-			sections[key].with(name.Text, new(value))
+			// The index's own reading says why a name is empty.
+			if section := sections[key]; name.Text != "" {
+				section.with(name.Text, new(value))
+				section.entries[len(section.entries)-1].line = name.At.Line
+			}
 		}
 	})
 	definitions, err := whole.Definitions()
