@@ -96,6 +96,18 @@ func TestMembersRestartForAllButTheIndexes(t *testing.T) {
 	}
 }
 
+// A definition may have ${NAME:-default}, so a job without the variable would apply another one.
+func TestDefinitionsAreAppliedWithTheMembersVariables(t *testing.T) {
+	t.Parallel()
+	objects, refusal := render(t, chartConfig, "env[0].name=REGION", "env[0].value=us", "envFrom[0].secretRef.name=waldex-env")
+	for _, name := range []string{"StatefulSet shop-waldex", "Job shop-waldex-apply"} {
+		container := objects[name].Get("spec.template.spec.containers.0")
+		if container.Get(`env.#(name=="REGION").value`).Str != "us" || container.Get("envFrom.0.secretRef.name").Str != "waldex-env" {
+			t.Errorf("%s lacks variables: %s%s", name, container.Raw, refusal)
+		}
+	}
+}
+
 func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ file, setting, want string }{

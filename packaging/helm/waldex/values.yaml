@@ -16,7 +16,7 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# The members' environment and further files, as in a pod's spec. The jobs get none of them.
+# The members' environment and further files, as in a pod's spec. The job that applies definitions gets the environment too.
 env: []
 envFrom: []
 volumes: []

@@ -43,6 +43,9 @@ spec:
         - name: apply
           {{- include "waldex.jobContainer" . | nindent 10 }}
           args: {{ concat (list "apply" "--yes" (printf "--server=%s-members:7300" $name) "--tls=/etc/waldex-certs") .Values.apply.flags | toJson }}
+          {{- /* The command fills in the definitions' variables, and must get what the members do. */}}
+          env: {{ toJson .Values.env }}
+          envFrom: {{ toJson .Values.envFrom }}
           volumeMounts:
             - {name: config, mountPath: /etc/waldex, readOnly: true}
             - {name: operator, mountPath: /etc/waldex-certs, readOnly: true}
