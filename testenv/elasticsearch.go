@@ -81,7 +81,7 @@ type front struct {
 
 func (s *OpenSearchServer) openFront() (*front, error) {
 	quiet := log.New(io.Discard, "", 0)
-	f := &front{transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64, TLSClientConfig: ownServers}}
+	f := &front{transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64, TLSClientConfig: anyAuthority}}
 	behind := &url.URL{Scheme: "http", Host: loopback(s.ownPort)}
 	if s.frontTLS != nil {
 		behind.Scheme = "https"

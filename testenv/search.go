@@ -14,10 +14,10 @@ import (
 )
 
 // httpClient keeps no connections, so that none is stale after a server restarts.
-var httpClient = &http.Client{Timeout: 3 * Patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, TLSClientConfig: ownServers}}
+var httpClient = &http.Client{Timeout: 3 * Patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, TLSClientConfig: anyAuthority}}
 
-// ownServers is for the tests' own requests to the servers that they started, each of which has its own authority.
-var ownServers = &tls.Config{InsecureSkipVerify: true}
+// anyAuthority is for the tests' own requests to the servers that they started, each of which has its own authority.
+var anyAuthority = &tls.Config{InsecureSkipVerify: true}
 
 // Request sends one request and returns the reply, whatever its status. A body that is a string or []byte goes as
 // it is, nil is no body, and anything else is encoded as JSON.
