@@ -1,6 +1,7 @@
 package raftstate
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,7 +24,7 @@ const (
 
 // openPebble opens the database with its own log off, since raft's restores
 // whatever a crash loses. It tells fail of what goes wrong in the background.
-func openPebble(dir string, files vfs.FS, logger *slog.Logger, fail func(error)) (*pebble.DB, error) {
+func openPebble(dir string, files vfs.FS, logger *slog.Logger, state func() *State, fail func(error)) (*pebble.DB, error) {
 	options := &pebble.Options{
 		FS:                          files,
 		DisableWAL:                  true,
@@ -47,7 +48,9 @@ func openPebble(dir string, files vfs.FS, logger *slog.Logger, fail func(error))
 		},
 	}
 	options.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, FilterPolicy: bloom.FilterPolicy(10)}
-	options.Experimental.SpanPolicyFunc = splitSpaces
+	options.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
+		return pebble.SpanPolicy{}, state().fileEnd(start), nil
+	}
 	db, err := pebble.Open(dir, options)
 	var system syscall.Errno
 	if err != nil && (!errors.As(err, &system) || errors.Is(err, fs.ErrNotExist)) {
@@ -57,14 +60,33 @@ func openPebble(dir string, files vfs.FS, logger *slog.Logger, fail func(error))
 	return db, err
 }
 
-// splitSpaces keeps each table and index in files of its own, so that compacting
-// the changes to one does not rewrite its neighbours.
-func splitSpaces(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
-	length := 1
-	if area(start[0]) == areaRow || area(start[0]) == areaIndex {
-		length = min(len(start), len(areaRow.prefix(0)))
+// ownFileRows is the size from which a table is worth files of its own. Each costs an fsync and a descriptor.
+const ownFileRows = 10_000
+
+// fileEnd gives the key before which a file must end. A large table and each of its indexes are
+// kept apart, so that compacting the changes to one does not rewrite its neighbours.
+func (s *State) fileEnd(start []byte) []byte {
+	of, end := area(start[0]), prefixEnd(start[:1])
+	keepApart := func(large space) {
+		prefix := of.prefix(uint32(large))
+		for _, edge := range [][]byte{prefix, prefixEnd(prefix)} {
+			if bytes.Compare(start, edge) < 0 && bytes.Compare(edge, end) < 0 {
+				end = edge
+			}
+		}
 	}
-	return pebble.SpanPolicy{}, prefixEnd(start[:length]), nil
+	for _, t := range s.Tables {
+		switch {
+		case s.Contents[t.Space].Rows < ownFileRows:
+		case of == areaRow:
+			keepApart(s.rowSpace(t))
+		case of == areaIndex:
+			for _, index := range t.Indexes {
+				keepApart(index.Space)
+			}
+		}
+	}
+	return end
 }
 
 func damaged(err error) error { return fmt.Errorf("%w: %w", consensus.ErrDamaged, err) }

@@ -84,7 +84,7 @@ func (s *Store) Open(dir string) error {
 	}
 	broken := make(chan struct{})
 	var once sync.Once
-	db, err := openPebble(dir, s.fs, s.logger, func(err error) {
+	db, err := openPebble(dir, s.fs, s.logger, s.State, func(err error) {
 		once.Do(func() {
 			s.failed <- err
 			close(broken)
