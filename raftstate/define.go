@@ -136,7 +136,7 @@ func (a *application) loadAfresh(t *Table, reason string) {
 			a.suspend(g)
 		}
 	}
-	a.erased = append(a.erased, a.prefixes(t)...)
+	a.erased = append(a.erased, a.discard(t)...)
 	a.forgetFar(t)
 	a.Contents.set(t.Space, &Contents{Load: Load{Fresh: true}, RowSpace: a.Contents.get(t.Space).RowSpace})
 	a.wantLoad(t, reason)
@@ -190,7 +190,7 @@ func (a *application) syncTables() {
 		id := t.Schema.ID
 		if len(t.users) == 0 {
 			a.fitIndexes(t, nil)
-			a.erased = append(a.erased, a.prefixes(t)...)
+			a.erased = append(a.erased, a.discard(t)...)
 			a.Released, a.Sources[id.Source].Revision = append(a.Released, id), a.index
 			a.Contents.delete(t.Space)
 			a.removeTable(t)

@@ -81,6 +81,11 @@ func (s *State) OutdatedBy(t *Table) string {
 	return ""
 }
 
+// AwaitsLoad reports whether a table waits for a load, or is in one, on behalf of a generation that is not halted.
+func (s *State) AwaitsLoad(t *Table) bool {
+	return s.Contents[t.Space].Load.Phase != Loaded && slices.ContainsFunc(t.users, func(g *Generation) bool { return g.Halt == nil })
+}
+
 func (l Load) tracking() bool { return l.Phase == Reading || l.Phase == Sweeping }
 
 func (a *application) wantLoad(t *Table, reason string) {
@@ -119,23 +124,32 @@ type StartLoad struct {
 	LoadID
 	// Fence was emitted when the table was known to be published.
 	Fence model.LSN `json:"fence"`
+	// With are loads of the same source of which that is true too.
+	With []LoadID `json:"with,omitempty" format:"2"`
 }
 
 func (c *StartLoad) apply(a *application) error {
-	t, load := c.find(a, Wanted)
-	if t == nil || !a.passed(c.Table.Source, c.Fence) {
+	if t, _ := c.find(a, Wanted); t == nil || !a.passed(c.Table.Source, c.Fence) {
 		return ErrStale
 	}
-	load.Phase, load.Began = Reading, a.Sources[c.Table.Source].Commit.End
+	for _, id := range append(c.With, c.LoadID) {
+		if t, load := id.find(a, Wanted); t != nil {
+			a.startLoad(t, load)
+		}
+	}
+	return nil
+}
+
+func (a *application) startLoad(t *Table, load *Load) {
+	load.Phase, load.Began = Reading, a.Sources[t.Schema.ID.Source].Commit.End
 	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
 	if load.Fresh {
-		a.eraseStored(a.prefixes(t))
+		a.eraseStored(a.discard(t))
 		a.Contents.edit(t.Space).Rows = 0
 		a.forgetFar(t)
 	} else {
 		a.eraseStored(t.loadPrefixes())
 	}
-	return nil
 }
 
 // Who has confirmed a key during a load. A fresh load records only byStream.
@@ -194,8 +208,10 @@ type Chunk struct {
 	// Snapshot is the same in all chunks of a Keyless table.
 	Snapshot *model.Snapshot `json:"snapshot,omitempty" format:"2"`
 	// Last ends the reading by keyset.
-	Last bool    `json:"last,omitempty"`
-	Rows Changes `json:"-"`
+	Last bool `json:"last,omitempty"`
+	// Sweeps lets the last one end a first load that has nothing to sweep, which saves an entry.
+	Sweeps bool    `json:"sweeps,omitempty" format:"2"`
+	Rows   Changes `json:"-"`
 }
 
 func (c *Chunk) rows() *Changes { return &c.Rows }
@@ -208,6 +224,7 @@ func (c *Chunk) apply(a *application) error {
 	if t.Schema.Keyless {
 		return c.applyKeyless(a, t, load)
 	}
+	fed := t.Feeds()
 	t = t.unwatchedIn(load)
 	for change := range c.Rows.all() {
 		if load.Phase == Reading {
@@ -235,6 +252,9 @@ func (c *Chunk) apply(a *application) error {
 	}
 	if c.Last {
 		load.Phase, load.After = Sweeping, nil
+		if c.Sweeps && load.Fresh && !load.Touched && !fed {
+			return (&Sweep{c.LoadID}).apply(a)
+		}
 	}
 	return nil
 }

@@ -46,6 +46,9 @@ func (a *application) replace(t *Table, key model.Key, old, row model.Row) {
 	for _, w := range t.watchers {
 		a.markChange(w, key, old, row)
 	}
+	if old != nil && a.Chores.Truncated != nil {
+		a.markAhead(t, key, old)
+	}
 }
 
 // keysBy gives the keys of two rows by a lookup, each nil if there is no such
@@ -111,9 +114,12 @@ func (c *Trim) apply(a *application) error {
 	return nil
 }
 
-// prefixes cover everything that is kept for a table.
-func (s *State) prefixes(t *Table) [][]byte {
-	prefixes := append(t.loadPrefixes(), areaRow.prefix(uint32(s.rowSpace(t))))
+// discard gives the prefixes to delete so that nothing is kept for a table. Rows that a chore has yet to mark are left to that.
+func (a *application) discard(t *Table) [][]byte {
+	if a.Chores.reads(a.rowSpace(t)) {
+		a.newRowSpace(t)
+	}
+	prefixes := append(t.loadPrefixes(), areaRow.prefix(uint32(a.rowSpace(t))))
 	for _, index := range t.Indexes {
 		prefixes = append(prefixes, areaIndex.prefix(uint32(index.Space)))
 	}

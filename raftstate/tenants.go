@@ -183,7 +183,13 @@ func (a *application) dropTenant(g *Generation, tenant string) {
 	if part == nil {
 		return
 	}
-	a.markOldAddresses(part)
+	switch {
+	case !g.Phase.Tracked() || !part.Phase.Tracked(): // Nothing has been written.
+	case a.RootRows(part) > int64(pageRows):
+		a.markLater(part)
+	default:
+		a.markOldAddresses(part)
+	}
 	a.unpark(g, tenant)
 	a.removeGeneration(part)
 	g.Tenants = nilIfEmpty(slices.DeleteFunc(slices.Clone(g.Tenants), func(moved string) bool { return moved == tenant }))

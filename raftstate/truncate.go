@@ -1,6 +1,7 @@
 package raftstate
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"waldex/internal/plan"
 )
 
-// truncatedRows are those that a large table had. They stand for their marks until these are made.
+// truncatedRows are those that a large table had, or the roots of a large tenant that is gone. They stand for their marks until these are made.
 type truncatedRows struct {
 	Table model.TableID `json:"table"`
 	Space space         `json:"space"`
@@ -19,6 +20,8 @@ type truncatedRows struct {
 	Rows     int64     `json:"rows"`
 	Since    time.Time `json:"since"`
 	Users    []user    `json:"users"`
+	// Gone is set for a tenant's. The table may still have them, as after a rename.
+	Gone bool `json:"gone,omitempty"`
 }
 
 // user is a generation that had documents of truncated rows. If they were its roots,
@@ -33,6 +36,9 @@ type user struct {
 }
 
 func (r truncatedRows) concerns(g *Generation) bool {
+	if r.Gone { // Whoever takes the name waits for the end of the last one's documents.
+		return r.Users[0].Generation == g.owner() && (g.Of == 0 || g.Tenant == r.Users[0].Tenant)
+	}
 	return slices.ContainsFunc(r.Users, func(u user) bool { return u.Generation == g.owner() }) && (g.HasParts() || g.Plan.TenantName() == "" || g.uses(r.Table))
 }
 
@@ -57,7 +63,7 @@ func (a *application) truncate(t *Table) {
 		})
 		a.cause = outer
 	}
-	for _, prefix := range a.prefixes(t) {
+	for _, prefix := range a.discard(t) {
 		a.deletePrefix(prefix)
 	}
 	a.forgetFar(t)
@@ -65,7 +71,7 @@ func (a *application) truncate(t *Table) {
 	contents.Rows, contents.Load.Emptied = 0, contents.Load.tracking()
 }
 
-// setAside leaves a table's rows to Maintain, and gives the table a new space for those to come.
+// setAside leaves a table's rows to Maintain.
 func (a *application) setAside(t *Table) {
 	contents := a.Contents.edit(t.Space)
 	rows := truncatedRows{Table: t.Schema.ID, Space: a.rowSpace(t), Unmarked: firstKey, Rows: contents.Rows, Since: a.cause.at}
@@ -78,9 +84,42 @@ func (a *application) setAside(t *Table) {
 		rows.Users = append(rows.Users, u)
 	}
 	a.Chores.Truncated = append(slices.Clip(a.Chores.Truncated), rows)
+}
+
+func (a *application) newRowSpace(t *Table) {
 	// The layout cannot change inside a transaction, so these numbers are taken from the other end than its own.
-	contents.RowSpace = space(math.MaxUint32 - a.Chores.SetAside)
+	a.Contents.edit(t.Space).RowSpace = space(math.MaxUint32 - a.Chores.SetAside)
 	a.Chores.SetAside++
+}
+
+func (c *Chores) reads(rows space) bool {
+	return slices.ContainsFunc(c.Truncated, func(r truncatedRows) bool { return r.Space == rows })
+}
+
+// markLater leaves the addresses of a part that is about to go to Maintain.
+func (a *application) markLater(part *Generation) {
+	t := a.Table(part.Plan.Key.Table)
+	a.Chores.Truncated = append(slices.Clip(a.Chores.Truncated), truncatedRows{
+		Table: t.Schema.ID, Space: a.rowSpace(t), Unmarked: firstKey, Rows: a.RootRows(part), Since: a.now, Gone: true,
+		Users: []user{{Generation: part.Of, ID: part.Plan.ByID.ID, Routing: part.Plan.Routing, Tenant: part.Tenant}},
+	})
+}
+
+// markAhead marks a row's address for each tenant that is gone, if the row changes before Maintain has come to it.
+func (a *application) markAhead(t *Table, key model.Key, old model.Row) {
+	for _, rows := range a.Chores.Truncated {
+		if !rows.Gone || rows.Space != a.rowSpace(t) || bytes.Compare(key, rows.Unmarked) < 0 {
+			continue
+		}
+		if g := a.Layout.Generation(rows.Users[0].Generation); g != nil && g.Phase.Tracked() {
+			a.mark(g, model.IDMark(rows.Users[0].addresses().Address(old)), 1)
+		}
+	}
+}
+
+// addresses is as much of the user's plan as gives those.
+func (u user) addresses() *plan.Index {
+	return &plan.Index{ByID: plan.Lookup{ID: u.ID}, Routing: u.Routing, Tenant: &plan.Tenant{Name: u.Tenant}}
 }
 
 // forceTruncated is for a generation whose Listing starts now, and so will lack the rows that are set aside.
@@ -99,10 +138,10 @@ func (a *application) forceTruncated(g *Generation) {
 func (a *application) markTruncated() {
 	all := slices.Clone(a.Chores.Truncated)
 	rows := &all[0]
-	a.cause = cause{lane: model.Bulk, at: rows.Since, committed: true}
+	a.cause = cause{lane: model.Bulk, at: rows.Since, committed: !rows.Gone}
 	a.cause.forced = slices.ContainsFunc(rows.Users, func(u user) bool { return u.Unlisted })
 	var watchers []watcher
-	if t := a.Table(rows.Table); t != nil {
+	if t := a.Table(rows.Table); t != nil && !rows.Gone {
 		// Joins that have changed since have had every document marked.
 		watchers = slices.DeleteFunc(slices.Clone(t.watchers), func(w watcher) bool {
 			return w.number == model.RootEdge || !rows.concerns(w.generation)
@@ -111,11 +150,11 @@ func (a *application) markTruncated() {
 	addresses := map[*Generation]*plan.Index{}
 	for _, u := range rows.Users {
 		if g := a.Generation(u.Generation); u.ID != nil && g != nil && !g.Phase.Retired() {
-			addresses[g] = &plan.Index{ByID: plan.Lookup{ID: u.ID}, Routing: u.Routing, Tenant: &plan.Tenant{Name: u.Tenant}}
+			addresses[g] = u.addresses()
 		}
 	}
 	rows.Unmarked = a.page(rows.Space, rows.Unmarked, func(key model.Key, row model.Row) {
-		rows.Rows--
+		rows.Rows = max(0, rows.Rows-1)
 		for _, w := range watchers {
 			a.markChange(w, key, row, nil)
 		}
@@ -123,17 +162,29 @@ func (a *application) markTruncated() {
 			a.mark(g, model.IDMark(then.Address(row)), 1)
 		}
 	})
+	a.Chores.Truncated = all
 	if rows.Unmarked == nil {
-		a.erased, all = append(a.erased, areaRow.prefix(uint32(rows.Space))), nilIfEmpty(all[1:])
-		for _, u := range rows.Users {
-			a.reconsider(u.Generation)
-		}
-		if t := a.Table(rows.Table); t != nil {
-			for _, g := range t.users {
-				a.reconsider(g.ID)
-			}
+		a.Chores.Truncated = nilIfEmpty(all[1:])
+		a.endTruncated(rows)
+	}
+	a.cause = cause{lane: model.Bulk, at: a.now}
+}
+
+// endTruncated erases marked rows that nothing else reads, and lets go on what has waited for them.
+func (a *application) endTruncated(rows *truncatedRows) {
+	t := a.Table(rows.Table)
+	if !a.Chores.reads(rows.Space) && (t == nil || a.rowSpace(t) != rows.Space) {
+		a.erased = append(a.erased, areaRow.prefix(uint32(rows.Space)))
+	}
+	for _, u := range rows.Users {
+		a.reconsider(u.Generation)
+		if g := a.Generation(u.Generation); g != nil && a.Part(g, u.Tenant) != nil {
+			a.reconsider(a.Part(g, u.Tenant).ID)
 		}
 	}
-	a.Chores.Truncated = all
-	a.cause = cause{lane: model.Bulk, at: a.now}
+	if t != nil {
+		for _, g := range t.users {
+			a.reconsider(g.ID)
+		}
+	}
 }

@@ -28,8 +28,8 @@ const (
 
 func (s *source) wantedLoads(state *raftstate.State) []raftstate.LoadID {
 	var loads []raftstate.LoadID
-	for _, t := range state.Unloaded() {
-		if t.Schema.ID.Source == s.name && !t.Lost {
+	for _, t := range state.Tables {
+		if s.wantsLoad(state, t) {
 			loads = append(loads, raftstate.LoadID{Table: t.Schema.ID, Load: state.Load(t).ID})
 		}
 		if len(loads) == mostLoads {
@@ -37,6 +37,10 @@ func (s *source) wantedLoads(state *raftstate.State) []raftstate.LoadID {
 		}
 	}
 	return loads
+}
+
+func (s *source) wantsLoad(state *raftstate.State, t *raftstate.Table) bool {
+	return state.AwaitsLoad(t) && t.Schema.ID.Source == s.name && !t.Lost
 }
 
 // loader reads one table beside the stream.
@@ -56,6 +60,8 @@ func (s *source) load(ctx context.Context, c *connection, id raftstate.LoadID) {
 	if l.refresh() != nil {
 		return
 	}
+	s.loads.Add(1)
+	defer s.loads.Add(-1)
 	subject := "loading table " + l.table.Schema.String()
 	l.held = worker.Task{
 		Tenant: l.table.Tenant(), Subject: subject, Code: "load_waiting", Health: model.Degraded,
@@ -125,6 +131,8 @@ func (l *loader) begin(ctx context.Context) error {
 	}
 	if !l.connection.serves(l.id) {
 		return l.renew(ctx)
+	} else if firstOfTenant(l.table, l.progress) {
+		return l.beginTogether(ctx)
 	}
 	fence, err := l.passFence(ctx)
 	if err != nil {
@@ -145,15 +153,15 @@ func (l *loader) awaitVisible(ctx context.Context) (model.LSN, error) {
 
 // read reads and fences the next chunk while the one before enters the log.
 func (l *loader) read(ctx context.Context, moved func()) error {
-	replayed, err := l.awaitVisible(ctx)
+	replayed, err := l.awaitBegun(ctx)
 	if err != nil {
 		return err
 	}
-	var estimate int64
-	if l.progress.Region == nil {
-		estimate = l.db.Estimate(ctx, l.table.Schema)
+	// Most tables of tenants are read in one chunk, which an estimate would cost as much as.
+	estimated := !firstOfTenant(l.table, l.progress)
+	if estimated {
+		l.estimate(ctx)
 	}
-	l.estimates.Store(l.id.Table, estimate)
 	request := replication.ChunkRequest{
 		Table: l.table.Schema, Columns: l.table.Columns, Region: l.progress.Region, OnlyDescribed: true, After: l.progress.After,
 		Rows: chunkRows, Bytes: chunkBytes, Replayed: replayed, Waiting: l.term.Problems.Waiting(l.held),
@@ -173,6 +181,12 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		l.chunks.Release(chunkBytes - held)
 		var fence model.LSN
 		l.term.Problems.Clear(l.held)
+		if held < chunkBytes {
+			l.gather(ctx)
+		} else if !estimated {
+			estimated = true
+			l.estimate(ctx)
+		}
 		if err == nil {
 			fence, err = l.passFence(ctx)
 		}
@@ -182,7 +196,7 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		}
 		l.meters.Loaded(l.name).Add(float64(rows.count))
 		last := rows.entries[len(rows.entries)-1]
-		last.After, last.Last = chunk.Last, chunk.Done
+		last.After, last.Last, last.Sweeps = chunk.Last, chunk.Done, firstOfTenant(l.table, l.progress)
 		request.After, done = chunk.Last, chunk.Done
 		entering.Go(func() error {
 			defer l.chunks.Release(held)
@@ -191,6 +205,14 @@ func (l *loader) read(ctx context.Context, moved func()) error {
 		})
 	}
 	return entering.Wait()
+}
+
+func (l *loader) estimate(ctx context.Context) {
+	var rows int64
+	if l.progress.Region == nil {
+		rows = l.db.Estimate(ctx, l.table.Schema)
+	}
+	l.estimates.Store(l.id.Table, rows)
 }
 
 // enter proposes what was read. The stream must have passed a fence from after

@@ -108,6 +108,7 @@ type connection struct {
 	// renewed is the last entry of the log for whose loads the walsender is new enough.
 	renewed  uint64
 	renewals chan renewal
+	together together
 }
 
 func (c *connection) serves(load raftstate.LoadID) bool {

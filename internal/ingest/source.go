@@ -40,6 +40,8 @@ type source struct {
 	chunks *semaphore.Weighted
 	// waiting lets loads share their wait for open transactions.
 	waiting *worker.Coalescer
+	// loads counts those that are under way.
+	loads atomic.Int32
 	// estimates has the rows that each model.TableID under load is thought to have.
 	estimates sync.Map
 	lag       lag
