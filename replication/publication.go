@@ -301,11 +301,18 @@ func appendNew(all []string, more ...string) []string {
 
 // Unpublish takes tables out of the publication, if waldex made it.
 func (s *Source) Unpublish(ctx context.Context, oids []model.OID) error {
+	return s.unpublish(ctx, oids)
+}
+
+func (s *Source) unpublish(ctx context.Context, oids []model.OID, settings ...string) error {
 	return s.withPublication(ctx, "changing the publication", oids, func(p *publication) (statements []string) {
 		for _, m := range p.Members {
 			if p.adjustable() && m.Listed != "" {
 				statements = append(statements, p.alter("DROP TABLE ONLY "+m.SQLName))
 			}
+		}
+		if statements != nil {
+			statements = slices.Concat(settings, statements)
 		}
 		return statements
 	})

@@ -69,8 +69,15 @@ func (s *Source) SchemaStamps(ctx context.Context, tables, roots, schemas []stri
 // PublishAtOnce is Publish that gives up on a lock well within deadlock_timeout. A migration may
 // be at work on these very tables, and must not be the victim of a deadlock.
 func (s *Source) PublishAtOnce(ctx context.Context, uses []Use) error {
-	return s.publish(ctx, uses, "SET LOCAL lock_timeout = '50ms';")
+	return s.publish(ctx, uses, atOnce)
 }
+
+// UnpublishAtOnce is the same for Unpublish.
+func (s *Source) UnpublishAtOnce(ctx context.Context, oids []model.OID) error {
+	return s.unpublish(ctx, oids, atOnce)
+}
+
+const atOnce = "SET LOCAL lock_timeout = '50ms';"
 
 // SQLForNewTables gives what the owner of tables like these must run when it makes them in
 // another schema. It is empty if the role can publish them, or the publication has all tables.

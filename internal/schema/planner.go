@@ -21,6 +21,7 @@ type Database interface {
 	Publish(context.Context, []replication.Use) error
 	PublishAtOnce(context.Context, []replication.Use) error
 	Unpublish(context.Context, []model.OID) error
+	UnpublishAtOnce(context.Context, []model.OID) error
 	SchemaStamps(ctx context.Context, tables, roots, schemas []string) (_ []replication.SchemaStamp, common string, _ error)
 }
 

@@ -64,20 +64,49 @@ func (p *Planner) OwnersPublication(name string) *model.Problem {
 func (s *source) release(ctx context.Context) error {
 	state := s.term.State()
 	released := slices.DeleteFunc(slices.Clone(state.Released), func(id model.TableID) bool { return id.Source != s.name })
-	var oids []model.OID
+	// Where schemas are tenants, one's lock must hold up no other, so its table is left for a later review.
+	var awaited, optional []model.OID
+	hasSchemas := len(bySchema(state, s.name)) > 0
+	add := func(id model.TableID, tenants bool) {
+		if hasSchemas && tenants {
+			optional = append(optional, id.OID)
+		} else {
+			awaited = append(awaited, id.OID)
+		}
+	}
 	for _, id := range released {
-		oids = append(oids, id.OID)
+		add(id, true)
 	}
 	for _, t := range state.TablesOf(s.name) {
 		if t.Lost {
-			oids = append(oids, t.Schema.ID.OID)
+			add(t.Schema.ID, t.TenantsOnly())
 		}
 	}
-	if oids == nil {
+	if optional != nil {
+		locked, err := unlessLocked(optional, func(some []model.OID) error { return s.db.UnpublishAtOnce(ctx, some) })
+		if err != nil {
+			return err
+		} else if locked != nil {
+			released = slices.DeleteFunc(released, func(id model.TableID) bool { return slices.Contains(locked, id.OID) })
+			s.reviewAgain()
+		}
+	}
+	if awaited != nil {
+		if err := s.db.Unpublish(ctx, awaited); err != nil {
+			return err
+		}
+	}
+	if len(released) == 0 {
 		return nil
 	}
-	if err := s.db.Unpublish(ctx, oids); err != nil || len(released) == 0 {
-		return err
-	}
 	return s.term.Propose(&raftstate.Unpublished{Tables: released})
+}
+
+// reviewAgain keeps the next review from being left out, since a lock may end with no commit.
+func (s *source) reviewAgain() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	last := s.surveys[s.name]
+	last.whole = false
+	s.surveys[s.name] = last
 }

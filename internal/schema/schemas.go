@@ -100,6 +100,11 @@ func (s *source) reviewSchemas(ctx context.Context) error {
 			return err
 		}
 	}
+	for schemas := range slices.Chunk(r.admissible(), size) {
+		if err := r.read(ctx, schemas); err != nil {
+			return err
+		}
+	}
 	last := &raftstate.Define{}
 	for _, g := range r.generations {
 		if !g.Surveyed {
@@ -109,6 +114,20 @@ func (s *source) reviewSchemas(ctx context.Context) error {
 	err = s.defineTenants(last)
 	r.whole = err == nil
 	return err
+}
+
+// admissible lists the schemas of tenants that were past the limit, and for which others have made room.
+func (r *schemaReview) admissible() (schemas []string) {
+	state := r.term.State()
+	for _, g := range r.generations {
+		room := plan.MaxTenants - countPlanned(state, g)
+		for _, part := range state.Parts(g) {
+			if room > 0 && part.Halt != nil && part.Halt.Code == codeTooManyTenants {
+				schemas, room = append(schemas, g.Definition.Tenant.NameOf(part.Tenant)), room-1
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(schemas)))
 }
 
 func (r *schemaReview) fits(schema string) bool {

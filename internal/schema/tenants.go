@@ -17,6 +17,8 @@ import (
 // haltedRetry is for a halt whose cause is not in the catalog, such as a target that could not be asked.
 const haltedRetry = 5 * time.Minute
 
+const codeTooManyTenants = "too_many_tenants"
+
 // tenant is a schema or a database, as one generation sees it.
 type tenant struct {
 	g    *raftstate.Generation
@@ -79,7 +81,7 @@ func (s *source) planTenants(ctx context.Context, catalog *plan.Catalog, tenants
 	var uses []replication.Use
 	for _, t := range tenants {
 		if _, counted := planned[t.g.ID]; !counted {
-			planned[t.g.ID] = len(slices.DeleteFunc(state.Parts(t.g), func(part *raftstate.Generation) bool { return part.Plan.Edges == nil }))
+			planned[t.g.ID] = countPlanned(state, t.g)
 		}
 		part := t.part(state)
 		isNew := part == nil || part.Plan.Edges == nil
@@ -90,7 +92,7 @@ func (s *source) planTenants(ctx context.Context, catalog *plan.Catalog, tenants
 			t.halt = model.Problemf("schema_changed", fmt.Sprintf("Bring the table back. If the tenant is gone, drop its %s or list it under except.", noun),
 				"its %s has no table %s", noun, t.g.Definition.Table.TableName)
 		case isNew && planned[t.g.ID] >= plan.MaxTenants:
-			t.halt = model.Problemf("too_many_tenants", "Divide the tenants among several clusters, each with its own template or except.",
+			t.halt = model.Problemf(codeTooManyTenants, "Divide the tenants among several clusters, each with its own template or except.",
 				"an index may have %d tenants", plan.MaxTenants)
 		default:
 			var err error
@@ -109,6 +111,11 @@ func (s *source) planTenants(ctx context.Context, catalog *plan.Catalog, tenants
 		t.judge(lacks)
 	}
 	return err
+}
+
+// countPlanned counts the tenants that plan.MaxTenants is the limit of.
+func countPlanned(state *raftstate.State, g *raftstate.Generation) int {
+	return len(slices.DeleteFunc(state.Parts(g), func(part *raftstate.Generation) bool { return part.Plan.Edges == nil }))
 }
 
 // judge halts a tenant whose tables the publication lacks, and says when to look at it again.
@@ -150,20 +157,29 @@ func tenantHalt(err error) *model.Problem {
 
 // publishTenants leaves out those that have a locked table.
 func (s *source) publishTenants(ctx context.Context, tenants []*tenant) error {
-	var uses []replication.Use
-	for _, t := range tenants {
-		uses = append(uses, t.uses...)
+	_, err := unlessLocked(tenants, func(some []*tenant) error {
+		var uses []replication.Use
+		for _, t := range some {
+			uses = append(uses, t.uses...)
+		}
+		return s.db.PublishAtOnce(ctx, uses)
+	})
+	return err
+}
+
+// unlessLocked changes the publication for as many at a time as it can, and gives those that a lock kept it from.
+func unlessLocked[T any](all []T, change func(some []T) error) (locked []T, err error) {
+	if err := change(all); !errors.Is(err, replication.ErrLocked) {
+		return nil, err
+	} else if len(all) == 1 {
+		return all, nil
 	}
-	err := s.db.PublishAtOnce(ctx, uses)
-	if !errors.Is(err, replication.ErrLocked) {
-		return err
-	} else if len(tenants) == 1 {
-		return nil
+	first, err := unlessLocked(all[:len(all)/2], change)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.publishTenants(ctx, tenants[:len(tenants)/2]); err != nil {
-		return err
-	}
-	return s.publishTenants(ctx, tenants[len(tenants)/2:])
+	second, err := unlessLocked(all[len(all)/2:], change)
+	return slices.Concat(first, second), err
 }
 
 // tenantChanges gives what the layout lacks of some tenants and their tables.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"waldex/internal/model"
 	"waldex/replication"
 )
 
@@ -12,6 +13,8 @@ import (
 func (*postgres) PublishAtOnce(context.Context, []replication.Use) error {
 	return errors.ErrUnsupported
 }
+
+func (*postgres) UnpublishAtOnce(context.Context, []model.OID) error { return errors.ErrUnsupported }
 
 func (*postgres) SchemaStamps(context.Context, []string, []string, []string) ([]replication.SchemaStamp, string, error) {
 	return nil, "", errors.ErrUnsupported
