@@ -47,18 +47,34 @@ func place(g sink.Generation, tenant string) placement {
 	return placement{g.Name(), searchAlias(tenant)}
 }
 
-// tenant reports whether searchAlias or plainAlias made the options, and for whom.
+// tenant reports whether searchAlias or plainAlias made the options, and for whom. It builds
+// nothing to compare them with, since it is asked about every tenant's alias every few seconds.
 func (o aliasOptions) tenant() (tenant string, ours bool) {
-	var value any = o.Filter
-	for _, key := range []string{"bool", "filter", "term", "_routing"} {
-		inner, _ := value.(object)
-		value = inner[key]
-	}
-	tenant, _ = value.(string)
 	if o.Filter == nil {
 		return "", reflect.DeepEqual(o, plainAlias(""))
 	}
-	return tenant, reflect.DeepEqual(o.Filter, searchAlias(tenant).Filter) || reflect.DeepEqual(o.Filter, plainAlias(tenant).Filter)
+	clauses, _ := only(o.Filter, "bool").(object)
+	tenant, _ = only(clauses["filter"], "term", "_routing").(string)
+	known := 0
+	if tenant != "" {
+		known++
+	}
+	if only(clauses["must_not"], "term", "_waldex.deleted") == true {
+		known++
+	}
+	return tenant, known > 0 && len(clauses) == known+1 && clauses["adjust_pure_negative"] == true
+}
+
+// only follows keys through objects that have no other, or gives nil.
+func only(value any, keys ...string) any {
+	for _, key := range keys {
+		inner, _ := value.(object)
+		if len(inner) != 1 {
+			return nil
+		}
+		value = inner[key]
+	}
+	return value
 }
 
 func (o aliasOptions) add(index, alias string) object {
@@ -165,7 +181,7 @@ func (p *pointing) want() {
 				}
 			}
 		}
-		for _, tenant := range tenants {
+		for _, tenant := range slices.Compact(slices.Sorted(slices.Values(tenants))) {
 			p.wanted[naming.AliasOf(tenant)] = place(p.gen, tenant)
 		}
 		if p.Next != nil && p.indexes[p.Next.Name()].belongsTo(*p.Next) {
