@@ -104,7 +104,7 @@ func TestTenantsPastTheLimitWaitForRoom(t *testing.T) {
 	}
 	last := fmt.Sprint(plan.MaxTenants)
 	create(0, plan.MaxTenants+1)
-	p.run(1, "2001 schemas fit, and an index may have 2000", "check")
+	p.run(2, "2001 schemas fit, and an index may have 2000", "check")
 	p.in(last, `DROP SCHEMA S CASCADE`)
 	testenv.Must(t, p.node.Start())
 	p.node.Wait(t)
