@@ -133,7 +133,7 @@ func trySource(ctx context.Context, state *raftstate.State, name string, last, n
 		return nil
 	}
 	if was, down := last.origin(ctx, name); down != nil || !continues(was) {
-		return nil
+		return nil //nolint:nilerr // the old settings do no better, so the new ones stop nothing
 	}
 	if err != nil {
 		return failsNow(server{sourceKind, name}, err)

@@ -81,7 +81,7 @@ func changeDefinitions(u *user) {
 	u.fails(u.manual("Changing an index", "sh"), "pre-upgrade", fmt.Sprintf("waldex.yaml:%d", strings.Count(u.config, "\n")+1), "did you mean columns")
 	u.succeeds("kubectl get configmap waldex -o yaml | { ! grep colums; }")
 
-	u.save("waldex.yaml", u.config+"  "+u.alias+"_wrong: {table: tags, columns: [nmae]}\n")
+	u.save("waldex.yaml", u.config+"  "+u.alias+"_wrong: {table: tags, columns: [names]}\n")
 	u.fails(u.manual("Changing an index", "sh"), "post-upgrade", "did you mean name")
 	u.succeeds("kubectl logs job/waldex-apply", "did you mean name")
 	u.succeeds("kubectl get job waldex-apply -o 'jsonpath=tries: {.status.failed}.'", "tries: 1.")
