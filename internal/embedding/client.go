@@ -81,8 +81,9 @@ func (d *doubt) Error() string { return d.what }
 func (d *doubt) inFull() string { return strings.TrimSuffix(d.what+": "+d.said, ": ") }
 
 var (
-	aboutDimensions = regexp.MustCompile(`(?i)dimensions|matryoshka`)
-	aboutLength     = regexp.MustCompile(`(?i)too (long|large|many tokens)|context (length|size|window)|(maximum|less than).* tokens`)
+	aboutDimensions  = regexp.MustCompile(`(?i)dimensions|matryoshka`)
+	aboutRequestSize = regexp.MustCompile(`(?i)request too large`)
+	aboutLength      = regexp.MustCompile(`(?i)too (long|large|many tokens)|context (length|size|window)|(maximum|less than).* tokens`)
 )
 
 // answer is a vector, or what is wrong with the one that came.
@@ -91,8 +92,8 @@ type answer struct {
 	flaw   *doubt
 }
 
-// call makes one request, for which the gate has been entered.
-func (c *Client) call(ctx context.Context, space model.VectorSpace, texts []string) (_ []answer, err error) {
+// call makes one request, for which the gate has been entered. If fixed, it names no dimensions.
+func (c *Client) call(ctx context.Context, space model.VectorSpace, texts []string, fixed bool) (_ []answer, err error) {
 	var pause time.Duration
 	defer func() { c.gate.leave(pause) }()
 	asked := struct {
@@ -100,11 +101,13 @@ func (c *Client) call(ctx context.Context, space model.VectorSpace, texts []stri
 		Input      []string `json:"input"`
 		Dimensions int      `json:"dimensions,omitempty"`
 	}{space.Model, texts, space.Dimensions}
-	if _, fixed := c.fixed.Load(space); fixed {
+	if fixed {
 		asked.Dimensions = 0
 	}
 	reply, body, err := c.post(ctx, asked, int64(len(texts)*space.Dimensions*numberBytes+1<<20))
-	if err != nil {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, &doubt{what: "it ends the connection: " + err.Error()}
+	} else if err != nil {
 		return nil, err
 	}
 	what := fmt.Sprintf("it answers %d %s", reply.status, http.StatusText(reply.status))
@@ -115,29 +118,28 @@ func (c *Client) call(ctx context.Context, space model.VectorSpace, texts []stri
 	case http.StatusOK:
 		return parse(body, len(texts), space.Dimensions)
 	case http.StatusTooManyRequests:
-		pause = cmp.Or(pause, defaultPause)
+		// No pause helps a call that has more tokens than the account may use in a minute.
+		if pause = cmp.Or(pause, defaultPause); len(texts) > 1 && aboutRequestSize.Match(body) {
+			return nil, &doubt{what: what, rejected: true}
+		}
 		return nil, fmt.Errorf("%w, so calls pause for %v", ErrThrottled, pause.Round(time.Millisecond))
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		d := &doubt{what: what, said: c.words(body), rejected: true}
-		if asked.Dimensions != 0 && aboutDimensions.MatchString(d.said) {
-			c.fixed.Store(space, true)
-			return nil, errAskAgain
-		}
-		return nil, d
+		return nil, &doubt{what: what, said: c.words(body), rejected: true}
 	case http.StatusInternalServerError:
 		// This is llama.cpp's answer to a text that is too long.
 		said := c.words(body)
 		return nil, &doubt{what: what, said: said, rejected: aboutLength.MatchString(said)}
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, errors.New(what + ", so its api_key is missing, wrong or lacks access")
+	case http.StatusBadGateway:
+		return nil, &doubt{what: what}
+	case http.StatusUnauthorized:
+		return nil, errors.New(what + ", so its api_key is missing or wrong")
+	case http.StatusForbidden:
+		return nil, &doubt{what: what + ", so its api_key lacks access or a firewall objects"}
 	case http.StatusNotFound:
 		return nil, errors.New(what + ", so the url or the model's name is wrong")
 	}
 	return nil, errors.New(what)
 }
-
-// errAskAgain follows the lesson that a model has one length, and its server will not hear of it.
-var errAskAgain = errors.New("it takes no dimensions")
 
 type head struct {
 	status     int

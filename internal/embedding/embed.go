@@ -3,6 +3,7 @@ package embedding
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"waldex/internal/model"
@@ -79,18 +80,29 @@ func (j *job) limit() int {
 	return MaxTexts
 }
 
+// ask tries without the dimensions if the server seems to object to them. Its words may only
+// quote a text, so that is kept to once it has given a vector of the right length.
 func (j *job) ask(texts []string) ([]answer, error) {
-	for {
-		if err := j.gate.enter(j.ctx, j.Live); err != nil {
-			return nil, err
-		}
-		if j.Started != nil {
-			j.Started()
-		}
-		if answers, err := j.call(j.ctx, j.Space, texts); !errors.Is(err, errAskAgain) {
-			return answers, err
-		}
+	_, fixed := j.fixed.Load(j.Space)
+	answers, err := j.callInTurn(texts, fixed)
+	if d, is := errors.AsType[*doubt](err); fixed || !is || !d.rejected || !aboutDimensions.MatchString(d.said) {
+		return answers, err
 	}
+	answers, err = j.callInTurn(texts, true)
+	if slices.ContainsFunc(answers, func(a answer) bool { return a.flaw == nil }) {
+		j.fixed.Store(j.Space, true)
+	}
+	return answers, err
+}
+
+func (j *job) callInTurn(texts []string, fixed bool) ([]answer, error) {
+	if err := j.gate.enter(j.ctx, j.Live); err != nil {
+		return nil, err
+	}
+	if j.Started != nil {
+		j.Started()
+	}
+	return j.call(j.ctx, j.Space, texts, fixed)
 }
 
 // askOne gives a flawed vector as an error.

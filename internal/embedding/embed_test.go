@@ -2,6 +2,7 @@ package embedding
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -36,6 +37,12 @@ func always(call) bool { return true }
 
 func hasBad(c call) bool { return slices.Contains(c.Input, "bad") }
 
+// quotingDimensions refuses the text "bad" in words of its own, and has a longer vector unless it is asked for fewer.
+func quotingDimensions(w http.ResponseWriter, c call) bool {
+	c.Dimensions = cmp.Or(c.Dimensions, 3)
+	return failing(422, `{"detail": [{"input": "Dimensions: 3 by 4 cm"}]}`, hasBad)(w, c)
+}
+
 // garbling replaces the vector of the text "bad".
 func garbling(with string) testenv.EmbedderRule {
 	return func(w http.ResponseWriter, c call) bool {
@@ -58,10 +65,24 @@ func TestOnlySoundVectorsAreTakenAndOnlyGuiltyTextsRefused(t *testing.T) {
 		rule             testenv.EmbedderRule
 		refusal, failure string
 	}{
-		"out of order":      {},
-		"few texts a call":  {rule: failing(413, "batch size", func(c call) bool { return len(c.Input) > 2 })},
-		"too long":          {rule: failing(400, `{"error": {"message": "over the context length, secret"}}`, hasBad), refusal: "context length, [api_key]"},
-		"too long, as 500":  {rule: failing(500, "input is too large to process", hasBad), refusal: "too large"},
+		"out of order":     {},
+		"few texts a call": {rule: failing(413, "batch size", func(c call) bool { return len(c.Input) > 2 })},
+		"too long":         {rule: failing(400, `{"error": {"message": "over the context length, secret"}}`, hasBad), refusal: "context length, [api_key]"},
+		"too long, as 500": {rule: failing(500, "input is too large to process", hasBad), refusal: "too large"},
+		"quotes the text":  {rule: quotingDimensions, refusal: "Dimensions"},
+		"over a minute's tokens": {rule: func(w http.ResponseWriter, c call) bool {
+			w.Header().Set("Retry-After", "0.001")
+			return failing(429, "Request too large for small on tokens per min", func(c call) bool { return len(c.Input) > 2 })(w, c)
+		}},
+		"a firewall's": {rule: failing(403, "", hasBad), refusal: "403"},
+		"a gateway's":  {rule: failing(502, "", hasBad), refusal: "502"},
+		"cuts the connection": {rule: func(_ http.ResponseWriter, c call) bool {
+			if hasBad(c) {
+				panic(http.ErrAbortHandler)
+			}
+			return false
+		}, refusal: "EOF"},
+		"no access":         {rule: failing(403, "secret is wrong", always), failure: "api_key"},
 		"no reason given":   {rule: failing(422, "", hasBad), refusal: "422"},
 		"breaks the server": {rule: failing(500, "oops", hasBad), refusal: "500"},
 		"NaN":               {rule: garbling("[1,NaN]"), refusal: "no finite number"},
