@@ -36,6 +36,8 @@ type feed struct {
 	// running counts the batches under way, and heard is when one last ended, or the first began.
 	running int
 	heard   time.Time
+	// explained is set while status says why no vectors come, which says more than that they are slow.
+	explained bool
 	// size is the most texts in a batch. It shrinks with each failure, so that an outage costs
 	// little, and a text that breaks the server is soon alone. Until it is back, batches go one at a time.
 	size      int
@@ -70,10 +72,10 @@ func (f *feed) run(ctx context.Context) {
 			admitted = f.start(ctx, &batches, b)
 			continue
 		} else if f.running == 0 {
-			f.term.Problems.Clear(f.task)
+			f.clear()
 		}
-		if wait := slowAfter - time.Since(f.heard); f.running > 0 && f.failures == 0 && wait > 0 {
-			slow = time.After(wait)
+		if f.running > 0 && !f.explained {
+			slow = time.After(slowAfter - time.Since(f.heard))
 		}
 		select {
 		case <-admitted:
@@ -81,6 +83,7 @@ func (f *feed) run(ctx context.Context) {
 		case o := <-f.ended:
 			f.end(o)
 		case <-slow:
+			f.explained = true
 			f.term.Problems.Set(f.task, model.Problem{
 				Code: "embedder_slow", Message: "no vector has come for " + slowAfter.String() + " or more",
 				Fix: "Look at the server's load, and at requests_per_minute. Meanwhile documents with a new text are indexed without its vector.",
@@ -124,7 +127,7 @@ func (f *feed) end(o outcome) {
 	case errors.Is(o.err, context.Canceled), errors.Is(o.err, model.ErrNotLeader):
 		f.notBefore = time.Now().Add(worker.FirstBackoff)
 	case errors.Is(o.err, embedding.ErrThrottled):
-		f.heard = time.Time{} // The client pauses, and this problem says more than that it is slow.
+		f.explained = true // The client pauses by itself.
 		f.term.Problems.Set(f.task, model.Problem{
 			Code: "embedder_throttled", Message: o.err.Error(),
 			Fix: "Check the account's quota and credit, or set requests_per_minute below its limit. waldex goes on by itself.",
@@ -133,12 +136,17 @@ func (f *feed) end(o outcome) {
 		f.fail(o)
 	default:
 		f.failures, f.size = 0, min(embedding.MaxTexts, 4*f.size)
-		f.term.Problems.Clear(f.task)
+		f.clear()
 	}
 }
 
+func (f *feed) clear() {
+	f.explained = false
+	f.term.Problems.Clear(f.task)
+}
+
 func (f *feed) fail(o outcome) {
-	f.failures, f.size = f.failures+1, max(1, f.size/8)
+	f.failures, f.size, f.explained = f.failures+1, max(1, f.size/8), true
 	f.notBefore = time.Now().Add(min(lastBackoff, worker.FirstBackoff<<min(f.failures, 10)))
 	f.term.Problems.Fail(f.task, o.began, o.err)
 }
