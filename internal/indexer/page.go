@@ -37,6 +37,8 @@ type page struct {
 	askedKeys int
 	// useBytes is about the size of record.Uses.
 	useBytes int
+	// body is the buffer of the last document that got its vectors.
+	body []byte
 	// retried has the earlier rejects of documents that an ingest pipeline failed on.
 	retried map[model.DocumentID]*model.Reject
 }

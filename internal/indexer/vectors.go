@@ -19,10 +19,10 @@ func (p *page) fill(doc *model.Document) (refusal string, err error) {
 	g := p.view.Generation(p.revision.ID)
 	filled := vector.Filled{Needs: make([]vector.Need, len(g.Plan.Vectors))}
 	if doc.Action == model.Write {
-		if filled, err = p.filler.Fill(doc.Body, p.view.Vectors(g)); err != nil {
+		if filled, err = p.filler.FillInto(p.body, doc.Body, p.view.Vectors(g)); err != nil {
 			return "", err
 		}
-		if doc.Body = filled.Body; filled.Waits() && p.unseen(g) {
+		if doc.Body, p.body = filled.Body, filled.Body; filled.Waits() && p.unseen(g) {
 			doc.Action = model.Skip
 		}
 	}

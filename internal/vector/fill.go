@@ -20,6 +20,9 @@ import (
 // MaxChunks is how many one field of a document may have.
 const MaxChunks = 1000
 
+// numberBytes is about the most that a float32 takes in a list.
+const numberBytes = len("-0.000123456789,")
+
 // Lookup gives what is known of a text.
 type Lookup func(model.VectorKey) (model.Vector, error)
 
@@ -75,10 +78,15 @@ func (f Filled) Waits() bool {
 
 // Fill takes a body as the assembler or a query made it. The error is one from lookup.
 func (f *Filler) Fill(body []byte, lookup Lookup) (Filled, error) {
+	return f.FillInto(nil, body, lookup)
+}
+
+// FillInto is Fill that writes over a buffer, such as the last document's Body.
+func (f *Filler) FillInto(buffer, body []byte, lookup Lookup) (Filled, error) {
 	if f.fields == nil {
 		return Filled{Body: body}, nil
 	}
-	filled := Filled{Body: append(make([]byte, 0, len(body)+12*f.fields[0].Dimensions), '{'), Needs: make([]Need, len(f.fields))}
+	filled := Filled{Body: append(buffer[:0], '{'), Needs: make([]Need, len(f.fields))}
 	values, inputs := make([]gjson.Result, len(f.fields)), columns{names: f.names, values: map[string]string{}}
 	for key, value := range gjson.ParseBytes(body).ForEach {
 		if i := slices.IndexFunc(f.fields, func(field plan.Embedding) bool { return field.Name == key.Str }); i >= 0 {
@@ -144,7 +152,10 @@ func (f *Filled) refuse(field plan.Embedding, reason string) {
 
 // add writes one field. A chunk keeps its text while it has no vector.
 func (f *Filled) add(field plan.Embedding, texts []string, need *Need, lookup Lookup) error {
-	var chunks []byte
+	chunked := field.Chunk.Size > 0 && texts != nil
+	if chunked {
+		f.Body = append(appendString(f.Body, field.Name), ":["...)
+	}
 	for _, text := range texts {
 		key := field.Key(text)
 		found, err := lookup(key)
@@ -155,15 +166,15 @@ func (f *Filled) add(field plan.Embedding, texts []string, need *Need, lookup Lo
 		if need.Keys = append(need.Keys, key[:]...); !found.Answered() {
 			need.Missing = append(need.Missing, text)
 		}
-		if field.Chunk.Size == 0 {
+		if !chunked {
 			f.Body = appendVector(f.Body, field.Name, found.Values)
 			return nil
 		}
-		chunks = append(appendString(append(chunks, `{"`+plan.ChunkText+`":`...), text), ',')
-		chunks = append(closed(appendVector(chunks, plan.ChunkVector, found.Values), '}'), ',')
+		f.Body = append(appendString(append(f.Body, `{"`+plan.ChunkText+`":`...), text), ',')
+		f.Body = append(closed(appendVector(f.Body, plan.ChunkVector, found.Values), '}'), ',')
 	}
-	if chunks != nil {
-		f.Body = append(closed(append(append(appendString(f.Body, field.Name), ":["...), chunks...), ']'), ',')
+	if chunked {
+		f.Body = append(closed(f.Body, ']'), ',')
 	}
 	return nil
 }
@@ -172,7 +183,7 @@ func appendVector(out []byte, name string, values []byte) []byte {
 	if values == nil {
 		return out
 	}
-	out = append(appendString(out, name), ":["...)
+	out = slices.Grow(append(appendString(out, name), ":["...), len(values)/4*numberBytes)
 	for ; len(values) > 0; values = values[4:] {
 		out = append(strconv.AppendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(values))), 'g', -1, 32), ',')
 	}
