@@ -32,7 +32,7 @@ func (a *application) updateNotes(g *Generation, c *Drained) {
 			if note, found := a.note(key); found && note.Version <= c.Version {
 				a.delete(key)
 				counts[kind]--
-				work.countRetried(note, -1)
+				work.countNote(kind, note, -1)
 			}
 		}
 		for _, note := range c.Noted[kind] {
@@ -42,8 +42,8 @@ func (a *application) updateNotes(g *Generation, c *Drained) {
 				continue
 			}
 			a.set(key, mustJSON(note))
-			work.countRetried(earlier, -1)
-			work.countRetried(note, 1)
+			work.countNote(kind, earlier, -1)
+			work.countNote(kind, note, 1)
 			if !found {
 				counts[kind]++
 				// Another lane may have written the document well since, when there
@@ -54,11 +54,17 @@ func (a *application) updateNotes(g *Generation, c *Drained) {
 	}
 }
 
-func (w *Work) countRetried(note model.Reject, by int64) {
+func (w *Work) countNote(kind NoteKind, note model.Reject, by int64) {
 	if note.Retried() {
 		w.Retried += by
 	}
+	if kind == Rejected && note.Indexed {
+		w.Refused += by
+	}
 }
+
+// Unindexed counts the rejects that the target may lack.
+func (w *Work) Unindexed() int64 { return w.Notes[Rejected] - w.Refused }
 
 // EachReject visits a generation's rejects, by id.
 func (v *View) EachReject(generation model.GenerationID, visit func(model.Reject) (more bool)) error {

@@ -100,6 +100,8 @@ type Work struct {
 	Due model.Moment `json:"due,omitempty" format:"2"`
 	// Retried counts the rejects that are tried again unasked.
 	Retried int64 `json:"retried,omitempty" format:"2"`
+	// Refused counts the rejects that are indexed, and lack only a vector.
+	Refused int64 `json:"refused,omitempty" format:"2"`
 	// Debts counts the addresses that have each.
 	Debts [debts]int64 `json:"debts,omitzero" format:"2"`
 	// WriteEpoch is the last that a leader has begun.

@@ -87,7 +87,7 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	if work == nil {
 		return nil, raftstate.ErrStale
 	}
-	c.slack = work.Drained - c.drained + evicted + work.Notes[raftstate.Rejected]
+	c.slack = work.Drained - c.drained + evicted + work.Unindexed()
 	c.missing = max(0, c.expected-c.slack-c.found)
 	if g.Plan.Query == nil || c.missing == 0 {
 		return c, nil

@@ -45,7 +45,7 @@ func (a *Auditor) Served(ctx context.Context, state *raftstate.State, g *raftsta
 	if err != nil {
 		return state.RootRows(g)
 	}
-	return max(0, forecast.Documents+forecast.Failed-state.Work[g.ID].Notes[raftstate.Rejected])
+	return max(0, forecast.Documents+forecast.Failed-state.Work[g.ID].Unindexed())
 }
 
 // loss compares a generation that is about to take aliases with the one that has them.

@@ -8,6 +8,7 @@ import (
 	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/internal/verify"
+	"waldex/internal/worker"
 	"waldex/raftstate"
 	"waldex/sink"
 )
@@ -122,21 +123,24 @@ func (c *count) compare(ctx context.Context, index sink.Generation) (*model.Prob
 		return nil, raftstate.ErrStale
 	}
 
-	rejected, before := work.Notes[raftstate.Rejected], view.Work[main.ID].Notes[raftstate.Rejected]
+	rejected, before := work.Unindexed(), view.Work[main.ID].Unindexed()
 	if rejected > before {
 		return invalid("it has %d rejects where %s has %d; `waldex rejects list` gives the reasons", rejected, main.Name(), before), nil
+	}
+	if worker.LosesMost(c.found-view.Work[main.ID].Refused, c.found-work.Refused) && work.Refused > view.Work[main.ID].Refused {
+		return invalid("the embedder refuses the texts of %d of its %d documents; `waldex rejects list` gives the reasons", work.Refused, c.found), nil
 	}
 	if c.found > c.expected+c.slack {
 		return c.miscounted(), nil
 	}
 	differing := 0
 	for i, document := range c.sample {
-		refused, err := view.HasNote(c.g.ID, raftstate.Rejected, document.ID)
+		reject, err := view.Note(c.g.ID, raftstate.Rejected, document.ID)
 		if err != nil {
 			return nil, err
 		}
 		switch found := stored[i]; {
-		case refused || found.Body != nil && (altered || verify.SameButForVectors(c.g.Plan, document.Body, found.Body)):
+		case reject != nil && !reject.Indexed || found.Body != nil && (altered || verify.SameButForVectors(c.g.Plan, document.Body, found.Body)):
 		case work.Drained > c.drained && (found.Version > c.version || found.Body == nil): // changed, deleted or moved since
 		default:
 			differing++
