@@ -63,7 +63,7 @@ func TestTheLatestViewDecidesWhatADocumentWaitsFor(t *testing.T) {
 	c := newEmbedding(t)
 	require := func(live, bulk int64, passed uint64) {
 		t.Helper()
-		if q := c.State().Work[c.g.ID].Vectors[0]; q.Waiting != [2]int64{live, bulk} || !q.Passed(passed) || live+bulk > 0 && q.Passed(passed+1) {
+		if q := c.State().Work[c.g.ID].Vectors[0]; q.Waiting != [2]int64{live, bulk} || !q.Passed(Places{passed, passed}) || live+bulk > 0 && q.Passed(Places{passed + 1, passed + 1}) {
 			t.Fatalf("the queues are %+v, want %d and %d, and %d passed", q, live, bulk, passed)
 		}
 	}

@@ -42,15 +42,23 @@ func (q Queue) key(number uint64) []byte { return binary.BigEndian.AppendUint64(
 type Queues struct {
 	Waiting [priorities]int64 `json:"waiting"`
 	// First has the lowest number in each, or zero, and Last the highest that was ever given.
-	First [priorities]uint64 `json:"first"`
-	Last  uint64             `json:"last"`
+	First Places `json:"first"`
+	Last  uint64 `json:"last"`
 	// Done counts those that have left the bulk queue since it was last empty.
 	Done int64 `json:"done,omitempty"`
 }
 
-// Passed reports whether no document up to a number still waits.
-func (q Queues) Passed(number uint64) bool {
-	return !slices.ContainsFunc(q.First[:], func(first uint64) bool { return first != 0 && first <= number })
+// Places has a number for each of a field's queues.
+type Places [priorities]uint64
+
+// Passed reports whether no document up to these still waits.
+func (q Queues) Passed(last Places) bool {
+	for priority, first := range q.First {
+		if first != 0 && first <= last[priority] {
+			return false
+		}
+	}
+	return true
 }
 
 // VectorsPending counts a document once for each field that it waits for.

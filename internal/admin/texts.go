@@ -58,6 +58,14 @@ func (c *textCounter) add(change int, key model.VectorKey, text string) {
 	}
 }
 
+func (c *textCounter) sum(changes []IndexChange) {
+	for _, text := range c.found {
+		sum := changes[text.change].Embeds
+		sum.Texts, sum.Characters = sum.Texts+1<<c.zeros, sum.Characters+int64(text.characters)<<c.zeros
+		sum.Estimated = c.zeros > 0
+	}
+}
+
 // countTexts builds every document of the changes that write some with vectors.
 func (a *Admin) countTexts(ctx context.Context, changes []IndexChange) error {
 	counter := textCounter{found: map[uint64]countedText{}}
@@ -76,11 +84,7 @@ func (a *Admin) countTexts(ctx context.Context, changes []IndexChange) error {
 			c.Embeds.Uncounted = err.Error()
 		}
 	}
-	for _, text := range counter.found {
-		sum := changes[text.change].Embeds
-		sum.Texts, sum.Characters = sum.Texts+1<<counter.zeros, sum.Characters+int64(text.characters)<<counter.zeros
-		sum.Estimated = counter.zeros > 0
-	}
+	counter.sum(changes)
 	return context.Cause(ctx)
 }
 

@@ -35,7 +35,9 @@ func (a *Admin) Wait(ctx context.Context, lsn model.LSN, in Scope) error {
 func (a *Admin) awaited(state *raftstate.State, lsn model.LSN, in Scope) (generations []*raftstate.Generation) {
 	// A position is how an application waits to read its own writes, and no receiver may hold that up.
 	for _, line := range a.targets.Lines(state, in.Index, lsn != 0) {
-		if in.has(line.Main) {
+		// Nor may the embedder of an index that no search finds yet, unless that is the one asked for.
+		unborn := lsn != 0 && in.Index == "" && line.Main.AwaitsVectors() && !line.Main.Phase.HasAliases()
+		if in.has(line.Main) && !unborn {
 			generations = append(generations, searched(line)...)
 		}
 	}

@@ -45,13 +45,25 @@ indexes:
 			s.node.Wait(t)
 			s.wantPaid("mug of b")
 			s.run(0, "verify")
+
+			s.embedder.Follow(unavailable)
+			add(s, "c")
+			s.awaitProblem("embedder_failed")
+			s.run(0, "wait --index NAME --tenant a --timeout 30s")
+			s.run(1, "wait --index NAME --tenant c --timeout 2s", "waits for 1 vector")
+			s.embedder.Follow(nil)
+			s.run(0, "wait --index NAME --tenant c")
+			if s.documents(s.name)["c|2"].Embedding == nil {
+				t.Error("wait returned before the tenant's vector was in")
+			}
+
 			s.run(0, "preview NAME b|2 --vectors", `"embedding"`)
 			s.run(0, "show", "model: small", "dimensions: 16")
 			s.configure(strings.Replace(indexes, "model: small", "model: large", 1))
-			s.run(0, "apply --yes", "to embed: 3 texts, 22 characters")
+			s.run(0, "apply --yes", "to embed: 4 texts, 30 characters")
 			documents := s.documents(s.name)
 			for id, doc := range documents {
-				if len(documents) != 4 || !slices.Equal(doc.Embedding, testenv.VectorOf("large", doc.Title, dimensions)) {
+				if len(documents) != 6 || !slices.Equal(doc.Embedding, testenv.VectorOf("large", doc.Title, dimensions)) {
 					t.Errorf("of %d documents, %s is %v", len(documents), id, doc)
 				}
 			}

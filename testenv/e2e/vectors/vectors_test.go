@@ -79,9 +79,57 @@ func TestEachTextIsPaidForOnce(t *testing.T) {
 	s.node.Wait(t)
 	s.wantPaid(all...)
 	s.wantVectors("large", shopTexts)
+	s.embedder.Follow(unavailable)
+	s.changeAndWaitForLSN("UPDATE products SET title = 'teapot' WHERE id = 1")
 	s.run(0, "rollback NAME")
-	s.wantVectors("small", shopTexts)
+	s.wantVectors("small", shopTexts+" AND p.id <> 1")
 	s.wantPaid()
+}
+
+func TestABuildWaitsForItsVectorsAndNothingElseDoes(t *testing.T) {
+	s := newShop(t, shopSQL)
+	const plain = "\nindexes:\n  NAME: {table: products, columns: [title], verify: false}\n"
+	const embedding = plain + `  NAME_new:
+    table: categories
+    columns: []
+    verify: false
+    vectors: {embedding: {embedder: main, model: small, dimensions: 16, text: name}}
+`
+	s.node = testenv.RunNode(t, s.options(plain))
+	s.node.Wait(t)
+
+	t.Log("a first build holds up no wait for a position")
+	s.embedder.Follow(unavailable)
+	s.configure(embedding)
+	s.run(0, "apply --yes --no-wait")
+	s.awaitProblem("embedder_failed")
+	s.db.Exec(t, "UPDATE products SET title = 'teapot' WHERE id = 1")
+	s.run(0, "wait --timeout 20s --lsn "+testenv.Value[string](t, s.db, "SELECT pg_current_wal_lsn()::text"))
+	if title := s.documents(s.name)["1"].Title; title != "teapot" {
+		t.Errorf("the title is %q", title)
+	}
+	s.embedder.Follow(nil)
+	s.node.Wait(t)
+
+	t.Log("a refused text fails no validation, but most of them do")
+	s.embedder.Follow(func(w http.ResponseWriter, call *testenv.EmbeddingCall) bool {
+		refused := slices.Contains(call.Input, "garden") || call.Model == "tiny" && slices.Contains(call.Input, "office")
+		if refused {
+			http.Error(w, "the input is too long", http.StatusBadRequest)
+		}
+		return refused
+	})
+	s.configure(strings.Replace(embedding, "small", "large", 1))
+	s.run(0, "apply --yes")
+	s.run(0, "rejects list", "too long")
+	if found := s.documents(s.name + "_new"); len(found) != 3 || found["1"].Embedding != nil ||
+		!slices.Equal(found["0"].Embedding, testenv.VectorOf("large", "kitchen", dimensions)) {
+		t.Errorf("the alias has %v", found)
+	}
+	s.db.Exec(t, "INSERT INTO categories VALUES (3, 'office'), (4, 'office')")
+	s.node.Wait(t)
+	s.configure(strings.Replace(embedding, "small", "tiny", 1))
+	s.run(1, "apply --yes", "refuses the texts of 4 of its 5 documents")
 }
 
 func TestAFailingEmbedderHoldsUpNothingElse(t *testing.T) {
@@ -197,6 +245,30 @@ func TestAFailingEmbedderHoldsUpNothingElse(t *testing.T) {
 		if strings.Contains(s.node.Log(t), secret) {
 			t.Errorf("the log shows %q", secret)
 		}
+	}
+}
+
+func TestAForkedIndexIsReplacedWhileTheEmbedderIsDown(t *testing.T) {
+	s, pg := newShop(t, "SELECT"), testenv.NewPostgres(t, testenv.PostgresOptions{})
+	s.db = pg.Database(t)
+	s.db.Exec(t, shopSQL)
+	s.node = testenv.RunNode(t, s.options(shopIndexes))
+	s.node.Wait(t)
+	testenv.Must(t, pg.Stop())
+	snapshot, err := pg.Snapshot()
+	testenv.Must(t, errors.Join(err, pg.Start()))
+	s.change("UPDATE products SET title = 'lost' WHERE id = 1")
+
+	s.node.Kill()
+	pg.Crash()
+	s.embedder.Follow(unavailable)
+	testenv.Must(t, errors.Join(pg.Restore(snapshot), pg.Start()))
+	s.db.Exec(t, "UPDATE products SET title = 'restored' WHERE id = 2")
+	testenv.Must(t, s.node.Start())
+	s.changeAndWaitForLSN("UPDATE products SET price = 0 WHERE id = 3")
+	s.wantVectors("small", shopTexts+" AND p.id <> 2")
+	if title := s.documents(s.name)["2"].Title; title != "restored" {
+		t.Errorf("the document that waits has the title %q", title)
 	}
 }
 
