@@ -33,6 +33,8 @@ type bench struct {
 	databases int
 	// schemas is how many tenants have one each.
 	schemas int
+	// texts is how many get a vector.
+	texts int
 	// other is the waldex binary to compare with, if any.
 	other string
 	// db is the running scenario's copy of the shop.

@@ -25,6 +25,8 @@ const (
 	vectorDimensions = 384
 	// The embedder works on so many calls at once, and takes so long for each text: 1,000 a second in all.
 	embedderWorkers, embedderTextTime = 4, 4 * time.Millisecond
+	// bareTexts keep every worker busy to the end, so they show the embedder's best rate.
+	bareTexts = 10 * embedderWorkers * embedding.MaxTexts
 )
 
 // notes replaces the table of that name, in which every text is another.
@@ -47,7 +49,7 @@ embedders: {main: {url: %q}}
 
 // vectors compares a first load with a bare client of the embedder, and a rebuild with raw bulk.
 func (b *bench) vectors() {
-	count, embedder := b.products/2, testenv.StartEmbedder()
+	count, embedder := b.texts, testenv.StartEmbedder()
 	defer embedder.Close()
 	b.notes(count)
 	workers := make(chan struct{}, embedderWorkers)
@@ -61,19 +63,20 @@ func (b *bench) vectors() {
 		return false
 	})
 	// busy gives the time from the embedder's first call to its last answer.
-	busy := func(work func()) time.Duration {
+	busy := func(texts int, work func()) time.Duration {
 		first.Store(nil)
 		work()
-		wantPaid(embedder, count)
+		wantPaid(embedder, texts)
 		return last.Load().Sub(*first.Load())
 	}
 
 	var bares, embeds, raws []time.Duration
 	var loads, rebuilds costs
 	for range b.runs {
-		bares = append(bares, busy(func() { b.embedBare(embedder) }))
+		some := min(count, bareTexts)
+		bares = append(bares, busy(some, func() { b.embedBare(embedder, some) })*time.Duration(count)/time.Duration(some))
 		var node *testenv.Node
-		embeds = append(embeds, busy(func() {
+		embeds = append(embeds, busy(count, func() {
 			var took time.Duration
 			node, took = b.firstLoad(b.noteOptions(embedder, "opensearch", ""))
 			loads.add(took, must(node.Usage()), diskUse(node.DataDir))
@@ -82,9 +85,15 @@ func (b *bench) vectors() {
 		if testenv.Engine() == model.OpenSearch {
 			raw.settings = map[string]any{"knn": true, "knn.derived_source.enabled": false}
 		}
-		small, _ := raw.send(250, 4)
-		large, _ := raw.send(1000, 2)
-		raws = append(raws, min(small, large))
+		// A tenth of the documents shows which way of sending is faster.
+		sample := *raw
+		sample.lines = raw.lines[:count/10]
+		small, _ := sample.send(250, 4)
+		raw.size, raw.concurrency = 250, 4
+		if large, _ := sample.send(1000, 2); large < small {
+			raw.size, raw.concurrency = 1000, 2
+		}
+		raws = append(raws, raw.best())
 		rebuilds.work(node, func() { command(node, "reindex", alias) })
 		wantPaid(embedder, 0)
 		b.compareNotes(count)
@@ -102,9 +111,9 @@ func wantPaid(embedder *testenv.Embedder, texts int) {
 	}
 }
 
-// embedBare sends every text, and discards the replies.
-func (b *bench) embedBare(embedder *testenv.Embedder) {
-	texts := must(pgx.CollectRows(must(b.conn.Query(context.Background(), "SELECT body FROM notes")), pgx.RowTo[string]))
+// embedBare sends so many of the texts, and discards the replies.
+func (b *bench) embedBare(embedder *testenv.Embedder, count int) {
+	texts := must(pgx.CollectRows(must(b.conn.Query(context.Background(), "SELECT body FROM notes LIMIT $1", count)), pgx.RowTo[string]))
 	var calls errgroup.Group
 	calls.SetLimit(2 * embedderWorkers)
 	for some := range slices.Chunk(texts, embedding.MaxTexts) {
@@ -140,9 +149,9 @@ func (b *bench) compareNotes(count int) {
 	}
 }
 
-// manyVectors sends ten times the products to a webhook that discards them, with an embedder that takes no time.
+// manyVectors sends 20 times the texts to a webhook that discards them, with an embedder that takes no time.
 func (b *bench) manyVectors() {
-	count, embedder := 10*b.products, testenv.StartEmbedder()
+	count, embedder := 20*b.texts, testenv.StartEmbedder()
 	defer embedder.Close()
 	b.notes(count)
 	var received atomic.Int64
