@@ -111,6 +111,9 @@ func (e *Embedder) finish(ctx context.Context, b *batch, answers []model.Vector)
 		e.forget(b)
 	}()
 	entry := &raftstate.Embedded{Queue: b.queue, Documents: b.ids}
+	if len(answers) > 0 {
+		entry.Values = slices.Grow(entry.Values, len(answers)*len(answers[0].Values))
+	}
 	for i, answer := range answers {
 		entry.Add(b.keys[i], answer)
 	}

@@ -33,6 +33,8 @@ const (
 	defaultPause, longestPause = time.Second, time.Hour
 	// numberBytes is more than any server spends on one number, indented.
 	numberBytes = 64
+	// usualNumberBytes is about what most spend.
+	usualNumberBytes = 14
 )
 
 // Client talks to one embedder. It is safe for concurrent use.
@@ -104,7 +106,7 @@ func (c *Client) call(ctx context.Context, space model.VectorSpace, texts []stri
 	if fixed {
 		asked.Dimensions = 0
 	}
-	reply, body, err := c.post(ctx, asked, int64(len(texts)*space.Dimensions*numberBytes+1<<20))
+	reply, body, err := c.post(ctx, asked, len(texts)*space.Dimensions)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, &doubt{what: "it ends the connection: " + err.Error()}
 	} else if err != nil {
@@ -119,7 +121,7 @@ func (c *Client) call(ctx context.Context, space model.VectorSpace, texts []stri
 		return parse(body, len(texts), space.Dimensions)
 	case http.StatusTooManyRequests:
 		// No pause helps a call that has more tokens than the account may use in a minute.
-		if pause = cmp.Or(pause, defaultPause); len(texts) > 1 && aboutRequestSize.Match(body) {
+		if pause = cmp.Or(pause, defaultPause); len(texts) > 1 && aboutRequestSize.MatchString(body) {
 			return nil, &doubt{what: what, rejected: true}
 		}
 		return nil, fmt.Errorf("%w, so calls pause for %v", ErrThrottled, pause.Round(time.Millisecond))
@@ -146,7 +148,8 @@ type head struct {
 	retryAfter time.Duration
 }
 
-func (c *Client) post(ctx context.Context, asked any, limit int64) (_ head, body []byte, err error) {
+// post reads a reply that should have so many numbers.
+func (c *Client) post(ctx context.Context, asked any, numbers int) (_ head, _ string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	defer func() {
@@ -157,10 +160,10 @@ func (c *Client) post(ctx context.Context, asked any, limit int64) (_ head, body
 			err = fmt.Errorf("it gave no answer in %v", callTimeout)
 		}
 	}()
-	body, _ = json.Marshal(asked) // It has only strings and numbers.
+	body, _ := json.Marshal(asked) // It has only strings and numbers.
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.endpoint, bytes.NewReader(body))
 	if err != nil {
-		return head{}, nil, err
+		return head{}, "", err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if c.key != "" {
@@ -168,11 +171,13 @@ func (c *Client) post(ctx context.Context, asked any, limit int64) (_ head, body
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return head{}, nil, err
+		return head{}, "", err
 	}
 	defer response.Body.Close()
-	body, err = io.ReadAll(io.LimitReader(response.Body, limit))
-	return head{response.StatusCode, retryAfter(response.Header.Get("Retry-After"))}, body, err
+	var reply strings.Builder
+	reply.Grow(numbers * usualNumberBytes)
+	_, err = io.Copy(&reply, io.LimitReader(response.Body, int64(numbers*numberBytes+1<<20)))
+	return head{response.StatusCode, retryAfter(response.Header.Get("Retry-After"))}, reply.String(), err
 }
 
 func retryAfter(header string) time.Duration {
@@ -186,9 +191,9 @@ func retryAfter(header string) time.Duration {
 }
 
 // words finds the message in an error's body.
-func (c *Client) words(body []byte) string {
-	said := string(body)
-	for _, found := range gjson.GetManyBytes(body, "message", "error", "error.message") {
+func (c *Client) words(body string) string {
+	said := body
+	for _, found := range gjson.GetMany(body, "message", "error", "error.message") {
 		if found.Type == gjson.String {
 			said = found.Str
 		}
@@ -201,8 +206,8 @@ func (c *Client) words(body []byte) string {
 
 // parse puts each vector in the place that its index names. It reads with gjson, since
 // a server in Python writes NaN, which is no JSON, and the other vectors are paid for.
-func parse(body []byte, texts, dimensions int) ([]answer, error) {
-	answers, items := make([]answer, texts), gjson.GetBytes(body, "data").Array()
+func parse(body string, texts, dimensions int) ([]answer, error) {
+	answers, items := make([]answer, texts), gjson.Get(body, "data").Array()
 	if len(items) != texts {
 		return nil, &doubt{what: fmt.Sprintf("its reply has %d vectors for %d texts", len(items), texts)}
 	}

@@ -111,6 +111,19 @@ func TestABuildWaitsForItsVectorsAndNothingElseDoes(t *testing.T) {
 	s.embedder.Follow(nil)
 	s.node.Wait(t)
 
+	t.Log("a rebuild gets no further than its vectors")
+	s.embedder.Follow(unavailable)
+	s.configure(strings.Replace(embedding, "small", "medium", 1))
+	s.run(0, "apply --yes --no-wait")
+	s.awaitProblem("embedder_failed")
+	s.change("UPDATE products SET title = 'tray' WHERE id = 1")
+	if strings.Contains(s.node.Log(t), "the build is short") || len(s.documents(s.name+"_new_v2")) > 0 {
+		t.Error("the rebuild went on without its vectors")
+	}
+	s.embedder.Follow(nil)
+	_, err := s.node.AwaitStatus(func(status model.Status) bool { return len(status.Jobs) == 0 })
+	testenv.Must(t, err)
+
 	t.Log("a refused text fails no validation, but most of them do")
 	s.embedder.Follow(func(w http.ResponseWriter, call *testenv.EmbeddingCall) bool {
 		refused := slices.Contains(call.Input, "garden") || call.Model == "tiny" && slices.Contains(call.Input, "office")
