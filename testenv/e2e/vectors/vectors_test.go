@@ -335,7 +335,7 @@ indexes:
 
 	for mistake, want := range map[[2]string]string{
 		{"text: description", "text: price"}:       "text of vector passages must be a string",
-		{"text: description", "text: descriptoin"}: "text of vector passages",
+		{"text: description", "text: descriptio"}: "text of vector passages",
 		{"passages:", "own:"}:                      "two fields are named own",
 		{"{embedder: main", "{embedder: mian"}:     "no embedder is named mian",
 		{"size: 20", "size: 20, overlap: 20"}:      "overlap may be half",
