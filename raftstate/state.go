@@ -182,17 +182,9 @@ func (s *State) Loading(g *Generation) bool {
 	return slices.ContainsFunc(g.Plan.Edges, func(edge plan.Edge) bool { return s.Load(s.Table(edge.Table)).Phase != Loaded })
 }
 
-// Unloaded lists the tables that wait for a load, or are in one, on behalf of a
-// generation that is not halted.
+// Unloaded lists the tables for which AwaitsLoad holds.
 func (s *State) Unloaded() []*Table {
-	var tables []*Table
-	for _, t := range s.Tables {
-		wanted := func(g *Generation) bool { return g.Halt == nil }
-		if s.Load(t).Phase != Loaded && slices.ContainsFunc(t.users, wanted) {
-			tables = append(tables, t)
-		}
-	}
-	return tables
+	return nilIfEmpty(slices.DeleteFunc(slices.Clone(s.Tables), func(t *Table) bool { return !s.AwaitsLoad(t) }))
 }
 
 // Rewriting reports whether all of a generation's documents, or a tenant's, are yet to be written.
