@@ -12,16 +12,22 @@ import (
 	"waldex/replication"
 )
 
-// stuckFor is longer than a stream takes to open again, or a new leader to open it.
-const stuckFor = 30 * time.Second
+// stuckAfter is how many listings must find a slot unread, which takes longer than a stream takes to open again.
+// They are counted, since time would also pass while the whole server is away, or a large transaction is streamed.
+const stuckAfter = int(30 * time.Second / listEvery)
+
+// standstill is where a slot stands, and how many listings have found it there with no reader.
+type standstill struct {
+	at     model.LSN
+	unread int
+}
 
 // slotGuard keeps one tenant's database from filling the disk of all. A slot that cannot be read
 // is dropped once it holds more WAL than the server means to keep. That loses nothing: when
 // the database is back, it gets a new slot and its tables are read again.
 type slotGuard struct {
 	*server
-	// moved has where each slot stands, and since when.
-	moved map[string]sample
+	slots map[string]standstill
 }
 
 func newSlotGuard(sv *server) *slotGuard { return &slotGuard{server: sv} }
@@ -38,29 +44,32 @@ func (g *slotGuard) watch(ctx context.Context, before *raftstate.State, listing 
 	for _, state := range []*raftstate.State{before, g.term.State()} {
 		for _, name := range g.followed(state) {
 			stored := state.Sources[model.DatabaseSource(g.name, name)]
-			ours[stored.Origin.Slot], known[g.postgres.SlotOf(name)] = stored.Slot == raftstate.Made, true
+			ours[stored.Origin.Slot], known[g.postgres.SlotOf(name)] = stored.Slot != raftstate.Unclaimed, true
 		}
 	}
-	moved := map[string]sample{}
+	slots := map[string]standstill{}
 	var strays, drops []string
 	for _, slot := range listing.Slots {
-		last, seen := g.moved[slot.Name]
-		if !seen || last.flushed != slot.Confirmed {
-			last = sample{at: time.Now(), flushed: slot.Confirmed}
+		still := g.slots[slot.Name]
+		if still.at != slot.Confirmed {
+			still = standstill{at: slot.Confirmed}
 		}
-		moved[slot.Name] = last
+		if !slot.Active {
+			still.unread++
+		}
+		slots[slot.Name] = still
 		switch {
 		case slot.Active:
 		case !known[slot.Name]:
 			strays, drops = append(strays, slot.Name), append(drops, fmt.Sprintf("SELECT pg_drop_replication_slot('%s');", slot.Name))
-		case ours[slot.Name] && slot.Retained > listing.MaxWAL && time.Since(last.at) > stuckFor && g.term.ConfirmLeadership() == nil:
+		case ours[slot.Name] && slot.Retained > listing.MaxWAL && still.unread > stuckAfter && g.term.ConfirmLeadership() == nil:
 			if g.postgres.DropSlotOf(ctx, slot.Name) == nil { // or else it is tried again
 				g.term.Logger.Warn("dropped the slot of a database that cannot be read, since it held more than max_wal_size; its tables will be read again",
 					"slot", slot.Name, "retained_bytes", slot.Retained)
 			}
 		}
 	}
-	if g.moved = moved; strays == nil {
+	if g.slots = slots; strays == nil {
 		g.close()
 		return
 	}
