@@ -135,6 +135,12 @@ func (in *Ingester) LetGo(ctx context.Context, database string, period time.Dura
 			continue
 		}
 		name := model.DatabaseSource(sv.name, database)
+		// One that was made a moment ago must be in the log, or else it would be entered meanwhile.
+		if state := in.term.State(); state.Sources[name] == nil && covered(state, name) {
+			if err := sv.review(ctx); err != nil && !errors.Is(err, raftstate.ErrStale) {
+				return err
+			}
+		}
 		err := in.term.Propose(&raftstate.LetGo{Source: name, For: period})
 		followed := err == nil
 		if followed || errors.Is(err, raftstate.ErrStale) {
