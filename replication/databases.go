@@ -2,13 +2,18 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"waldex/internal/model"
@@ -20,6 +25,10 @@ type databases struct {
 	byName map[string]*Source
 	// systemID is that of the server that was started then.
 	systemID, started string
+	// furthest is the origin of the database that has reached the latest timeline.
+	furthest atomic.Pointer[model.Origin]
+	// listedAt is the host of the last listing, unless that failed.
+	listedAt atomic.Pointer[net.TCPAddr]
 }
 
 // Find gives the source of any name that is derived from one of the file's, or nil.
@@ -62,6 +71,9 @@ func (s *Source) newDatabase(name string) *Source {
 	primary := config(s.control.Config(), func() bool { return db.openStreams.Load() > 0 })
 	db.primary = &primary.ConnConfig.Config
 	db.primary.ValidateConnect = db.requirePrimary
+	if s.hasSeveralHosts() {
+		db.primary.DialFunc = s.databases.whereListed(db.primary.DialFunc)
+	}
 	reads := primary.Copy()
 	reads.AfterRelease = func(*pgx.Conn) bool { return false }
 	db.control, db.reads = newPool(primary, 1), newPool(reads, 2)
@@ -69,6 +81,26 @@ func (s *Source) newDatabase(name string) *Source {
 		db.replica = newPool(config(s.replica.Config(), func() bool { return false }), 2)
 	}
 	return db
+}
+
+// whereListed passes over the hosts that the listing is not from. One of them may lack a new
+// database, as a former primary or a lagging standby does, and pgx tries no further host after that answer.
+func (d *databases) whereListed(dial pgconn.DialFunc) pgconn.DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		host, err := netip.ParseAddrPort(address)
+		if listed := d.listedAt.Load(); err == nil && listed != nil && (int(host.Port()) != listed.Port || !listed.IP.Equal(host.Addr().AsSlice())) {
+			return nil, errors.New("the databases are listed from another host")
+		}
+		return dial(ctx, network, address)
+	}
+}
+
+// DatabasesFollow is Follows for the listing, and for a database with no history of its own.
+// On a former primary, the tenants that came after the failover would seem to be gone.
+func (s *Source) DatabasesFollow(furthest model.Origin) {
+	if last := s.databases.furthest.Swap(&furthest); furthest.Timeline > 1 && (last == nil || last.Timeline < furthest.Timeline) {
+		s.control.Reset()
+	}
 }
 
 // Forget closes a database that is gone.
@@ -172,16 +204,18 @@ SELECT pg_postmaster_start_time()::text, json_build_object(
 // Databases lists the others on the server, and connects to none of them.
 func (s *Source) Databases(ctx context.Context) (*Listing, error) {
 	var found Listing
+	var host *net.TCPAddr
 	err := s.call(ctx, "listing the databases", func(ctx context.Context, conn *pgxpool.Conn) (err error) {
 		var started string
 		if err = conn.QueryRow(ctx, listingSQL, fmt.Sprintf("%s[0-9a-f]{%d}$", s.slotTag(), nameDigits)).Scan(&started, &found); err != nil {
 			return err
 		}
 		found.Origin.Slot = s.slot
+		host, _ = conn.Conn().PgConn().Conn().RemoteAddr().(*net.TCPAddr)
 		found.Origin.SystemID, err = s.systemID(ctx, conn, started)
 		return err
 	})
-	if err != nil {
+	if s.databases.listedAt.Store(host); err != nil {
 		return nil, err
 	}
 	return &found, nil

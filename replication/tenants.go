@@ -58,6 +58,12 @@ func TooManyDatabases(fitting int, firstLeftOut string) *model.Problem {
 		fitting, model.MaxDatabases, plan.Show(firstLeftOut))
 }
 
+// ListingIsTenant is the problem of a tenant's database that is also the one in the URL.
+func ListingIsTenant(source string) *model.Problem {
+	return newProblem("listing_is_tenant", "Point url at a database that is no tenant's, such as postgres, or list this one under except.",
+		"%s: it is not followed, since it is the database from which the others are listed", plan.SourceSubject(source))
+}
+
 // tenantCatalogs gives a plan.Catalog its Databases. Any one of them will do for a
 // model, so it fails only if none can be read.
 func (s *Source) tenantCatalogs(ctx context.Context, definitions []*plan.Definition) (map[string]*plan.Catalog, error) {

@@ -92,12 +92,16 @@ func spillsPassword(url string, conn *pgconn.Config) bool {
 // primary which came back, and following it would undo all that was written since.
 func (s *Source) Follows(origin model.Origin) { s.followed.Store(&origin) }
 
+func (s *Source) hasSeveralHosts() bool {
+	return slices.ContainsFunc(s.primary.Fallbacks, func(other *pgconn.FallbackConfig) bool {
+		return other.Host != s.primary.Host || other.Port != s.primary.Port
+	})
+}
+
 // requirePrimary is target_session_attrs=read-write, except that a role may be
 // read-only by default.
 func (s *Source) requirePrimary(ctx context.Context, conn *pgconn.PgConn) error {
-	severalHosts := slices.ContainsFunc(s.primary.Fallbacks, func(other *pgconn.FallbackConfig) bool {
-		return other.Host != s.primary.Host || other.Port != s.primary.Port
-	})
+	severalHosts := s.hasSeveralHosts()
 	standby := conn.ParameterStatus("in_hot_standby") == "on"
 	switch {
 	case standby && severalHosts:
@@ -120,6 +124,9 @@ func (s *Source) requirePrimary(ctx context.Context, conn *pgconn.PgConn) error 
 
 func (s *Source) refuseFormerPrimary(ctx context.Context, conn *pgconn.PgConn) error {
 	followed := s.followed.Load()
+	if other := s.listing().databases.furthest.Load(); followed == nil || other != nil && other.Timeline > followed.Timeline {
+		followed = other
+	}
 	if followed == nil || followed.Timeline <= 1 {
 		return nil
 	}

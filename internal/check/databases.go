@@ -44,8 +44,22 @@ func (r *Report) databases(ctx context.Context, source *replication.Source, defi
 	}
 	findings, err := source.CheckRoom(ctx, names, ownSlot)
 	r.judge(room, append(r.sort(findings), err)...)
-	r.judge(each, failures...)
+	r.judge(each, append(failures, r.listingDatabase(ctx, source, listing, definitions))...)
 	r.idleSlots(listing)
+}
+
+// listingDatabase warns if the database in the URL would be a tenant but for that.
+func (r *Report) listingDatabase(ctx context.Context, source *replication.Source, listing *replication.Listing, definitions []*plan.Definition) error {
+	name := model.DatabaseSource(source.Name(), listing.Origin.Database)
+	request, covered := plan.RequestOf(name, definitions)
+	if !covered {
+		return nil
+	}
+	catalog, err := source.Catalog(ctx, request)
+	if err == nil && slices.ContainsFunc(definitions, func(d *plan.Definition) bool { return d.Covers(name) && catalog.Named[d.Table.TableName] != nil }) {
+		r.warn(*replication.ListingIsTenant(name))
+	}
+	return err
 }
 
 // sort records the warnings, and gives the failures.

@@ -72,6 +72,17 @@ func (sv *server) followed(state *raftstate.State) (databases []string) {
 	return databases
 }
 
+// furthest gives the origin of the database that has reached the server's latest timeline.
+func (sv *server) furthest(state *raftstate.State) (origin model.Origin) {
+	systemID := sv.stored().Origin.SystemID
+	for _, name := range sv.followed(state) {
+		if its := state.Sources[model.DatabaseSource(sv.name, name)].Origin; its.SystemID == systemID && its.Timeline > origin.Timeline {
+			origin = its
+		}
+	}
+	return origin
+}
+
 // run keeps the log's tenants those of the server, until ctx ends.
 func (sv *server) run(ctx context.Context) {
 	defer worker.Start(ctx, sv.measureLag)()
@@ -95,6 +106,7 @@ func (sv *server) run(ctx context.Context) {
 // list reads the server's databases as they are at the call, and keeps out of those that it must.
 func (sv *server) list(ctx context.Context) error {
 	return sv.listings.Do(ctx, func() error {
+		sv.postgres.DatabasesFollow(sv.furthest(sv.term.State()))
 		listing, err := sv.postgres.Databases(ctx)
 		if err == nil {
 			err = sv.recognise(listing)
@@ -183,6 +195,8 @@ func (l letGo) Error() string {
 func (sv *server) barred(state *raftstate.State, listing *replication.Listing, name string) error {
 	listed, stored := listing.Find(name), state.Sources[model.DatabaseSource(sv.name, name)]
 	switch {
+	case name == listing.Origin.Database:
+		return replication.ListingIsTenant(model.DatabaseSource(sv.name, name))
 	case listed == nil:
 		return errGone
 	case stored != nil && stored.Origin.SystemID == listing.Origin.SystemID && stored.Origin.DatabaseOID != listed.OID:

@@ -120,6 +120,10 @@ func (sv *server) candidates(state *raftstate.State, listing *replication.Listin
 			names = append(names, db.Name)
 		}
 	}
+	// The listing leaves out its own database, but a tenant that the URL has come to name is not gone.
+	if own := model.DatabaseSource(sv.name, listing.Origin.Database); covered(state, own) && state.Needs(own) {
+		names = append(names, listing.Origin.Database)
+	}
 	room := max(0, model.MaxDatabases-len(names))
 	if len(others) > room {
 		sv.term.Problems.Set(sv.overLimit(), *replication.TooManyDatabases(len(names)+len(others), others[room]))
