@@ -21,6 +21,7 @@ type NodeOptions struct {
 	Config string   // the text of waldex.yaml
 	Env    []string // "NAME=value", over this process's environment; see Connections
 	Args   []string // more arguments for `waldex run`
+	Binary string   // another waldex than [Binary], for the node and its commands
 	Prefix []string // as in Command, for the node and for the commands that ask it
 	// Verbatim keeps the config from going through [ForEngine], for a test that chooses its engines.
 	Verbatim bool
@@ -40,9 +41,8 @@ type Node struct {
 	LogFile    string // stdout and stderr of every run
 	HTTP       string // 127.0.0.1:port
 
-	// Binary is another waldex than [Binary] for the node and its commands. It may be changed between runs.
-	Binary string
 	// These begin as in NodeOptions, and may be changed between runs.
+	Binary            string
 	Env, Args, Prefix []string
 
 	dir      string
@@ -86,7 +86,7 @@ func PrepareNode(options NodeOptions) (*Node, error) {
 	n := &Node{
 		Name: cmp.Or(options.Name, "a"), HTTP: loopback(port), dir: dir, verbatim: options.Verbatim,
 		ConfigFile: filepath.Join(dir, "waldex.yaml"), DataDir: filepath.Join(dir, "data"), LogFile: filepath.Join(dir, "log"),
-		Env: slices.Clone(options.Env), Args: slices.Clone(options.Args), Prefix: slices.Clone(options.Prefix),
+		Binary: options.Binary, Env: slices.Clone(options.Env), Args: slices.Clone(options.Args), Prefix: slices.Clone(options.Prefix),
 	}
 	return n, errors.Join(n.WriteConfig(options.Config), os.WriteFile(n.LogFile, nil, 0o644))
 }

@@ -105,8 +105,7 @@ func (p *Planner) Agrees(name string) bool {
 	if model.DatabaseOf(name) != "" {
 		return p.databaseAgrees(name)
 	}
-	last := p.snapshots[name]
-	return last.agrees && sameLayout(last.state, p.term.State()) && p.surveyed(name)
+	return p.snapshots[name].agreesWith(p.term.State()) && p.surveyed(name)
 }
 
 // define proposes whatever the layout lacks of the snapshots. published is set if the

@@ -26,6 +26,10 @@ type snapshot struct {
 	agrees bool
 }
 
+func (s snapshot) agreesWith(state *raftstate.State) bool {
+	return s.agrees && sameLayout(s.state, state)
+}
+
 // takeSnapshot reads the catalog, and the publication as far as the definitions would use it.
 // Most often nothing has changed since the last one, and then nothing is planned again.
 func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
@@ -51,7 +55,7 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 	s.mutex.Lock()
 	snapshots := maps.Clone(s.snapshots)
 	s.mutex.Unlock()
-	if last := snapshots[s.name]; last.agrees && sameLayout(last.state, state) && reflect.DeepEqual(last.catalog, found.catalog) {
+	if last := snapshots[s.name]; last.agreesWith(state) && reflect.DeepEqual(last.catalog, found.catalog) {
 		found.uses = last.uses
 		found.lacks, err = s.db.Unpublished(ctx, found.uses)
 		found.agrees = reflect.DeepEqual(last.lacks, found.lacks)

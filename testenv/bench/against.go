@@ -1,10 +1,6 @@
 package main
 
-import (
-	"slices"
-
-	"waldex/testenv"
-)
+import "slices"
 
 // against compares a first load and a burst with those of another waldex, such as the last release.
 func (b *bench) against() {
@@ -13,15 +9,14 @@ func (b *bench) against() {
 		loads, bursts costs
 	}
 	run := func(s *side) {
-		node := must(testenv.PrepareNode(b.options()))
-		node.Binary = s.binary
-		took := b.loadOn(node)
-		s.loads.add(took, must(node.Usage()), diskUse(node.DataDir))
+		options := b.options()
+		options.Binary = s.binary
+		node := b.measuredLoad(&s.loads, options)
 		b.change(&s.bursts, node, priceBurst)
 		b.close(node)
 	}
 	run(&side{}) // to warm up OpenSearch
-	own, other := &side{binary: must(testenv.Binary())}, &side{binary: b.other}
+	own, other := &side{}, &side{binary: b.other}
 	turns := []*side{own, other}
 	for range b.runs {
 		for _, s := range turns {

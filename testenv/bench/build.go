@@ -14,8 +14,8 @@ const (
 )
 
 // measuredLoad is a first load whose costs are recorded.
-func (b *bench) measuredLoad(into *costs) *testenv.Node {
-	node, took := b.firstLoad(b.options())
+func (b *bench) measuredLoad(into *costs, options testenv.NodeOptions) *testenv.Node {
+	node, took := b.firstLoad(options)
 	into.add(took, must(node.Usage()), diskUse(node.DataDir))
 	return node
 }
@@ -30,7 +30,7 @@ func (b *bench) load() {
 	var raws, sweeps, computeds []time.Duration
 	for range b.runs {
 		raws = append(raws, raw.best())
-		node := b.measuredLoad(&b.loads)
+		node := b.measuredLoad(&b.loads, b.options())
 		sweeps = append(sweeps, timed(func() { command(node, "verify") }))
 		b.finish(testenv.ShopQuery, node)
 		node, took := b.firstLoad(filtered)
@@ -82,7 +82,7 @@ func (b *bench) large() {
 	var loads, bursts costs
 	for range b.runs {
 		raws = append(raws, raw.best())
-		node := b.measuredLoad(&loads)
+		node := b.measuredLoad(&loads, b.options())
 		b.compare(testenv.ShopQuery)
 		b.change(&bursts, node, priceBurst)
 		b.close(node)
@@ -104,9 +104,9 @@ func (b *bench) scale() {
 	var restarts []time.Duration
 	for range b.runs {
 		b.freshShop()
-		b.finish(testenv.ShopQuery, b.measuredLoad(&small))
+		b.finish(testenv.ShopQuery, b.measuredLoad(&small, b.options()))
 		b.replaceShop("large")
-		node := b.measuredLoad(&loads)
+		node := b.measuredLoad(&loads, b.options())
 		node.Kill()
 		restarts = append(restarts, timed(func() {
 			check(node.Start())

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -55,13 +56,15 @@ func (b *bench) idle(cluster *testenv.Cluster) {
 // awaitStillWAL outlasts what Postgres writes by itself, which the slot follows. It logs its
 // running transactions once more, up to 15 s after any write, such as autovacuum's.
 func (b *bench) awaitStillWAL() {
-	for last := ""; ; time.Sleep(20 * time.Second) {
+	last := ""
+	for start := time.Now(); time.Since(start) < patience; time.Sleep(20 * time.Second) {
 		var now string
 		if check(b.db.Scan(&now, "SELECT pg_current_wal_lsn()::text")); now == last {
 			return
 		}
 		last = now
 	}
+	check(errors.New("the WAL of an idle database keeps growing"))
 }
 
 func (b *bench) failover(cluster *testenv.Cluster) {

@@ -101,11 +101,7 @@ func (b *bench) options(keys ...string) testenv.NodeOptions {
 // firstLoad times a new node from its start until all is searchable.
 func (b *bench) firstLoad(options testenv.NodeOptions) (*testenv.Node, time.Duration) {
 	node := must(testenv.PrepareNode(options))
-	return node, b.loadOn(node)
-}
-
-func (b *bench) loadOn(node *testenv.Node) time.Duration {
-	return timed(func() {
+	return node, timed(func() {
 		check(node.Start())
 		check(node.WaitFor(patience))
 	})
