@@ -334,11 +334,11 @@ indexes:
 	s.wantPaid()
 
 	for mistake, want := range map[[2]string]string{
-		{"text: description", "text: price"}:       "text of vector passages must be a string",
+		{"text: description", "text: price"}:      "text of vector passages must be a string",
 		{"text: description", "text: descriptio"}: "text of vector passages",
-		{"passages:", "own:"}:                      "two fields are named own",
-		{"{embedder: main", "{embedder: mian"}:     "no embedder is named mian",
-		{"size: 20", "size: 20, overlap: 20"}:      "overlap may be half",
+		{"passages:", "own:"}:                     "two fields are named own",
+		{"{embedder: main", "{embedder: mian"}:    "no embedder is named mian",
+		{"size: 20", "size: 20, overlap: 20"}:     "overlap may be half",
 	} {
 		s.configure(strings.Replace(indexes, mistake[0], mistake[1], 1))
 		s.run(2, "preview NAME --mapping", want)
