@@ -25,6 +25,8 @@ type delivery struct {
 	// failed is set once an attempt has failed as a whole. net/http may then still
 	// be reading the buffer, so it is not used again.
 	failed bool
+	// unknown is set once an attempt has had an unknown outcome.
+	unknown bool
 }
 
 // Attempt is how one request went.
@@ -124,9 +126,11 @@ func (d *delivery) send(items []Item) verdict {
 	}
 	var reply Reply
 	if len(f.items) > 0 {
-		reply = b.writer.sender.Send(b.ctx, Request{Generation: b.gen, Items: f.items, Epoch: f.epoch, Repeat: d.failed, buffer: d.buffer})
+		reply = b.writer.sender.Send(b.ctx, Request{
+			Generation: b.gen, Items: f.items, Epoch: f.epoch, Repeat: d.failed, InDoubt: d.unknown || f.provisional, buffer: d.buffer,
+		})
 	}
-	d.failed = d.failed || reply.Failure != nil
+	d.failed, d.unknown = d.failed || reply.Failure != nil, d.unknown || reply.Unknown
 	b.conflict(slices.Concat(f.overtaken, reply.Conflicts))
 	v := d.judge(f.items, reply)
 	if b.fence == nil {

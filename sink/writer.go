@@ -41,7 +41,9 @@ type Request struct {
 	Epoch uint64
 	// Repeat is set if an earlier attempt failed as a whole.
 	Repeat bool
-	buffer *buffer
+	// InDoubt is set if a write of unknown outcome, be it an earlier leader's, may have brought the same items.
+	InDoubt bool
+	buffer  *buffer
 }
 
 // Body gives what the Encoder made of the items. It must not be changed.

@@ -49,35 +49,67 @@ func (*Cluster) Encoder(gen sink.Generation) sink.Encoder {
 // timestamp gives the present as a value of _waldex.indexed_at.
 func timestamp() []byte { return time.Now().UTC().AppendFormat(nil, "2006-01-02T15:04:05.000Z") }
 
-// Send makes one bulk request, or two where deletes cannot share one with writes.
+// Send makes one attempt. A conflict shows only that the primary has a version. If that came from a write
+// that was never acknowledged, a replica may lack it and be promoted, which no statistic would show.
+// Such items are therefore written over themselves, which the engine acknowledges once each copy has them.
 func (c *Cluster) Send(ctx context.Context, r sink.Request) sink.Reply {
+	reply := c.sendAs(ctx, r, sink.Request.Body)
+	if reply.Failure != nil || reply.Conflicts == nil || !r.InDoubt && !reply.Unknown {
+		return reply
+	}
+	conflicts := map[model.DocumentID]bool{}
+	for _, id := range reply.Conflicts {
+		conflicts[id] = true
+	}
+	part, places := partOf(r, func(i int) bool { return reply.Items[i] == nil && conflicts[r.Items[i].ID] })
+	again := c.sendAs(ctx, part, overwriting)
+	again.Conflicts = nil // they are listed already
+	merge(&reply, again, places)
+	return reply
+}
+
+// overwriting gives a body whose items also replace a copy of their own version. Only an action's line can end so.
+func overwriting(r sink.Request) []byte {
+	return bytes.ReplaceAll(r.Body(), []byte(`"external"}}`+"\n"), []byte(`"external_gte"}}`+"\n"))
+}
+
+// partOf gives a request of some items, and their places in the whole.
+func partOf(r sink.Request, takes func(i int) bool) (part sink.Request, places []int) {
+	part = r
+	part.Items = nil
+	for i, it := range r.Items {
+		if takes(i) {
+			part.Items, places = append(part.Items, it), append(places, i)
+		}
+	}
+	return part, places
+}
+
+// merge adds the reply to a part.
+func merge(all *sink.Reply, reply sink.Reply, places []int) {
+	all.Failure, all.Conflicts, all.Unknown = reply.Failure, append(all.Conflicts, reply.Conflicts...), all.Unknown || reply.Unknown
+	for i, failure := range reply.Items {
+		all.Items[places[i]] = failure
+	}
+}
+
+// sendAs makes one bulk request, or two where deletes cannot share one with writes.
+func (c *Cluster) sendAs(ctx context.Context, r sink.Request, body func(sink.Request) []byte) sink.Reply {
 	if !c.oneIndexPerRequest.Load() || r.Generation.Fence == nil {
-		return c.sendItems(ctx, r, bulkCall(epochAlias(r.Generation, r.Epoch), r.Body()))
+		return c.sendItems(ctx, r, bulkCall(epochAlias(r.Generation, r.Epoch), body(r)))
 	}
 	all := sink.Reply{Items: make([]*sink.Failure, len(r.Items))}
 	for _, deletes := range []bool{false, true} {
-		part := r
-		part.Items = nil
-		var places []int
-		for i, it := range r.Items {
-			if it.Deletes == deletes {
-				part.Items, places = append(part.Items, it), append(places, i)
-			}
-		}
+		part, places := partOf(r, func(i int) bool { return r.Items[i].Deletes == deletes })
 		if places == nil {
 			continue
 		}
-		request := bulkCall(epochAlias(r.Generation, r.Epoch), part.Body())
+		request := bulkCall(epochAlias(r.Generation, r.Epoch), body(part))
 		if alias := deleteAlias(r.Generation); deletes {
 			request = bulkCall(alias, bytes.ReplaceAll(request.body, appendIndex(nil, alias), nil))
 		}
-		reply := c.sendItems(ctx, part, request)
-		all.Failure, all.Conflicts, all.Unknown = reply.Failure, append(all.Conflicts, reply.Conflicts...), all.Unknown || reply.Unknown
-		if reply.Failure != nil {
+		if merge(&all, c.sendItems(ctx, part, request), places); all.Failure != nil {
 			break
-		}
-		for i, failure := range reply.Items {
-			all.Items[places[i]] = failure
 		}
 	}
 	return all
