@@ -8,7 +8,7 @@ import (
 )
 
 // Tenants' databases share one version, that of their server's Source. It has no slot. Its position
-// is the greatest that any of them has shown, or one more than before if that is greater: streams
+// is the greatest that any of them has shown, or two more than before if that is greater: streams
 // overtake each other, and each commit must raise the version. So it never goes back when a
 // database is dropped, renamed, made again or restored, and it stays near the server's own.
 
@@ -20,8 +20,9 @@ func (a *application) tickServer(name string) {
 	}
 }
 
+// tick leaves out a version, at which a rejected or moved document's old copy can be removed.
 func (a *application) tick(s *Source, position model.LSN, now model.Moment) {
-	s.Commit.End, s.Clock = max(s.Commit.End+1, position), max(s.Clock, now)
+	s.Commit.End, s.Clock = max(s.Commit.End+2, position), max(s.Clock, now)
 	s.Position, s.LastVector = s.Commit.End, a.Vectors.Last
 }
 
