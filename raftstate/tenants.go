@@ -231,10 +231,13 @@ func (a *application) startParts() {
 
 // loadingParts reports whether tenants have yet to be found, or one that is not halted lacks rows.
 func (s *State) loadingParts(g *Generation) bool {
-	return !g.Surveyed || slices.ContainsFunc(s.parts[g.ID], func(ref partRef) bool {
-		part := s.Generation(ref.id)
-		return part.Halt == nil && (part.Phase.Waiting() || s.Loading(part))
-	})
+	// Tenants load in order, so from the end the answer comes at once.
+	for _, ref := range slices.Backward(s.parts[g.ID]) {
+		if part := s.Generation(ref.id); part.Halt == nil && (part.Phase.Waiting() || s.Loading(part)) {
+			return true
+		}
+	}
+	return !g.Surveyed
 }
 
 func parkedPrefix(generation model.GenerationID, tenant string) []byte {

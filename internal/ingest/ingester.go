@@ -104,16 +104,18 @@ func (in *Ingester) follow(ctx context.Context, f following) {
 // trim has the store drop from its rows the columns that went out of use.
 func (in *Ingester) trim(ctx context.Context) {
 	for ctx.Err() == nil {
-		var table model.TableID
-		_, err := in.term.Await(ctx, raftstate.Structure, func(s *raftstate.State) bool {
-			i := slices.IndexFunc(s.Tables, func(t *raftstate.Table) bool { return s.Contents[t.Space].Untrimmed != nil })
-			if i >= 0 {
-				table = s.Tables[i].Schema.ID
+		changed, state := in.term.Changed(raftstate.Structure), in.term.State()
+		if i := slices.IndexFunc(state.Tables, func(t *raftstate.Table) bool { return state.Contents[t.Space].Untrimmed != nil }); i >= 0 {
+			if in.term.Propose(&raftstate.Trim{Table: state.Tables[i].Schema.ID}) != nil {
+				worker.Sleep(ctx, worker.LastBackoff)
 			}
-			return i >= 0
-		})
-		if err == nil && in.term.Propose(&raftstate.Trim{Table: table}) != nil {
-			worker.Sleep(ctx, worker.LastBackoff)
+			continue
+		}
+		select {
+		case <-changed:
+			// Each of thousands of loads ends with a change, and a look covers all tables.
+			worker.Sleep(ctx, worker.FirstBackoff)
+		case <-ctx.Done():
 		}
 	}
 }

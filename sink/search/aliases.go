@@ -51,7 +51,7 @@ func place(g sink.Generation, tenant string) placement {
 // nothing to compare them with, since it is asked about every tenant's alias every few seconds.
 func (o aliasOptions) tenant() (tenant string, ours bool) {
 	if o.Filter == nil {
-		return "", reflect.DeepEqual(o, plainAlias(""))
+		return "", o.equal(plainAlias(""))
 	}
 	clauses, _ := only(o.Filter, "bool").(object)
 	tenant, _ = only(clauses["filter"], "term", "_routing").(string)
@@ -63,6 +63,20 @@ func (o aliasOptions) tenant() (tenant string, ours bool) {
 		known++
 	}
 	return tenant, known > 0 && len(clauses) == known+1 && clauses["adjust_pure_negative"] == true
+}
+
+// equal spares the filters reflection, which for a thousand tenants would be a third of an idle leader's work.
+func (o aliasOptions) equal(other aliasOptions) bool {
+	return o.SearchRouting == other.SearchRouting && o.IndexRouting == other.IndexRouting && sameClause(o.Filter, other.Filter) &&
+		reflect.DeepEqual(o.IsWriteIndex, other.IsWriteIndex) && reflect.DeepEqual(o.IsHidden, other.IsHidden)
+}
+
+func sameClause(a, b any) bool {
+	x, isObject := a.(object)
+	if y, both := b.(object); isObject && both {
+		return maps.EqualFunc(x, y, sameClause)
+	}
+	return reflect.DeepEqual(a, b)
 }
 
 // only follows keys through objects that have no other, or gives nil.
@@ -244,7 +258,7 @@ func (p *pointing) reconcile() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.wanted)) {
-		if at := p.wanted[name]; !reflect.DeepEqual(p.indexes[at.index].Aliases[name], at.options) {
+		if at := p.wanted[name]; !at.options.equal(p.indexes[at.index].Aliases[name]) {
 			p.actions = append(p.actions, at.options.add(at.index, name))
 		}
 	}
