@@ -46,12 +46,13 @@ func main() {
 	flag.IntVar(&b.indexes, "indexes", 300, "how many small indexes are compared with a tenth as many")
 	flag.IntVar(&b.databases, "databases", 50, "how many tenants have a database each")
 	flag.IntVar(&b.schemas, "schemas", 1000, "how many tenants' schemas are compared with a tenth as many")
+	flag.IntVar(&b.posts, "posts", 250, "how many documents each of those schemas has, a multiple of 10")
 	flag.IntVar(&b.texts, "texts", 50_000, "how many texts are embedded, and 20 times as many for many-vectors")
 	flag.IntVar(&b.runs, "runs", 3, "how many runs a median is of")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
-	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) || b.runs < 1 || b.products < 2000 || min(b.indexes, b.schemas, b.texts) < 10 {
-		fmt.Fprintf(os.Stderr, "-only takes any of %s; -runs at least 1; -products at least 2000; -indexes, -schemas and -texts at least 10\n", strings.Join(names, ","))
+	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) || b.runs < 1 || b.products < 2000 || min(b.indexes, b.schemas, b.posts, b.texts) < 10 || b.posts%10 != 0 {
+		fmt.Fprintf(os.Stderr, "-only takes any of %s; -runs at least 1; -products at least 2000; -indexes, -schemas and -texts at least 10; -posts a multiple of 10\n", strings.Join(names, ","))
 		os.Exit(2)
 	}
 

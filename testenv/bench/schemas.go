@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// tenantPosts is how many documents a tenant has. Each is made of about six rows.
-	tenantPosts = 250
 	tenantAlias = "posts"
 
 	tenantConfig = `source: {url: "${DATABASE_URL}"}
@@ -43,7 +41,7 @@ indexes:
 )
 
 func (b *bench) addTenant(n int) {
-	b.exec(fmt.Sprintf(tenantTables, fmt.Sprint("t_", n), n*tenantPosts, (n+1)*tenantPosts-1))
+	b.exec(fmt.Sprintf(tenantTables, fmt.Sprint("t_", n), n*b.posts, (n+1)*b.posts-1))
 }
 
 // manySchemas compares a schema for each tenant with the same rows in one, and with a tenth as many schemas.
@@ -58,7 +56,7 @@ func (b *bench) manySchemas() {
 	}
 	many := b.costsOfSchemas(n, true)
 
-	b.exec(fmt.Sprintf(tenantTables, "whole", 0, n*tenantPosts-1))
+	b.exec(fmt.Sprintf(tenantTables, "whole", 0, n*b.posts-1))
 	b.tidy()
 	config := strings.NewReplacer("table: ", "table: whole.", "through: ", "through: whole.").Replace(tenantConfig)
 	var loads []time.Duration

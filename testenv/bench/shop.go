@@ -31,8 +31,8 @@ type bench struct {
 	search                  *testenv.OpenSearchServer
 	// databases is how many tenants have one each.
 	databases int
-	// schemas is how many tenants have one each.
-	schemas int
+	// schemas is how many tenants have one each, and posts how many documents, of about six rows each.
+	schemas, posts int
 	// texts is how many get a vector.
 	texts int
 	// other is the waldex binary to compare with, if any.
