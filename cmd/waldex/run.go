@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -13,10 +12,6 @@ import (
 	"waldex/internal/config"
 	"waldex/internal/node"
 )
-
-// memoryLimit makes the collector work harder before the heap grows past it.
-// The store's caches come on top.
-const memoryLimit = 200 << 20
 
 func (o *options) runCommand() *cobra.Command {
 	var flags config.Node
@@ -41,7 +36,7 @@ func (o *options) runCommand() *cobra.Command {
 			}
 			keepFilesPrivate()
 			if os.Getenv("GOMEMLIMIT") == "" {
-				debug.SetMemoryLimit(memoryLimit)
+				limitMemory()
 			}
 			flags.DataDir = o.dataDir
 			member, err := node.Open(file, flags, logger)
