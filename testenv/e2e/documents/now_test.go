@@ -71,11 +71,16 @@ func TestMomentsOutlastARebuildAndItsRollback(t *testing.T) {
 	expect(t, s.CLI("rollback", alias), 0)
 
 	t.Log("a moment that passes during a pause")
-	s.db.Exec(t, "INSERT INTO articles VALUES (3, now() + '1s'), (4, now() + '1 hour')")
-	s.Wait(t)
-	expect(t, s.CLI("pause"), 0)
+	s.db.Exec(t, "INSERT INTO articles VALUES (3, NULL), (4, now() + '1 hour')")
+	s.pauseBeforePublishing(t, 3)
 	s.db.Exec(t, "SELECT pg_sleep_until(published_at) FROM articles WHERE id = 3")
-	expect(t, s.CLI("explain", alias, "3"), 1, "pending")
+	// Explain moves now() on with a fence, which it awaits only briefly.
+	var explained testenv.Result
+	testenv.Eventually(t, func() error {
+		explained = s.CLI("explain", alias, "3")
+		return missing(explained.Stdout, []string{"pending"})
+	})
+	expect(t, explained, 1)
 	expect(t, s.CLI("resume"), 0)
 	s.awaitEqual(t, "articles")
 
@@ -85,6 +90,21 @@ func TestMomentsOutlastARebuildAndItsRollback(t *testing.T) {
 	s.requireDue(t, map[string]bool{"2": true, "4": false, "5": true})
 	s.change(t, s.db, "TRUNCATE articles")
 	s.requireDue(t, map[string]bool{"2": false, "5": false})
+}
+
+// pauseBeforePublishing pauses once waldex has stored an article's moment, and before that comes.
+// The moment is put further ahead until the machine is quick enough for that.
+func (s *site) pauseBeforePublishing(t *testing.T, id int) {
+	t.Helper()
+	for seconds := 2; ; seconds *= 2 {
+		s.db.Exec(t, "UPDATE articles SET published_at = now() + make_interval(secs => $1) WHERE id = $2", seconds, id)
+		s.Wait(t)
+		testenv.Must(t, s.CLI("pause").Err())
+		if testenv.Value[bool](t, s.db, "SELECT published_at > now() FROM articles WHERE id = $1", id) {
+			return
+		}
+		testenv.Must(t, s.CLI("resume").Err())
+	}
 }
 
 func (s *site) requireDue(t *testing.T, want map[string]bool) {

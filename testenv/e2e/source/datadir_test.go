@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,27 +17,28 @@ func TestANodeStopsWithoutItsDataDirectory(t *testing.T) {
 	l.start(t)
 	aside := filepath.Join(t.TempDir(), "aside")
 	stops := 0
-	requireStop := func(lost string) {
+	requireStop := func(anyOf ...string) {
 		t.Helper()
 		if code := l.AwaitExit(); code != 1 {
 			t.Fatalf("the node exited with %d", code)
 		}
 		stops++
 		lines := strings.Split(l.Log(t), " was deleted, moved or replaced")
-		if len(lines) != stops+1 || !strings.HasSuffix(lines[stops-1], lost+" "+l.DataDir) {
-			t.Fatalf("the log does not say that it lost %s", lost)
+		if len(lines) != stops+1 || !slices.ContainsFunc(anyOf, func(lost string) bool { return strings.HasSuffix(lines[stops-1], lost) }) {
+			t.Fatalf("the log does not say that it lost one of %q", anyOf)
 		}
 	}
 
 	for _, part := range []struct{ path, name string }{{"", "the data directory"}, {"raft-log", "the raft log in"}} {
 		path := filepath.Join(l.DataDir, part.path)
 		testenv.Must(t, errors.Join(os.Rename(path, aside), os.Mkdir(path, 0o700)))
-		requireStop(part.name)
+		requireStop(part.name + " " + l.DataDir)
 		testenv.Must(t, errors.Join(os.Remove(path), os.Rename(aside, path))) // which fails if the node wrote there
 		l.start(t)
 	}
 
 	keepWriting(t, l.db)
 	testenv.Eventually(t, func() error { return os.RemoveAll(l.DataDir) })
-	requireStop("the data directory")
+	// The node may look when only some of it has gone.
+	requireStop("the data directory "+l.DataDir, "the raft log in "+l.DataDir, "the store in "+l.DataDir, filepath.Join(l.DataDir, "member.json"))
 }
