@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -53,6 +54,9 @@ func (k Key) AppendFolded(kind KeyKind, folding Folding, v Value) Key {
 	if kind == NumberKey && (v[0] == '-' || v[0] >= '0' && v[0] <= '9') {
 		return k.appendNumber(v)
 	}
+	if kind == TextKey && len(v) >= 2 && v[0] == '"' && !slices.ContainsFunc(v, needsEscape) {
+		return append(append(append(k, tagText), v[1:len(v)-1]...), 0)
+	}
 	text := v.Text()
 	switch kind {
 	case NumberKey, TimeKey:
@@ -72,6 +76,9 @@ func (k Key) AppendFolded(kind KeyKind, folding Folding, v Value) Key {
 	}
 	return k.AppendText(text)
 }
+
+// needsEscape reports whether a byte of a JSON string may not stand in a key as it is.
+func needsEscape(b byte) bool { return b == '\\' || b <= 1 }
 
 // Joins reports whether v can equal another value.
 func (v Value) Joins() bool { return len(v) > 0 && v[0] != unusableMark && !v.IsNull() }
@@ -110,6 +117,9 @@ func (k Key) CutText() (string, Key) {
 // appendNumber writes 0.digits × 10^exponent as the exponent and then the digits
 // in pairs, all inverted for a negative number.
 func (k Key) appendNumber(v Value) Key {
+	if v[0] != '0' && !slices.ContainsFunc(v, func(b byte) bool { return b < '0' || b > '9' }) {
+		return k.appendPositive(v, len(v)) // as nearly all keys are
+	}
 	number, negative := bytes.CutPrefix(v, []byte("-"))
 	exponent := 0
 	if at := bytes.IndexAny(number, "eE"); at >= 0 {
@@ -121,10 +131,24 @@ func (k Key) appendNumber(v Value) Key {
 	all := append(append(room[:0], whole...), fraction...)
 	digits := bytes.TrimLeft(all, "0")
 	exponent += len(whole) - (len(all) - len(digits))
-	if digits = bytes.TrimRight(digits, "0"); len(digits) == 0 {
+	if len(digits) == 0 {
 		return append(k, tagZero)
 	}
 	start := len(k)
+	if k = k.appendPositive(digits, exponent); negative {
+		k[start] = tagNegative
+		for i := start + 1; i < len(k); i++ {
+			k[i] = ^k[i]
+		}
+	}
+	return k
+}
+
+// appendPositive takes digits of which the first is not zero.
+func (k Key) appendPositive(digits []byte, exponent int) Key {
+	for digits[len(digits)-1] == '0' {
+		digits = digits[:len(digits)-1]
+	}
 	k = append(k, tagPositive).appendSigned(exponent)
 	for i := 0; i < len(digits); i += 2 {
 		pair := (digits[i] - '0') * 10
@@ -133,14 +157,7 @@ func (k Key) appendNumber(v Value) Key {
 		}
 		k = append(k, pair+1)
 	}
-	k = append(k, 0)
-	if negative {
-		k[start] = tagNegative
-		for i := start + 1; i < len(k); i++ {
-			k[i] = ^k[i]
-		}
-	}
-	return k
+	return append(k, 0)
 }
 
 // appendSigned spends one byte on the exponents that nearly all numbers have.
