@@ -43,8 +43,8 @@ type application struct {
 
 	// readsBack is set where a read must see the writes before it in the entry.
 	readsBack bool
-	// ahead has stored rows that were read early, until they are written.
-	ahead map[string]model.Row
+	// held takes the writes while that is set, and is later than the batch.
+	held *held
 	// editing is set once the entry may change the layout.
 	editing bool
 	// erased prefixes are deleted in the entry's last batch, so that a scan that
@@ -66,7 +66,7 @@ func (s *Store) begin(index uint64, written model.Format, now time.Time) *applic
 	before := s.State()
 	next := before.successor()
 	a := &application{
-		State: next, before: before, db: s.db, beforeBatch: s.beforeBatch,
+		State: next, before: before, db: s.db, beforeBatch: s.beforeBatch, held: spareHeld.Get().(*held),
 		index: index, written: written, now: now, cause: cause{lane: model.Bulk, at: now},
 
 		Work: pointerDraftOf(&next.Work), Contents: pointerDraftOf(&next.Contents), Verified: pointerDraftOf(&next.Verified),
@@ -92,23 +92,28 @@ func (a *application) check(err error) bool {
 	return a.failure == nil
 }
 
+// writer gives the batch, with all writes so far in it.
 func (a *application) writer() *pebble.Batch {
 	if a.batch == nil && a.readsBack {
 		a.batch = a.db.NewIndexedBatch()
 	} else if a.batch == nil {
 		a.batch = a.db.NewBatch()
 	}
+	if a.held.unwrittenBytes > 0 {
+		a.check(a.held.writeTo(a.batch))
+	}
 	return a.batch
 }
 
+// reader is for keys that are not held.
 func (a *application) reader() pebble.Reader {
-	if a.readsBack {
-		return a.writer()
+	if a.readsBack && a.batch != nil {
+		return a.batch
 	}
 	return a.db
 }
 
-// readBack makes reads see the entry's writes from here on. That costs each write an index.
+// readBack makes reads see the entry's writes from here on.
 func (a *application) readBack() {
 	a.readsBack = true
 	if plain := a.batch; plain != nil && !plain.Indexed() {
@@ -117,13 +122,27 @@ func (a *application) readBack() {
 	}
 }
 
-func (a *application) set(key, value []byte) { a.check(a.writer().Set(key, value, nil)) }
+func (a *application) set(key, value []byte) {
+	if a.readsBack {
+		a.held.put(key, value, present)
+	} else {
+		a.check(a.writer().Set(key, value, nil))
+	}
+}
 
-func (a *application) delete(key []byte) { a.check(a.writer().Delete(key, nil)) }
+func (a *application) delete(key []byte) {
+	if a.readsBack {
+		a.held.put(key, nil, absent)
+	} else {
+		a.check(a.writer().Delete(key, nil))
+	}
+}
 
-func (a *application) deletePrefix(prefix []byte) {
-	a.ahead = nil
-	a.check(a.writer().DeleteRange(prefix, prefixEnd(prefix), nil))
+func (a *application) deletePrefix(prefix []byte) { a.deleteRange(prefix, prefixEnd(prefix)) }
+
+func (a *application) deleteRange(start, end []byte) {
+	a.check(a.writer().DeleteRange(start, end, nil))
+	a.held.reset()
 }
 
 // eraseStored erases those of the prefixes under which earlier entries left keys. Each range
@@ -139,6 +158,12 @@ func (a *application) eraseStored(prefixes [][]byte) {
 
 // get copies a key's value into buffer, or gives nil.
 func (a *application) get(buffer, key []byte) []byte {
+	switch value, state := a.held.get(key); state {
+	case present:
+		return append(buffer[:0], value...)
+	case absent:
+		return nil
+	}
 	value, err := get(a.reader(), buffer, key)
 	a.check(err)
 	return value
@@ -164,7 +189,7 @@ func (a *application) scan(prefix, from []byte, visit func(suffix, value []byte)
 // scanWritten is scan that also sees what this batch had written when it began.
 func (a *application) scanWritten(prefix, from []byte, visit func(suffix, value []byte) (more bool)) {
 	a.readBack()
-	a.check(scan(a.reader(), prefix, from, func(suffix, value []byte) (bool, error) {
+	a.check(scan(a.writer(), prefix, from, func(suffix, value []byte) (bool, error) {
 		return visit(suffix, value), a.failure
 	}))
 }
@@ -196,11 +221,25 @@ func (a *application) scanRows(t *Table, visit func(model.Key, model.Row)) {
 	})
 }
 
-func (a *application) full() bool { return a.batch != nil && a.batch.Len() >= spillBytes }
+// uncommitted is the size of the writes since the last commit.
+func (a *application) uncommitted() int {
+	if a.batch == nil {
+		return a.held.unwrittenBytes
+	}
+	return a.held.unwrittenBytes + a.batch.Len()
+}
+
+func (a *application) full() bool { return a.uncommitted() >= spillBytes }
 
 func (a *application) commit() {
-	if a.batch == nil {
+	if a.uncommitted() == 0 {
 		return
+	} else if a.batch == nil {
+		a.batch = a.db.NewBatch() // Nothing will read it, so it needs no index.
+	}
+	a.check(a.held.writeTo(a.batch))
+	if len(a.held.data) > readAheadBytes+spillBytes {
+		a.held.reset()
 	}
 	a.beforeBatch()
 	if a.failure == nil {
@@ -231,4 +270,7 @@ func (a *application) finish() {
 	a.seal()
 	a.Applied, a.Step = a.index, 0
 	a.save()
+	a.held.reset()
+	spareHeld.Put(a.held)
+	a.held = nil
 }

@@ -262,7 +262,7 @@ func (a *application) dropJoinMarks(g *Generation) {
 			at := func(edge model.Edge) []byte {
 				return appendMark(appendEpochPrefix(nil, g.ID, model.Lane(number), epoch), model.Mark{Edge: edge})
 			}
-			a.check(a.writer().DeleteRange(at(model.RootEdge+1), at(model.IDEdge), nil))
+			a.deleteRange(at(model.RootEdge+1), at(model.IDEdge))
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package raftstate
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -22,48 +20,42 @@ var (
 // one iterator, which costs a fraction of a Get for each. It only saves reads:
 // what is applied does not depend on it.
 func (a *application) readAhead(source string, changes Changes) {
-	a.ahead = nil
-	count := 0
-	for range changes.all() {
-		count++
-	}
-	if count < fewReads {
-		return
-	}
-	keys := make([][]byte, 0, count)
+	var wanted []int32
 	for change := range changes.all() {
 		t := a.Table(model.TableID{Source: source, OID: change.Table})
 		identity, _ := identities(change)
 		if t == nil || t.Lost || identity == nil {
 			continue
 		}
-		if key, whole := t.key.AppendKey(areaRow.prefix(uint32(a.rowSpace(t))), identity); whole {
-			keys = append(keys, key)
+		key, whole := t.key.AppendKey(areaRow.appendKey(a.scratch.key[:0], a.rowSpace(t), nil), identity)
+		if a.scratch.key = key; whole {
+			if at, added := a.held.place(key); added {
+				wanted = append(wanted, at)
+			}
 		}
 	}
-	slices.SortFunc(keys, bytes.Compare)
-	rows, err := readRows(a.reader(), slices.CompactFunc(keys, bytes.Equal))
-	if a.check(err) {
-		a.ahead = rows
+	if len(wanted) >= fewReads {
+		a.check(a.held.read(a.reader(), wanted))
 	}
 }
 
-// readRows gives the rows of the first so many ascending keys, with nil for those that have none.
-func readRows(reader pebble.Reader, keys [][]byte) (map[string]model.Row, error) {
+// read fills as many of the slots as fit.
+func (h *held) read(reader pebble.Reader, places []int32) error {
 	iter, err := reader.NewIter(nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	rows, size := make(map[string]model.Row, len(keys)), 0
-	for i := 0; i < len(keys) && size < readAheadBytes && err == nil; i++ {
-		var row []byte
+	h.sort(places)
+	for i, full := 0, len(h.data)+readAheadBytes; i < len(places) && len(h.data) < full && err == nil; i++ {
+		s := &h.slots[places[i]]
 		// A key is its own prefix, so this finds no other, and unlike SeekGE it uses Bloom filters.
-		if iter.SeekPrefixGE(keys[i]) {
+		if iter.SeekPrefixGE(h.bytes(s.key)) {
+			var row []byte
 			row, err = iter.ValueAndErr()
+			s.value, s.state = h.keep(row), present
 		} else {
-			err = iter.Error()
+			s.state, err = absent, iter.Error()
 		}
-		rows[string(keys[i])], size = bytes.Clone(row), size+len(row)
 	}
-	return rows, errors.Join(err, iter.Close())
+	return errors.Join(err, iter.Close())
 }

@@ -10,9 +10,6 @@ import (
 // row reads a stored row, or gives nil. It is valid until the next call.
 func (a *application) row(t *Table, key model.Key) model.Row {
 	a.scratch.key = areaRow.appendKey(a.scratch.key[:0], a.rowSpace(t), key)
-	if row, known := a.ahead[string(a.scratch.key)]; known {
-		return row
-	}
 	row := a.get(a.scratch.old, a.scratch.key)
 	if row != nil {
 		a.scratch.old = row
@@ -27,7 +24,6 @@ func (a *application) replace(t *Table, key model.Key, old, row model.Row) {
 		return
 	}
 	a.scratch.key = areaRow.appendKey(a.scratch.key[:0], a.rowSpace(t), key)
-	delete(a.ahead, string(a.scratch.key))
 	switch {
 	case row == nil:
 		a.delete(a.scratch.key)

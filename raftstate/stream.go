@@ -76,6 +76,10 @@ func (c *Transactions) apply(a *application) error {
 	a.Step = 0
 	applyAll := func(changes Changes) {
 		if a.Step >= done {
+			if a.uncommitted() > 0 {
+				a.save()
+			}
+			a.held.reset()
 			a.readAhead(c.Source, changes)
 		}
 		for change := range changes.all() {
@@ -129,7 +133,10 @@ func (a *application) change(c *Transactions, change model.Change) {
 func (a *application) changeRow(t *Table, change model.Change, commit model.LSN) {
 	oldIdentity, newIdentity := identities(change)
 	oldKey, hasOld := t.key.AppendKey(a.scratch.oldKey[:0], oldIdentity)
-	key, hasNew := t.key.AppendKey(a.scratch.rowKey[:0], newIdentity)
+	key, hasNew := append(a.scratch.rowKey[:0], oldKey...), hasOld
+	if change.Old != nil && change.New != nil {
+		key, hasNew = t.key.AppendKey(key[:0], newIdentity)
+	}
 	a.scratch.oldKey, a.scratch.rowKey = oldKey, key
 	if !hasOld || !hasNew {
 		a.wantLoad(t, "a change came without its key")
