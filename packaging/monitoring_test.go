@@ -111,8 +111,8 @@ func TestEveryQueryFindsSeriesOfARealNode(t *testing.T) {
 		t.Error("row data is in the metrics")
 	}
 	for _, name := range regexp.MustCompile(`# TYPE (waldex_\w+)`).FindAllSubmatch(page, -1) {
-		if !strings.Contains(read(t, "../docs/monitoring.md"), "`"+string(name[1])+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", name[1])
+		if !strings.Contains(read(t, "../docs/runbook.md"), "`"+string(name[1])+"`") {
+			t.Errorf("docs/runbook.md lacks %s", name[1])
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (o *options) backfillCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&ids, "id", nil, "only the document with this `ID`; may be repeated")
 	cmd.Flags().StringVar(&request.Tenant, "tenant", "", "only this `TENANT`'s documents")
 	cmd.Flags().StringVar(&since, "since", "", "only those written since this `LSN|TIME`")
-	cmd.Flags().StringVar(&request.To, "to", "", "only to this `TARGET`; the top-level one is opensearch")
+	cmd.Flags().StringVar(&request.To, "to", "", "only to this `TARGET`; the top-level one is opensearch or elasticsearch")
 	noWaitFlag(cmd, &noWait)
 	return o.reporting(cmd)
 }

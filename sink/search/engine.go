@@ -31,13 +31,13 @@ var (
 		Engine: model.OpenSearch, oldest: [2]int{2, 19}, fromPrimary: "preference=_primary", vector: knnVector, knnSetting: "index.knn",
 		omitSetting: "index.knn.derived_source.enabled", omitsSince: [2]int{3, 0},
 		credentials: "opensearch.username and its password, the client certificate or the AWS credentials",
-		denied:      "Grant the privileges in docs/privileges.md. With SigV4, check the credentials, the region and the clock too.",
+		denied:      "Grant the privileges in docs/opensearch.md. With SigV4, check the credentials, the region and the clock too.",
 	}
 	elasticsearch = &engine{
 		Engine: model.Elasticsearch, oldest: [2]int{8, 0}, vector: denseVector,
 		omitSetting: "index.mapping.exclude_source_vectors", omitsSince: [2]int{9, 2},
 		credentials: "elasticsearch.api_key, which may have expired, or elasticsearch.username and its password, or the client certificate",
-		denied:      "Grant the privileges in docs/privileges.md. An API key has no more than its owner had when it was made.",
+		denied:      "Grant the privileges in docs/opensearch.md. An API key has no more than its owner had when it was made.",
 	}
 )
 

@@ -13,7 +13,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 const products = 300
 
-// The steps are those of docs/moving.md.
+// The steps are those of docs/changing.md#moving-to-another-cluster-or-engine.
 func TestMoveBetweenEnginesUnderWrites(t *testing.T) {
 	flat := model.Counterpart{OpenSearch: "flat_object", Elasticsearch: "flattened"}
 	for _, from := range []model.Engine{model.OpenSearch, model.Elasticsearch} {

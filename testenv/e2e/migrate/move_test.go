@@ -90,7 +90,7 @@ func wantDifferences(t *testing.T, result testenv.Result, want map[string]int64)
 
 // wayBack is the body of the _aliases call in the manual, for these names.
 func wayBack(t *testing.T, name, old string) json.RawMessage {
-	manual, err := os.ReadFile("../../../docs/cut-over.md")
+	manual, err := os.ReadFile("../../../docs/migrating.md")
 	testenv.Must(t, err)
 	_, body, _ := strings.Cut(string(manual), "/_aliases\" -d '")
 	body, _, _ = strings.Cut(body, "'")

@@ -81,7 +81,7 @@ func TestMembersOfTheLastReleaseRunBesideNewOnes(t *testing.T) {
 		testenv.Eventually(t, func() error { return c.CLI("member", "transfer", node.Name).Err() })
 		await(t, node, func(s model.Status) bool { return s.Leader == node.Name })
 	}
-	// plan runs one release's command on a node of either, as in the table in docs/upgrading.md.
+	// plan runs one release's command on a node of either.
 	plan := func(command string, node *testenv.Node, want string) {
 		t.Helper()
 		defer func(own string) { node.Binary = own }(node.Binary)

@@ -20,7 +20,7 @@ import (
 
 // printedRole gives the role that the manual has for the engine, as JSON.
 func printedRole(t *testing.T) string {
-	manual, err := os.ReadFile("../../../docs/privileges.md")
+	manual, err := os.ReadFile("../../../docs/opensearch.md")
 	testenv.Must(t, err)
 	label := map[model.Engine]string{model.OpenSearch: "yaml roles.yml", model.Elasticsearch: "json role.json"}[testenv.Engine()]
 	block := regexp.MustCompile("(?s)```" + label + "\n(.*?)```").FindSubmatch(manual)
