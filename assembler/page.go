@@ -24,6 +24,8 @@ type Page struct {
 	heldBytes int
 	// walked has the lookups whose roots are all in the page.
 	walked map[junction]bool
+	// Frontier, if it is set, is the root key at which the walk of a build stops, and is not done.
+	Frontier model.Key
 }
 
 // entry is an id to build.

@@ -116,7 +116,7 @@ func (w *walk) advance(top int) (done bool, err error) {
 	err = w.rows.Each(by, model.Probe{Key: model.Key(s.value)}, s.after, func(key model.Key, row model.Row) (bool, error) {
 		if parent != model.RootEdge {
 			w.rise(parent, row, s)
-		} else if !w.collectRoot(key, row, s.edge != model.BuildEdge) {
+		} else if w.Frontier != nil && bytes.Compare(key, w.Frontier) >= 0 || !w.collectRoot(key, row, s.edge != model.BuildEdge) {
 			done = false
 			return false, nil
 		}
@@ -128,7 +128,7 @@ func (w *walk) advance(top int) (done bool, err error) {
 	if last != nil {
 		w.stack[top].after = last
 	}
-	return done, err
+	return done && w.Frontier == nil, err
 }
 
 // rise pushes the steps that lead on from a row of an edge, which from found.

@@ -165,7 +165,7 @@ func (a *application) reconcile() {
 	for space := range a.Contents.touched {
 		if t := a.tableAt(space); t != nil && a.Load(t).Phase == Loaded {
 			for _, g := range t.users {
-				if a.loaded(g) {
+				if a.loaded(g) || a.mayTrail(g) {
 					a.Generation(g.ID)
 				}
 			}

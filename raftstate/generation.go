@@ -113,9 +113,12 @@ func (g *Generation) Alias() string { return g.Plan.Name }
 // Name is that of its index.
 func (g *Generation) Name() string { return model.GenerationName(g.Alias(), g.Number) }
 
-// Writable reports whether its marks may be drained.
-func (g *Generation) Writable() bool {
-	return g.Phase.Tracked() && !g.Phase.Waiting() && !g.Paused && g.Halt == nil && g.Identity != ""
+// Writable reports whether all of its marks may be drained.
+func (g *Generation) Writable() bool { return g.Fed() && !g.Phase.Trailing() }
+
+// Fed reports whether it is Writable, or has a build that trails its loads.
+func (g *Generation) Fed() bool {
+	return (g.Phase.Tracked() && !g.Phase.Waiting() || g.Phase.Trailing()) && !g.Paused && g.Halt == nil && g.Identity != ""
 }
 
 func (g *Generation) uses(table model.TableID) bool {

@@ -163,7 +163,7 @@ func (a *application) rekey(index *joinIndex, key model.Key, old, row model.Row)
 		return
 	}
 	if before != nil {
-		a.delete(entry(before))
+		a.deleteEntry(index, entry(before))
 	}
 	if after != nil {
 		a.set(entry(after), nil)

@@ -274,10 +274,15 @@ func sameJoin(a, b plan.Edge) bool {
 // startLoaded marks the documents of each generation whose wait is over.
 func (a *application) startLoaded() {
 	for _, g := range a.editedGenerations() {
+		if a.mayTrail(g) {
+			a.trail(g)
+		}
 		if g.Of != 0 || g.Phase.Role() == lifecycle.Amendment || !a.loaded(g) {
 			continue
 		}
 		switch {
+		case g.Phase.Trailing():
+			a.endTrailing(g)
 		case g.Phase.Tracked():
 			a.markAll(g, model.RewriteEdge)
 		case g.Phase.Partial():

@@ -36,6 +36,10 @@ type Load struct {
 	// Fresh is set when it starts from no rows, with every generation that uses
 	// the table waiting. It then reads nothing back and leaves no marks.
 	Fresh bool `json:"fresh,omitempty"`
+	// Below is a key under which a fresh load has all rows, where Postgres orders them as the
+	// store does. Trailed is set once documents may have been made of those.
+	Below   model.Key `json:"below,omitempty" format:"2"`
+	Trailed bool      `json:"trailed,omitempty" format:"2"`
 	// ByKey is set when only the rows that lack values are read, and all others stand.
 	ByKey bool `json:"by_key,omitempty" format:"2"`
 	// Region is set when only its rows are read, and all others stand. Next is for the load after this one.
@@ -94,7 +98,7 @@ func (a *application) wantLoad(t *Table, reason string) {
 	if a.Format() >= 2 && meansOutdated(load.Reason) && !meansOutdated(reason) {
 		reason = load.Reason
 	}
-	*load = Load{ID: a.index, Phase: Wanted, Reason: reason, Fresh: load.Fresh}
+	*load = Load{ID: a.index, Phase: Wanted, Reason: reason, Fresh: load.Fresh && !load.Trailed}
 }
 
 // LoadID names one attempt at loading a table.
@@ -224,42 +228,66 @@ func (c *Chunk) apply(a *application) error {
 	if t.Schema.Keyless {
 		return c.applyKeyless(a, t, load)
 	}
-	fed := t.Feeds()
-	t = t.unwatchedIn(load)
+	var bundles bundler
+	fresh := t.unwatchedIn(load)
+	if load.Fresh {
+		bundles, fresh.Indexes = a.newBundler(t)
+	}
+	filled := fresh
+	if load.Trailed || bundles.indexes != nil {
+		filled = t
+	}
+	var last model.Row
 	for change := range c.Rows.all() {
 		if load.Phase == Reading {
 			load.Read++
 		}
 		key, ok := t.key.AppendKey(a.scratch.rowKey[:0], change.New)
-		a.scratch.rowKey = key
+		a.scratch.rowKey, last = key, change.New
 		if ok && load.Region != nil && load.Phase == Reading {
-			a.markQueried(t, key, change.New)
+			a.markQueried(fresh, key, change.New)
 		}
 		switch {
 		case !ok || load.Emptied:
 		case load.Touched && bytes.Equal(a.get(nil, areaSeen.key(t.Space, key)), byStream):
-			a.fill(t, key, change.New, c.Sees)
+			a.fill(filled, key, change.New, c.Sees)
 		case load.Phase == Sweeping:
 		case load.Fresh:
-			a.replace(t, key, nil, change.New)
+			a.replace(fresh, key, nil, change.New)
+			bundles.add(key, change.New)
 		default:
 			a.replace(t, key, a.row(t, key), change.New)
 			a.set(areaSeen.key(t.Space, key), byChunk)
 		}
 	}
+	a.writeBundles(t, bundles.entries)
 	if c.After != nil {
 		load.After = c.After
+		a.passKey(t, load, last)
 	}
 	if c.Last {
-		load.Phase, load.After = Sweeping, nil
-		if c.Sweeps && load.Fresh && !load.Touched && !fed {
+		load.Phase, load.After, load.Below = Sweeping, nil, nil
+		if c.Sweeps && load.Fresh && !load.Touched && !t.Feeds() {
 			return (&Sweep{c.LoadID}).apply(a)
+		}
+	}
+	for _, g := range t.users {
+		if load.Fresh && a.mayTrail(g) {
+			a.reconsider(g.ID)
 		}
 	}
 	return nil
 }
 
-// unwatchedIn spares a fresh load its marks: the generations mark everything when they stop waiting.
+// passKey notes that a fresh load has come to a row. Later ones may share its first column.
+func (a *application) passKey(t *Table, load *Load, row model.Row) {
+	ordered := t.Schema.Column(t.Schema.Identity[0]).Type.SortsAsItsKeys()
+	if key, ok := t.key.AppendKey(nil, row); ok && ordered && load.Fresh && a.Format() >= 2 {
+		load.Below, _ = key.Cut()
+	}
+}
+
+// unwatchedIn spares a fresh load its marks: no build has come to the rows that it brings.
 func (t *Table) unwatchedIn(load *Load) *Table {
 	if !load.Fresh {
 		return t
@@ -285,7 +313,7 @@ func (a *application) fill(t *Table, key model.Key, read model.Row, sees model.L
 	a.delete(areaLacking.key(t.Space, key))
 }
 
-// Sweep deletes some of the rows that neither a chunk nor the stream confirmed.
+// Sweep unpacks some bundles, or else deletes some of the rows that neither a chunk nor the stream confirmed.
 // The one that finds no more ends the load, unless a row still lacks values.
 type Sweep struct{ LoadID }
 
@@ -296,6 +324,10 @@ func (c *Sweep) apply(a *application) error {
 	t, load := c.find(a, Sweeping)
 	if t == nil {
 		return ErrStale
+	}
+	if a.Contents.get(t.Space).Bundled != nil {
+		a.unpack(t)
+		return nil
 	}
 	var unfinished bool
 	if t.Schema.Keyless {

@@ -118,6 +118,9 @@ func (s *simulation) load(t *simTable) {
 	case Sweeping:
 		keys := s.lacking(stored)
 		if keys == nil {
+			if state.Contents[stored.Space].Bundled != nil {
+				s.saw["a page of bundles"]++
+			}
 			s.propose(&Sweep{LoadID: chunk.LoadID})
 			s.requireStoredRows()
 			return

@@ -2,6 +2,7 @@ package raftstate
 
 import (
 	"bytes"
+	"slices"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
@@ -115,7 +116,7 @@ func (a *application) discard(t *Table) [][]byte {
 	if a.Chores.reads(a.rowSpace(t)) {
 		a.newRowSpace(t)
 	}
-	prefixes := append(t.loadPrefixes(), areaRow.prefix(uint32(a.rowSpace(t))))
+	prefixes := append(slices.Concat(t.loadPrefixes(), t.bundlePrefixes()), areaRow.prefix(uint32(a.rowSpace(t))))
 	for _, index := range t.Indexes {
 		prefixes = append(prefixes, areaIndex.prefix(uint32(index.Space)))
 	}

@@ -38,7 +38,7 @@ func TestSimulation(t *testing.T) {
 	for _, event := range []string{
 		"a document", "an equal index", "a crash inside an entry", "a crash inside a transaction", "a transaction that is sent again", "a row that is read again by key",
 		"a change of routing", "a page that ends inside a mark", "a mark that moves to the bulk lane", "an apply",
-		"a page of an index", "a page of truncated rows", "a queue of links", "a kept tally", "a read in order",
+		"a page of an index", "a page of truncated rows", "a queue of links", "a kept tally", "a read in order", "a page of bundles",
 	} {
 		if saw[event] == 0 && *seedCount >= 50 {
 			t.Errorf("no seed came to %s, so the simulation tests less than it should", event)
@@ -75,7 +75,8 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		loads: map[*simTable]pending{}, pages: map[laneID][]*simPage{}, indexes: map[model.GenerationID]*searchIndex{},
 	}
 	spill, sweep, ahead, few := spillBytes, sweepRows, readAheadBytes, fewReads
-	page := pageRows
+	page, from, least := pageRows, bundledFrom, leastBundle
+	bundledFrom, leastBundle = []int64{0, 2, 0, from}[seed/3%4], 1+int(seed%3)
 	pageRows = []int{1, 2, 3, page}[seed/2%4]
 	readAheadBytes, fewReads = []int{20, ahead}[seed%2], []int{1, 1, few}[seed%3]
 	spillBytes, sweepRows = pick(s.dice, 50, 300, 1<<20), pick(s.dice, 2, 100)
@@ -87,7 +88,7 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		s.must(s.member.Close())
 		s.must(s.twin.Close())
 		spillBytes, sweepRows, readAheadBytes, fewReads = spill, sweep, ahead, few
-		pageRows = page
+		pageRows, bundledFrom, leastBundle = page, from, least
 	})
 	for _, name := range []string{model.DefaultSource, "other"}[:1+s.IntN(4)/3] {
 		source := &simSource{name: name, wal: []simCommit{{after: snapshot{}}}}
@@ -124,8 +125,12 @@ func (s *simulation) source(name string) *simSource {
 
 func (s *simulation) run() {
 	s.define([]*simIndex{s.index("x", s.tables), s.index("y", s.tables)}[:1+s.IntN(2)]...)
-	// Each round has its own mix, so that any of the loops may fall far behind.
-	for range 4 {
+	s.play(4)
+}
+
+// play gives each round its own mix, so that any of the loops may fall far behind.
+func (s *simulation) play(rounds int) {
+	for range rounds {
 		var mix []func()
 		for _, action := range []struct {
 			most int
@@ -276,5 +281,5 @@ func (s *simulation) database(state *State) snapshot {
 // expected gives the join at a state's version, and whether the store should know it.
 func (s *simulation) expected(state *State, g *Generation) (want outcome, exact bool) {
 	unnoticed := slices.ContainsFunc(s.tables, func(t *simTable) bool { return t.unnoticed && g.uses(t.ID) })
-	return s.definitionOf(g).outcome(s.database(state)), !unnoticed && !state.Loading(g)
+	return s.definitionOf(g).outcome(s.database(state)), !unnoticed && (!state.Loading(g) || g.Phase.Trailing())
 }

@@ -45,8 +45,8 @@ var (
 // Generations is the records of an alias's generations, on all targets.
 func Generations(alias string) Topic { return Topic{generations, alias} }
 
-// Index is Generations, with their work, their shard records, the phases of their tables' loads, and
-// the end of the marking of truncated rows.
+// Index is Generations, with their work, their shard records, the phases of their tables' loads, their
+// Frontier, and the end of the marking of truncated rows.
 func Index(alias string) Topic { return Topic{index, alias} }
 
 // subscriptions has a channel for each topic that somebody waits for.
@@ -126,12 +126,14 @@ func (a *application) changedTopics() []Topic {
 	}
 	for space := range a.Contents.touched {
 		old, contents := was.Contents[space], is.Contents[space]
-		if old == nil || contents == nil || old.Load.ID == contents.Load.ID && old.Load.Phase == contents.Load.Phase {
+		if old == nil || contents == nil {
 			continue
 		}
-		changed(true, Structure)
-		for _, g := range is.tableAt(space).users {
-			changed(old.Load.Phase != contents.Load.Phase, Index(g.Alias()))
+		changed(old.Load.ID != contents.Load.ID || old.Load.Phase != contents.Load.Phase, Structure)
+		if old.Load.Phase != contents.Load.Phase || contents.Load.Trailed && !slices.Equal(old.Load.Below, contents.Load.Below) {
+			for _, g := range is.tableAt(space).users {
+				changed(true, Index(g.Alias()))
+			}
 		}
 	}
 	return topics

@@ -60,9 +60,10 @@ type laneID struct {
 func (s *simulation) drain(g *Generation, number model.Lane) {
 	state, id := s.member.State(), laneID{g.ID, number}
 	pages := s.pages[id]
+	_, drainable := state.Drainable(g, number)
 	switch {
 	case len(pages) == 0:
-		if !g.Writable() {
+		if !drainable {
 			return
 		}
 		if lane := state.Work[g.ID].Lanes[number]; lane.Sealed.Marks > 0 && state.Version(g) > lane.Sealed.Floor {
@@ -70,7 +71,7 @@ func (s *simulation) drain(g *Generation, number model.Lane) {
 		} else if lane.Sealed.Marks > 0 {
 			s.raiseVersion(g)
 		}
-	case len(pages) == 1 && pages[0].record.Resume != nil && g.Writable() && g.Revision == pages[0].record.Revision && s.oneIn(2):
+	case len(pages) == 1 && pages[0].record.Resume != nil && drainable && g.Revision == pages[0].record.Revision && s.oneIn(2):
 		s.pages[id] = append(pages, s.page(g, number, pages[0].record.Epoch, *pages[0].record.Resume))
 	case len(pages[0].writes) > 0:
 		p := pick(s.dice, pages...)
@@ -124,6 +125,8 @@ func (s *simulation) page(g *Generation, lane model.Lane, epoch Epoch, from Book
 	s.must(err)
 	p := &simPage{record: &Drained{Generation: g.ID, Revision: g.Revision, Lane: lane, Epoch: epoch, Version: view.Version(g), From: from}}
 	documents := build.NewPage(&counted{View: view, saw: s.saw})
+	frontier, _ := view.Drainable(g, lane)
+	documents.Frontier = model.Key(frontier)
 	s.collect(view, documents, p.record)
 	s.tracef("page of generation %d, %s lane, epoch %d, at %d", g.ID, lane, epoch, p.record.Version)
 
@@ -137,7 +140,9 @@ func (s *simulation) page(g *Generation, lane model.Lane, epoch Epoch, from Book
 			if w.body = string(mustJSON(fields)); exact && w.found != want.documents[doc.ID] {
 				s.Fatalf("at version %d, document %s is built as\n%v\nand the join gives\n%v", w.version, doc.ID, w.found, want.documents[doc.ID])
 			}
-			s.saw["a document"]++
+			if s.saw["a document"]++; frontier != nil {
+				s.saw["a document of a build that trails its loads"]++
+			}
 		case model.Vacate:
 			w.version--
 			s.saw["a change of routing"]++

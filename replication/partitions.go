@@ -118,7 +118,7 @@ func (t partitionTree) key(r *relation) (key partitionKey) {
 		}
 		column := &t.table.Columns[i]
 		of := column.Type
-		ordered := of.Name == "uuid" || of.Class == plan.Integer || of.Class == plan.Numeric || of.KeyKind() == model.TimeKey
+		ordered := of.SortsAsItsKeys()
 		equated := ordered || of.Class == plan.Boolean || of.Class == plan.Enum || of.Class == plan.Text && of.Name != "citext" && !column.LooseCollation
 		if !slices.Contains(t.table.Identity, column.Num) || !(r.Strategy == byRange && ordered || r.Strategy == byList && equated) {
 			return nil

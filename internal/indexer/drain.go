@@ -79,12 +79,13 @@ func (d *drain) run(ctx context.Context) error {
 	}
 	for {
 		state, err := d.term.Await(ctx, d.revision.Topic(), func(s *raftstate.State) bool {
-			return d.revision.In(s) != nil && s.Work[d.revision.ID].Lanes[d.lane].Sealed.Marks > 0
+			_, drainable := d.drainable(s)
+			return drainable && s.Work[d.revision.ID].Lanes[d.lane].Sealed.Marks > 0
 		})
 		if err != nil {
 			return err
 		}
-		g, lane := d.revision.In(state), state.Work[d.revision.ID].Lanes[d.lane]
+		g, lane := d.revision.Fed(state), state.Work[d.revision.ID].Lanes[d.lane]
 		if state.Version(g) <= lane.Sealed.Floor {
 			err = d.raiseVersion(ctx, g)
 		} else {
@@ -97,6 +98,22 @@ func (d *drain) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (d *drain) drainable(state *raftstate.State) (_ raftstate.Frontier, ok bool) {
+	if g := d.revision.Fed(state); g != nil {
+		return state.Drainable(g, d.lane)
+	}
+	return nil, false
+}
+
+// awaitRows holds back a build that has caught up with the loads that it trails.
+func (d *drain) awaitRows(ctx context.Context, reached raftstate.Frontier) error {
+	_, err := d.term.Await(ctx, d.revision.Topic(), func(s *raftstate.State) bool {
+		frontier, drainable := d.drainable(s)
+		return !drainable || frontier.Beyond(reached)
+	})
+	return err
 }
 
 // raiseVersion makes a commit in any one of a generation's sources. Without it,
@@ -139,6 +156,9 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 			if !first && pages.Err() == nil && time.Since(began) < d.viewAge()/8 {
 				d.pageSize = min(largestPage, 2*d.pageSize)
 			}
+			if p.frontier != nil && p.record.Documents < int64(size) {
+				err = d.awaitRows(pages, p.frontier)
+			}
 		}
 	}
 	if earlier := finishing.Wait(); earlier != nil {
@@ -162,7 +182,7 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 
 // pace waits as a job's rate demands, and gives the next page's size.
 func (d *drain) pace(ctx context.Context) (size, perSecond int) {
-	g := d.revision.In(d.term.State())
+	g := d.revision.Fed(d.term.State())
 	if g == nil || g.Job == nil || g.Job.Rate == 0 || d.lane != model.Bulk {
 		return d.pageSize, 0
 	}
@@ -203,7 +223,7 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	defer view.Close()
 	p.record.Epoch, p.record.From = epoch, from
 	p.batch.Observe = d.laneMeters.Request
-	documents := d.newPage(view)
+	documents := p.newCollector()
 	if err = d.collect(view, documents, p.record, size); err == nil {
 		p.batch.Expect(documents.Len())
 		err = d.spareCores.assemble(view, documents, p.add)
@@ -218,15 +238,17 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	return p, nil
 }
 
-func (d *drain) newPage(view *raftstate.View) assembler.Collector {
-	g := view.Generation(d.revision.ID)
-	if g == nil || !g.HasParts() {
-		return d.assembler.NewPage(view)
+func (p *page) newCollector() assembler.Collector {
+	g := p.view.Generation(p.revision.ID)
+	if !g.HasParts() {
+		documents := p.assembler.NewPage(p.view)
+		documents.Frontier = model.Key(p.frontier)
+		return documents
 	}
-	if d.tenants == nil {
-		d.tenants = assembler.Tenants{}
+	if p.tenants == nil {
+		p.tenants = assembler.Tenants{}
 	}
-	return d.tenants.NewPage(view, view.Plans(g))
+	return p.tenants.NewPage(p.view, p.view.Plans(g))
 }
 
 // collect walks marks until the page is full, and records where the next begins.

@@ -45,12 +45,12 @@ func New(term *worker.Term, targets *worker.Targets, sources Sources, reconciler
 // Run works until ctx ends.
 func (x *Indexer) Run(ctx context.Context) {
 	defer worker.Start(ctx, func(ctx context.Context) { worker.Supervise(ctx, x.term, openSearches, x.findWritten) })()
-	worker.SuperviseIndexes(ctx, x.term, writable, x.feed)
+	worker.SuperviseIndexes(ctx, x.term, fed, x.feed)
 }
 
-func writable(state *raftstate.State, alias string) (revisions []worker.Revision) {
+func fed(state *raftstate.State, alias string) (revisions []worker.Revision) {
 	for _, g := range state.GenerationsOf(alias) {
-		if g.Writable() {
+		if g.Fed() {
 			revisions = append(revisions, worker.RevisionOf(g))
 		}
 	}
@@ -59,11 +59,11 @@ func writable(state *raftstate.State, alias string) (revisions []worker.Revision
 
 // feed runs the loops of one generation.
 func (x *Indexer) feed(ctx context.Context, revision worker.Revision) {
-	state, err := x.term.AwaitRevision(ctx, revision)
+	state, err := x.term.Await(ctx, revision.Topic(), func(s *raftstate.State) bool { return revision.Fed(s) != nil })
 	if err != nil {
 		return
 	}
-	g := revision.In(state)
+	g := revision.Fed(state)
 	if x.targets.Of(g) == nil {
 		return // the reconciler says so
 	}

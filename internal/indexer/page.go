@@ -26,6 +26,8 @@ type page struct {
 	batch  *sink.Batch
 	record *raftstate.Drained
 	turn   *turn
+	// frontier is the view's.
+	frontier raftstate.Frontier
 	// unlisted are writes that wait for the log, and removed the removals that may end a listing.
 	unlisted      []model.Document
 	unlistedBytes int
@@ -48,22 +50,26 @@ type page struct {
 func (d *drain) openPage(ctx context.Context) (*page, error) {
 	turn := d.recent.begin(d.revision.ID, d.revision.Number)
 	view, err := d.currentView()
-	if err == nil && d.revision.In(view.State) == nil {
-		view.Close()
-		err = raftstate.ErrStale
+	var frontier raftstate.Frontier
+	if err == nil {
+		var drainable bool
+		if frontier, drainable = d.drainable(view.State); !drainable {
+			view.Close()
+			err = raftstate.ErrStale
+		}
 	}
 	if err != nil {
 		turn.end(false, nil)
 		return nil, err
 	}
-	g := d.revision.In(view.State)
+	g := d.revision.Fed(view.State)
 	work := view.Work[g.ID]
 	turn.version, turn.listing = view.Version(g), work.Listing
 	// The first format does not log which marks are forced.
 	turn.forced = work.Lanes[d.lane].Sealed.Forced || g.Refilling() || view.Format() == model.FirstFormat
 	ctx, cancel := context.WithTimeout(ctx, d.viewAge())
 	return &page{
-		drain: d, ctx: ctx, cancel: cancel, view: view, turn: turn, batch: d.target.NewBatch(ctx, d.index, d.lane, turn.version),
+		drain: d, ctx: ctx, cancel: cancel, view: view, frontier: frontier, turn: turn, batch: d.target.NewBatch(ctx, d.index, d.lane, turn.version),
 		record:  &raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: d.lane, Version: turn.version},
 		retried: map[model.DocumentID]*model.Reject{},
 	}, nil

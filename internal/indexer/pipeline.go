@@ -183,7 +183,7 @@ func (r *retrier) sendOthers(ctx context.Context) (passed bool) {
 	})
 	r.others = r.others[:min(len(r.others), probes)]
 
-	documents := r.newPage(view)
+	documents := p.newCollector()
 	for _, mark := range worker.MarksOf(r.others) {
 		if err == nil {
 			_, _, err = documents.Add(mark, nil, probes)

@@ -7,7 +7,8 @@ import (
 
 // Phase is where a generation is in its life. It is stored by name.
 //
-// In a Loading phase the store does not yet have the rows of its first build. In a Syncing
+// In a Loading phase the store does not yet have the rows of its first build. In a Trailing
+// phase it has those of the first documents, and the build follows the loads. In a Syncing
 // phase it is built, and then follows changes. In a Reloading phase its writes wait while
 // tables are read again.
 type Phase uint8
@@ -16,8 +17,9 @@ const (
 	// Gone is before a generation's life, and after it.
 	Gone Phase = iota
 
-	// MainLoading and the next two take the aliases as soon as they are built.
+	// MainLoading and the next three take the aliases as soon as they are built.
 	MainLoading
+	MainTrailing
 	MainSyncing
 	MainReloading
 
@@ -25,8 +27,9 @@ const (
 	Serving
 	ServingReloading
 
-	// CandidateLoading and the next two are built beside the main generation.
+	// CandidateLoading and the next three are built beside the main generation.
 	CandidateLoading
+	CandidateTrailing
 	CandidateSyncing
 	CandidateReloading
 
@@ -54,6 +57,8 @@ const (
 type Event string
 
 const (
+	// Trail says that the store has all the rows of the first documents.
+	Trail Event = "trail"
 	// Loaded says that the store has all the rows that its plan needs.
 	Loaded Event = "loaded"
 	// Reload says that it no longer has them.
@@ -86,11 +91,12 @@ const (
 	Amendment Role = "amendment"
 )
 
-// traits are what Waiting, Tracked, Partial and HasAliases report.
+// traits are what Waiting, Trailing, Tracked, Partial and HasAliases report.
 type traits uint8
 
 const (
 	waiting traits = 1 << iota
+	trailing
 	tracked
 	partial
 	aliased
@@ -108,14 +114,16 @@ type description struct {
 var phases = [...]description{
 	Gone: {"gone", None, 0, nil},
 
-	MainLoading:   {"main_loading", Main, waiting, on{Loaded: MainSyncing, Demote: Retired, Retire: Retired}},
+	MainLoading:   {"main_loading", Main, waiting, on{Trail: MainTrailing, Loaded: MainSyncing, Demote: Retired, Retire: Retired}},
+	MainTrailing:  {"main_trailing", Main, tracked | waiting | trailing, on{Loaded: MainSyncing, Reload: MainReloading, Demote: Retired, Retire: Retired}},
 	MainSyncing:   {"main_syncing", Main, tracked, on{Reload: MainReloading, Promote: Serving, Demote: Retired, Retire: Retired}},
 	MainReloading: {"main_reloading", Main, tracked | waiting, on{Loaded: MainSyncing, Demote: Retired, Retire: Retired}},
 
 	Serving:          {"serving", Main, aliased | tracked, on{Reload: ServingReloading, Demote: PreviousSyncing, Retire: Outgoing}},
 	ServingReloading: {"serving_reloading", Main, aliased | tracked | waiting, on{Loaded: Serving, Demote: PreviousReloading, Retire: Outgoing}},
 
-	CandidateLoading:   {"candidate_loading", Candidate, waiting, on{Loaded: CandidateSyncing, Retire: Retired}},
+	CandidateLoading:   {"candidate_loading", Candidate, waiting, on{Trail: CandidateTrailing, Loaded: CandidateSyncing, Retire: Retired}},
+	CandidateTrailing:  {"candidate_trailing", Candidate, tracked | waiting | trailing, on{Loaded: CandidateSyncing, Reload: CandidateReloading, Retire: Retired}},
 	CandidateSyncing:   {"candidate_syncing", Candidate, tracked, on{Reload: CandidateReloading, Promote: Serving, Retire: Retired}},
 	CandidateReloading: {"candidate_reloading", Candidate, tracked | waiting, on{Loaded: CandidateSyncing, Retire: Retired}},
 
@@ -149,6 +157,9 @@ func (p Phase) Retired() bool { return p.Role() == None }
 
 // Waiting reports whether the store lacks rows that its plan needs. Its documents are marked when that ends.
 func (p Phase) Waiting() bool { return phases[p].traits&waiting != 0 }
+
+// Trailing reports whether its first build has started, although it is Waiting.
+func (p Phase) Trailing() bool { return phases[p].traits&trailing != 0 }
 
 // Tracked reports whether changes of rows leave marks for it.
 func (p Phase) Tracked() bool { return phases[p].traits&tracked != 0 }

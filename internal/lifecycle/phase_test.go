@@ -8,30 +8,32 @@ import (
 
 // Each line has a phase, its role, and where each event leads. A dot means that the event does not apply.
 const specification = `
-phase                 role       loaded             reload               widen                promote            demote              retire    drop
+phase                 role       trail               loaded             reload               widen                promote            demote              retire    drop
 
-main_loading          main       main_syncing       .                    .                    .                  retired             retired   .
-main_syncing          main       .                  main_reloading       .                    serving            retired             retired   .
-main_reloading        main       main_syncing       .                    .                    .                  retired             retired   .
-serving               main       .                  serving_reloading    .                    .                  previous_syncing    outgoing  .
-serving_reloading     main       serving            .                    .                    .                  previous_reloading  outgoing  .
+main_loading          main       main_trailing       main_syncing       .                    .                    .                  retired             retired   .
+main_trailing         main       .                   main_syncing       main_reloading       .                    .                  retired             retired   .
+main_syncing          main       .                   .                  main_reloading       .                    serving            retired             retired   .
+main_reloading        main       .                   main_syncing       .                    .                    .                  retired             retired   .
+serving               main       .                   .                  serving_reloading    .                    .                  previous_syncing    outgoing  .
+serving_reloading     main       .                   serving            .                    .                    .                  previous_reloading  outgoing  .
 
-candidate_loading     candidate  candidate_syncing  .                    .                    .                  .                   retired   .
-candidate_syncing     candidate  .                  candidate_reloading  .                    serving            .                   retired   .
-candidate_reloading   candidate  candidate_syncing  .                    .                    .                  .                   retired   .
-partial_loading       candidate  partial_syncing    .                    candidate_loading    .                  .                   retired   .
-partial_syncing       candidate  .                  partial_reloading    candidate_syncing    .                  .                   retired   .
-partial_reloading     candidate  partial_syncing    .                    candidate_reloading  .                  .                   retired   .
+candidate_loading     candidate  candidate_trailing  candidate_syncing  .                    .                    .                  .                   retired   .
+candidate_trailing    candidate  .                   candidate_syncing  candidate_reloading  .                    .                  .                   retired   .
+candidate_syncing     candidate  .                   .                  candidate_reloading  .                    serving            .                   retired   .
+candidate_reloading   candidate  .                   candidate_syncing  .                    .                    .                  .                   retired   .
+partial_loading       candidate  .                   partial_syncing    .                    candidate_loading    .                  .                   retired   .
+partial_syncing       candidate  .                   .                  partial_reloading    candidate_syncing    .                  .                   retired   .
+partial_reloading     candidate  .                   partial_syncing    .                    candidate_reloading  .                  .                   retired   .
 
-previous_syncing      previous   .                  previous_reloading   .                    serving            .                   retired   .
-previous_reloading    previous   previous_syncing   .                    .                    serving_reloading  .                   retired   .
+previous_syncing      previous   .                   .                  previous_reloading   .                    serving            .                   retired   .
+previous_reloading    previous   .                   previous_syncing   .                    .                    serving_reloading  .                   retired   .
 
-amending              amendment  gone               .                    .                    .                  .                   gone      .
-amending_to_backfill  amendment  gone               .                    .                    .                  .                   gone      .
+amending              amendment  .                   gone               .                    .                    .                  .                   gone      .
+amending_to_backfill  amendment  .                   gone               .                    .                    .                  .                   gone      .
 
-outgoing              .          .                  .                    .                    .                  retired             .         gone
-retired               .          .                  .                    .                    .                  .                   .         gone
-gone                  .          .                  .                    .                    .                  .                   .         .
+outgoing              .          .                   .                  .                    .                    .                  retired             .         gone
+retired               .          .                   .                  .                    .                    .                  .                   .         gone
+gone                  .          .                   .                  .                    .                    .                  .                   .         .
 `
 
 var first = []Phase{MainLoading, CandidateLoading, PartialLoading, Amending, AmendingToBackfill}
@@ -75,7 +77,7 @@ func TestRulesOfEveryTransition(t *testing.T) {
 		if _, ends := from.Next(Loaded); ends != from.Waiting() {
 			t.Errorf("%s: a phase must wait for rows exactly if their arrival ends it", from)
 		}
-		if _, holds := from.Next(Reload); holds != (from.Tracked() && !from.Waiting()) {
+		if _, holds := from.Next(Reload); holds != (from.Tracked() && !from.Waiting() || from.Trailing()) {
 			t.Errorf("%s: a phase that is written to must take Reload, to hold its writes while tables are read again", from)
 		}
 		for event, to := range phases[from].next {

@@ -175,6 +175,11 @@ func (t *Type) KeyKind() model.KeyKind {
 	return model.TextKey
 }
 
+// SortsAsItsKeys reports whether Postgres orders the type's values as their keys are ordered, under any collation.
+func (t *Type) SortsAsItsKeys() bool {
+	return t.Name == "uuid" || t.Class == Integer || t.Class == Numeric || t.KeyKind() == model.TimeKey
+}
+
 // Column finds a column by number, or gives nil.
 func (t *Table) Column(num model.ColumnNum) *Column {
 	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Num == num }); i >= 0 {

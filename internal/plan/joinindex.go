@@ -75,3 +75,10 @@ func (x *Index) JoinIndexes() (indexes []*JoinIndex) {
 	}
 	return indexes
 }
+
+// InRootOrder reports whether the rows of an edge, whose table has this key, start their keys as their roots do.
+func (x *Index) InRootOrder(number model.Edge, key *Lookup) bool {
+	edge := &x.Edges[number]
+	return number == model.RootEdge || edge.Parent == model.RootEdge && !edge.Recursive &&
+		len(edge.To.Columns) > 0 && edge.To.PrefixOf(key) && edge.From.Columns[0].equal(x.Key.Columns[0])
+}

@@ -35,6 +35,14 @@ func (r Revision) In(state *raftstate.State) *raftstate.Generation {
 	return nil
 }
 
+// Fed is In that also finds a generation whose build trails its loads.
+func (r Revision) Fed(state *raftstate.State) *raftstate.Generation {
+	if g := state.Generation(r.ID); g != nil && g.Fed() && g.Revision == r.Number {
+		return g
+	}
+	return nil
+}
+
 // Topic changes with the generation and its work.
 func (r Revision) Topic() raftstate.Topic { return raftstate.Index(r.Alias) }
 
