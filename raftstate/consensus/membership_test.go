@@ -1,8 +1,11 @@
 package consensus
 
 import (
+	"context"
 	"maps"
+	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,7 +73,15 @@ func TestFormerMembersGiveWayToARecoveredOne(t *testing.T) {
 	survivor := followers[0]
 	survivor.stop()
 	c.leader()
-	requireError(t, Recover(t.Context(), survivor.cfg), "needs no recovery")
+	var calls atomic.Int32
+	unlucky := survivor.cfg
+	unlucky.connect = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if calls.Add(1) <= 2 { // Both others are busy at first.
+			<-ctx.Done()
+		}
+		return survivor.connect(ctx, network, address)
+	}
+	requireError(t, Recover(t.Context(), unlucky), "needs no recovery")
 	former := c.running()
 	for _, m := range former {
 		m.stop()
@@ -126,7 +137,7 @@ func TestMembersAreAddedMovedAndRemoved(t *testing.T) {
 	c.awaitConverged()
 	testenv.Eventually(t, func() error { return transfer("d") })
 
-	testenv.Must(t, remove("d")) // It leads.
+	testenv.Eventually(t, func() error { return remove("d") }) // It leads.
 	d.reports("not_a_member", "waldex member add d")
 	d.stop()
 	c.write(1)
@@ -135,8 +146,8 @@ func TestMembersAreAddedMovedAndRemoved(t *testing.T) {
 	leader, followers := c.leader()
 	followers[0].stop()
 	requireError(t, remove(followers[1].cfg.Name), "too few members are running")
-	testenv.Must(t, remove(followers[0].cfg.Name))
-	testenv.Must(t, remove(followers[1].cfg.Name))
+	testenv.Eventually(t, func() error { return remove(followers[0].cfg.Name) })
+	testenv.Eventually(t, func() error { return remove(followers[1].cfg.Name) })
 	requireError(t, remove(leader.cfg.Name), "the only member with a vote")
 	if names := leader.names(); !slices.Equal(names, []string{leader.cfg.Name}) {
 		t.Errorf("the members are %v", names)

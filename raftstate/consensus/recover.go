@@ -16,6 +16,9 @@ import (
 // members. With pre-votes, a term rises only by an election that can be won.
 const recoveryTermLeap = 100_000
 
+// recoveryPolls is how often a silent member is asked before it counts as lost.
+const recoveryPolls = 6
+
 // currentTermKey is where raft keeps the term in its stable store. It has no call that raises it.
 var currentTermKey = []byte("CurrentTerm")
 
@@ -34,7 +37,7 @@ func Recover(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer n.Close()
-	if leader, found := n.poll(ctx, 0).leader(); found {
+	if leader, found := n.seekLeader(ctx); found {
 		return &model.Problem{
 			Code:    "recover_refused",
 			Message: fmt.Sprintf("the cluster needs no recovery: member %s leads it", leader.Name),
@@ -88,4 +91,15 @@ func (r *replica) removeOthers() error {
 		return r.markers.save(marker{Index: applied + 1, Term: term, Servers: alone, ServersIndex: applied + 1, Applied: applied, Received: true})
 	}
 	return r.log.StoreLog(&raft.Log{Index: last + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(raft.Configuration{Servers: alone})})
+}
+
+// seekLeader asks again while any member is silent, so that a busy leader does not pass for a lost one.
+func (n *Node) seekLeader(ctx context.Context) (leader peer, found bool) {
+	for range recoveryPolls {
+		began := time.Now()
+		if leader, found = n.poll(ctx, 0).leader(); found || time.Since(began) < pollTimeout {
+			break
+		}
+	}
+	return leader, found
 }
