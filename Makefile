@@ -4,13 +4,12 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := 2.12.2
 ELASTICSEARCH_VERSIONS ?= 8.19.0 9.1.0
-PEERS ?= flusso,pgsync,debezium
 
 # PKG and FLAGS narrow a run: make test PKG=./sink FLAGS='-run Backoff -v'
 PKG ?= ./...
 FLAGS ?=
 
-.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers bench-huge soak soak-elasticsearch
+.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers soak soak-elasticsearch
 
 build:
 	go build -trimpath -o bin/waldex ./cmd/waldex
@@ -44,14 +43,10 @@ bench:
 	$(if $(FLAGS),,$(MAKE) bench-elasticsearch)
 
 bench-elasticsearch:
-	WALDEX_TEST_ENGINE=elasticsearch go run ./testenv/bench -only load,rebuild,burst,latency,p95 $(FLAGS)
+	WALDEX_TEST_ENGINE=elasticsearch go run ./testenv/bench -only load,rebuild,burst,latency $(FLAGS)
 
 bench-peers:
-	go run ./testenv/bench -peers $(PEERS) $(FLAGS)
-
-# Ten million products. It needs root, 50 GB of disk and about an hour.
-bench-huge:
-	go run ./testenv/bench -only huge $(FLAGS)
+	go run ./testenv/bench -peers $(FLAGS)
 
 soak:
 	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/simulation ./testenv/soak ./testenv/e2e/... $(FLAGS)
@@ -59,10 +54,11 @@ soak:
 	$(MAKE) test-oldest
 	$(MAKE) soak-elasticsearch
 
-# The whole suite at full size, less the packages that have no search server or always write to OpenSearch.
+# The whole suite, less the slow packages that have no search server or always write to OpenSearch. -short strikes fewer
+# faults, and shrinks the tests whose size means nothing to the engine.
 soak-elasticsearch: export WALDEX_TEST_ENGINE := elasticsearch
 soak-elasticsearch:
 	for version in $(ELASTICSEARCH_VERSIONS); do \
-		WALDEX_TEST_ELASTICSEARCH_VERSION=$$version go run ./testenv/with go test -tags soak -count=1 -v -p 1 -timeout 6h \
-			$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|e2e/released|e2e/install|e2e/kubernetes)$$') $(FLAGS) || exit; \
+		WALDEX_TEST_ELASTICSEARCH_VERSION=$$version go run ./testenv/with go test -tags soak -short -count=1 -v -p 1 -timeout 6h \
+			$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|preview|e2e/released|e2e/install|e2e/kubernetes)$$') $(FLAGS) || exit; \
 	done

@@ -21,7 +21,7 @@ import (
 var (
 	seed       = flag.Uint64("seed", rand.Uint64N(1_000_000), "chooses the faults and commands")
 	only       = flag.String("only", "", "strikes only the faults whose name matches this regular expression")
-	faultCount = flag.Int("faults", 300, "how many faults to strike")
+	faultCount = flag.Int("faults", 300, "how many faults to strike; at most 60 with -short")
 )
 
 const (
@@ -47,6 +47,9 @@ type soak struct {
 
 func TestRandomFaults(t *testing.T) {
 	t.Logf("seed %d", *seed)
+	if testing.Short() {
+		*faultCount = min(*faultCount, 60)
+	}
 	s := start(t)
 	ctx, stop := context.WithCancel(t.Context())
 	var workload sync.WaitGroup

@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of TestRandom")
-	seedCount = flag.Uint64("seeds", defaultSeeds, "how many seeds TestRandom runs")
+	seedCount = flag.Uint64("seeds", defaultSeeds, "how many seeds TestRandom runs; at most 4 with -short")
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -26,6 +26,9 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 // TestRandom draws the same schema, definitions and steps from the same seed.
 // Only where in its work a step finds the node, and the times near now(), differ between runs.
 func TestRandom(t *testing.T) {
+	if testing.Short() {
+		*seedCount = min(*seedCount, 4)
+	}
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()

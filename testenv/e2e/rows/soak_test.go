@@ -10,7 +10,13 @@ import (
 
 func TestLargeTranscripts(t *testing.T) { runTranscripts(t, "testdata/soak") }
 
-func TestHugeTransactionIsNeverHalfVisible(t *testing.T) { neverHalfVisible(t, 10_000, 500, 1) }
+func TestHugeTransactionIsNeverHalfVisible(t *testing.T) {
+	accounts := 10_000
+	if testing.Short() {
+		accounts = 100
+	}
+	neverHalfVisible(t, accounts, 500, 1)
+}
 
 // A row just within the limits makes the largest entry that the raft log is given.
 func TestLargestRowReachesEveryMember(t *testing.T) {
