@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -158,7 +159,7 @@ func (n *Node) AwaitExit() int {
 // Freeze stops the process with SIGSTOP. Its connections stay open and unanswered.
 func (n *Node) Freeze() {
 	n.frozen.Store(true)
-	n.Signal(syscall.SIGSTOP)
+	n.proc.Load().freeze()
 }
 
 // Thaw lets a frozen process go on.
@@ -225,6 +226,28 @@ func (n *Node) requireRunning() error {
 		return fmt.Errorf("node %s has ended (%s); its log ends:\n%s", n.Name, proc.cmd.ProcessState, n.LogTail())
 	}
 	return nil
+}
+
+// AwaitHealthy returns the first status that has no problem. A single look may find one that is passing.
+func (n *Node) AwaitHealthy(t T) model.Status {
+	t.Helper()
+	status, err := n.AwaitStatus(func(status model.Status) bool { return status.Health == model.Healthy })
+	Must(t, err)
+	return status
+}
+
+// WaitInVain wants `waldex wait` to fail and name a cause. It allows more time until the node gets as far as that.
+func (n *Node) WaitInVain(t T, cause string, args ...string) Result {
+	t.Helper()
+	for timeout := time.Second; ; timeout *= 2 {
+		result := n.CLI(append([]string{"wait", "--timeout", timeout.String()}, args...)...)
+		if result.ExitCode != 1 || timeout > Patience/2 {
+			t.Fatalf("wait should fail with %q, and gave %+v", cause, result)
+		}
+		if strings.Contains(strings.Join(strings.Fields(result.Stderr), " "), cause) {
+			return result
+		}
+	}
 }
 
 // Ready returns when the node answers commands and knows a leader.

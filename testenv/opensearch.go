@@ -222,6 +222,10 @@ func (s *OpenSearchServer) configure(options OpenSearchOptions) error {
 			"action.destructive_requires_name": false, // for IndexName
 		})
 	}
+	if !options.FullSpeed {
+		// Two cores get one such thread, at which the waits of all tests would queue.
+		settings["thread_pool.refresh.max"] = 4
+	}
 	maps.Copy(settings, options.Settings)
 	yaml, err := json.Marshal(settings) // JSON is YAML
 	if err != nil {
@@ -299,7 +303,7 @@ func (s *OpenSearchServer) Crash() {
 }
 
 // Freeze stops the process with SIGSTOP, until Thaw. Its connections stay open and unanswered.
-func (s *OpenSearchServer) Freeze() { s.proc.signal(syscall.SIGSTOP) }
+func (s *OpenSearchServer) Freeze() { s.proc.freeze() }
 
 // Thaw lets a frozen server go on.
 func (s *OpenSearchServer) Thaw() { s.proc.signal(syscall.SIGCONT) }

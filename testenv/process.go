@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A process is a child that does not outlive this process.
@@ -104,6 +106,17 @@ func (p *process) signal(sig syscall.Signal) {
 		_ = syscall.Kill(-p.cmd.Process.Pid, sig)
 	} else if p.alive() {
 		_ = p.cmd.Process.Signal(sig)
+	}
+}
+
+// freeze returns once every thread has stopped. On a busy machine that is well after the signal.
+func (p *process) freeze() {
+	p.signal(syscall.SIGSTOP)
+	for p.alive() {
+		err := unix.Waitid(unix.P_PID, p.cmd.Process.Pid, new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+		if !errors.Is(err, unix.EINTR) {
+			return
+		}
 	}
 }
 

@@ -112,7 +112,6 @@ func Shutdown() {
 	for p := range running.Range {
 		p.(*process).kill()
 	}
-	removeCgroups()
 	scratch.Lock()
 	defer scratch.Unlock()
 	_ = os.RemoveAll(scratch.dir) // what stays is removed by the next process

@@ -47,7 +47,7 @@ func TestNodeWhoseServersAreDown(t *testing.T) {
 	node.Kill()
 	expect(t, node.CLI("status"), 1, "no node is running")
 	testenv.Must(t, node.Start())
-	_, err := node.AwaitStatus(func(s model.Status) bool { return s.Leader == "a" && len(s.Problems) > 0 })
+	_, err := node.AwaitStatus(func(s model.Status) bool { return s.Leader == "a" && hasProblem("source_unreachable")(s) })
 	testenv.Must(t, err)
 
 	var printed []string
@@ -63,7 +63,7 @@ func TestNodeWhoseServersAreDown(t *testing.T) {
 	try(bare("status", "--json"), 1, `"jobs": []`)
 	try(bare("member", "list"), 0, "leader")
 	try(bare("member", "remove", "a"), 1, "only member")
-	try(bare("wait", "--timeout", "500ms"), 1, "timed out after 500ms", "refused")
+	try(node.WaitInVain(t, "refused"), 1, "timed out after ")
 	try(node.CLI("check"), 1, "failed   Postgres", testenv.ForEngine("failed   OpenSearch"))
 	try(node.CLI("preview", "products", "1"), 1, "refused")
 	try(node.CLI("run", "--node", "a", "--http", testenv.FreeAddress(t)), 1, "in use by another waldex")
@@ -127,17 +127,22 @@ func TestMemberCommandsThroughAFollower(t *testing.T) {
 			})
 		}
 	}
+	// A change of members is refused while one of them is slow to answer.
+	insist := func(command testenv.Command) (result testenv.Result) {
+		testenv.Eventually(t, func() error { result = command.Run(); return result.Err() })
+		return result
+	}
 	awaitReady()
 	followers := cluster.Others(cluster.Leader(t))
 	asked, other := followers[0], followers[1]
 
 	expect(t, asked.CLI("member", "remove", "nobody"), 1, "a, b, c")
-	expect(t, asked.CLI("member", "remove", other.Name), 0, "Removed")
+	expect(t, insist(asked.Command("member", "remove", other.Name)), 0, "Removed")
 	_, err := other.AwaitStatus(hasProblem("not_a_member"))
 	testenv.Must(t, err)
 	expect(t, asked.CLI("member", "add", other.Name, cluster.Members[other.Name]), 0, "Added")
 	awaitReady()
-	expect(t, asked.CLI("member", "transfer", other.Name), 0, other.Name+" leads")
+	expect(t, insist(asked.Command("member", "transfer", other.Name)), 0, other.Name+" leads")
 	expect(t, other.CLI("member", "list", "--json"), 0, `"leader": "`+other.Name+`"`)
 
 	for _, node := range cluster.Others(asked) {
@@ -146,7 +151,7 @@ func TestMemberCommandsThroughAFollower(t *testing.T) {
 	expect(t, asked.CLI("status"), 1, "Health: stalled")
 	_, err = asked.AwaitStatus(hasProblem("no_quorum"))
 	testenv.Must(t, err)
-	expect(t, asked.CLI("wait", "--timeout", "300ms"), 1, "no leader")
+	asked.WaitInVain(t, "no leader")
 	asked.Terminate()
 	expect(t, asked.CLI("member", "recover", "--node", asked.Name, "--yes"), 0, "cluster of one")
 	testenv.Must(t, asked.Start())

@@ -90,6 +90,7 @@ func TestRejectsResyncAndTeardown(t *testing.T) {
 	if code, body := get(t, s.Node, "/v1/wait?lsn="+testenv.Value[string](t, s.db, `SELECT pg_current_wal_lsn()::text`)); code != 200 {
 		t.Errorf("/v1/wait gave %d %s", code, body)
 	}
+	s.AwaitHealthy(t)
 	expect(t, s.CLI("status"), 0, "Health: ok")
 	expect(t, s.CLI("check"), 0)
 	expect(t, s.CLI("resync", "selers"), 2, "did you mean sellers")

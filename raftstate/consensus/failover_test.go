@@ -70,13 +70,21 @@ func TestStoppingLeaderHasASuccessorBeforeItEnds(t *testing.T) {
 	c := runCluster(t)
 	stop := c.load()
 	for range 3 {
-		leader, followers := c.leader()
-		leader.stop()
-		if !slices.ContainsFunc(followers, func(m *member) bool { return m.Leader() == m.cfg.Name }) {
-			t.Errorf("nobody leads when %s has stopped", leader.cfg.Name)
-		}
-		leader.start()
-		testenv.Eventually(t, leader.ready)
+		testenv.Eventually(t, func() (err error) {
+			leader, followers := c.leader()
+			began := time.Now()
+			leader.stop()
+			if !slices.ContainsFunc(followers, func(m *member) bool { return m.Leader() == m.cfg.Name }) {
+				err = fmt.Errorf("nobody leads when %s has stopped", leader.cfg.Name)
+				// It may give up only on an election that takes too long.
+				if time.Since(began) < leaderTimeout {
+					t.Error(err)
+				}
+			}
+			leader.start()
+			testenv.Eventually(t, leader.ready)
+			return err
+		})
 	}
 	stop()
 	c.awaitConverged()

@@ -14,30 +14,29 @@ const priceBurst = `UPDATE prices SET amount = amount + 1 WHERE region IN ('eu',
 func (b *bench) change(into *costs, node *testenv.Node, sql string) {
 	b.exec(sql)
 	into.work(node, func() { check(node.WaitFor(patience)) })
-	progress("  waldex: %s", into.last())
 	b.compare(testenv.ShopQuery)
 	b.tidy()
 }
 
 // rewrite measures a transaction that changes every document.
 func (b *bench) rewrite(what, sql string, goal float64) {
-	raw := b.rawOfShop()
+	raw := b.baseline()
 	node, _ := b.firstLoad(b.options())
+	var raws []time.Duration
 	var changes costs
 	for range b.runs {
-		b.rest()
-		raw.takeTurn()
+		raws = append(raws, raw.best())
 		b.change(&changes, node, sql)
 	}
 	b.close(node)
-	b.ofBaseline(what, changes.took(), &raw.baseline, goal)
+	b.ofBaseline(what, ofRawBulk, changes.took(), median(raws), goal)
 	b.note(what, "%s", &changes)
 }
 
-func (b *bench) burst() { b.rewrite("burst of price changes", priceBurst, 0.8) }
+func (b *bench) burst() { b.rewrite("burst of price changes", priceBurst, 0.45) }
 
 func (b *bench) fanOut() {
-	b.rawOfShop()
+	b.baseline()
 	b.exec(`UPDATE products SET seller_id = 1`)
 	b.tidy()
 	b.rewrite("fan-out from one row", `UPDATE sellers SET name = name || '.' WHERE id = 1`, noGoal)

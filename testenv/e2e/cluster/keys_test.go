@@ -70,6 +70,9 @@ indexes:
 	setKey("second")
 	expect(t, node.CLI("reload"), 0, "Reloaded")
 	awaitKey("second", 2)
+	if terms := strings.Count(node.Log(t), `msg="this member leads"`); terms != 1 {
+		t.Errorf("reloads led to %d terms", terms)
+	}
 
 	expect(t, node.CLI("show", "embedded"), 0, "vectors: v: embedder: main model: m dimensions: 4 text: body")
 
@@ -99,7 +102,7 @@ func TestReloadTriesWhatTheFileOnlyPointsTo(t *testing.T) {
 		Verbatim: true, Env: []string{"PGUSER=" + source.User.Username()},
 		Config: servers + "indexes: {" + alias + ": {table: notes, columns: [id]}}\n",
 	})
-	expect(t, node.CLI("wait"), 0, "")
+	node.Wait(t)
 
 	_, err = certs.Write(dir, map[string]string{"a": "127.0.0.1:7300"})
 	testenv.Must(t, errors.Join(err, os.Rename(filepath.Join(dir, "ca.crt"), ca)))
@@ -118,7 +121,7 @@ func TestReloadTriesWhatTheFileOnlyPointsTo(t *testing.T) {
 	node.Terminate()
 	testenv.Must(t, node.Start())
 	db.Exec(t, "INSERT INTO notes VALUES (2)")
-	expect(t, node.CLI("wait"), 0, "")
+	node.Wait(t)
 	if _, reply, err := search.Request("GET", "/"+alias+"/_count", nil); err != nil || !strings.Contains(string(reply), `"count":2`) {
 		t.Errorf("the index has %s (%v)", reply, err)
 	}

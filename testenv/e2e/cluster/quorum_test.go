@@ -50,7 +50,7 @@ func TestMembershipAndQuorum(t *testing.T) {
 
 	s.step(t, "leader removed and added", func(t *testing.T) {
 		leader, asked := s.Leader(t), s.follower(t)
-		expect(t, asked.CLI("member", "remove", leader.Name), 0, "Removed")
+		expect(t, insist(t, asked.Command("member", "remove", leader.Name)), 0, "Removed")
 		s.awaitWriting(t)
 		awaitProblem(t, leader, "not_a_member", "waldex member add")
 		testenv.Must(t, get(leader, "/readyz", http.StatusServiceUnavailable, ""))

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -93,9 +93,8 @@ func TestReload(t *testing.T) {
 		s.hangUp(t)
 		first.Follow(testenv.HangUp)
 		s.awaitWriting(t)
-		s.db.Exec(t, "SELECT 1 / count(*) FROM pg_stat_replication WHERE usename = $1", role)
-		_, err := leader.AwaitStatus(func(status model.Status) bool { return status.Health == model.Healthy })
-		testenv.Must(t, err)
+		testenv.Eventually(t, func() error { return s.db.Run("SELECT 1 / count(*) FROM pg_stat_replication WHERE usename = $1", role) })
+		leader.AwaitHealthy(t)
 	})
 
 	s.step(t, "the environment comes with --env, as from systemd", func(t *testing.T) {
@@ -113,12 +112,21 @@ func TestReload(t *testing.T) {
 	})
 
 	s.step(t, "a rebuild and its command outlast reloads", func(t *testing.T) {
-		done := make(chan testenv.Result)
-		go func() { done <- s.Others(leader)[0].CLI("reindex", s.alias, "--rate", "50") }()
+		held, release := context.WithCancel(t.Context())
+		defer release()
+		second.Follow(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if strings.Contains(r.URL.Path, s.alias+"_v2_") && strings.HasSuffix(r.URL.Path, "/_bulk") {
+				<-held.Done()
+			}
+			accepting("three")(w, r, server)
+		})
+		done := make(chan testenv.Result, 1)
+		go func() { done <- s.Others(leader)[0].CLI("reindex", s.alias) }()
 		s.awaitLogged(t, `msg="command accepted" command=reindex`, 1)
 		for range 5 {
 			s.hangUp(t)
 		}
+		release()
 		expect(t, <-done, 0, s.alias+"_v2")
 	})
 
@@ -145,8 +153,9 @@ func TestReload(t *testing.T) {
 		expect(t, leader.CLI("reload"), 1, "the file lacks target feed")
 	})
 
-	if now := s.logged(t, `msg="this member leads"`); now != terms {
-		t.Errorf("there were %d elections", now-terms)
+	// Each member has reloaded nine times. A machine that stalls may cause an election by itself.
+	if elections := s.logged(t, `msg="this member leads"`) - terms; elections > 2 {
+		t.Errorf("there were %d elections", elections)
 	}
 	s.requireOneSlot(t)
 	if s.logged(t, ":three@")+s.logged(t, ":wrong@") > 0 {

@@ -58,7 +58,7 @@ func TestCommandsFromAnotherMachine(t *testing.T) {
 	t.Run("the member that takes the command hands the leadership over", func(t *testing.T) {
 		leader := s.Leader(t)
 		next := s.Others(leader)[0].Name
-		expect(t, remote("member", "transfer", next, "--server", s.Members[leader.Name]), 0, "Member "+next+" leads now")
+		expect(t, insist(t, s.pipeline(t, "member", "transfer", next, "--server", s.Members[leader.Name])), 0, "Member "+next+" leads now")
 	})
 
 	t.Run("another CA gets nothing", func(t *testing.T) {

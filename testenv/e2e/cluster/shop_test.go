@@ -155,6 +155,16 @@ func expect(t *testing.T, result testenv.Result, code int, words string) {
 	}
 }
 
+// insist repeats a change of members that is refused while one of them is slow to answer.
+func insist(t *testing.T, command testenv.Command) (result testenv.Result) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		result = command.Run()
+		return result.Err()
+	})
+	return result
+}
+
 func read(t *testing.T, path string) string {
 	text, err := os.ReadFile(path)
 	testenv.Must(t, err)

@@ -30,9 +30,10 @@ func TestWhatRunsOutIsNamed(t *testing.T) {
 	// One of them gets no slot. It holds up no other, and takes the first that is free.
 	testenv.Must(t, w.node.Start())
 	status := w.awaitStatus(func(s model.Status) bool {
-		return len(s.Indexes) > 0 && s.Indexes[0].State == model.Serving && *s.Indexes[0].Tenants == model.TenantCounts{Live: 2, Halted: 1}
+		return len(s.Indexes) > 0 && s.Indexes[0].State == model.Serving && *s.Indexes[0].Tenants == model.TenantCounts{Live: 2, Halted: 1} &&
+			len(s.Problems) == 1 && s.Problems[0].Code == "no_free_slot"
 	})
-	if len(status.Problems) != 1 || status.Problems[0].Code != "no_free_slot" || status.Problems[0].Tenant == "" {
+	if status.Problems[0].Tenant == "" {
 		t.Fatalf("the problems are %+v", status.Problems)
 	}
 	live := testenv.Column[string](t, w.listing, "SELECT substr(database, 5) FROM pg_replication_slots")

@@ -84,7 +84,7 @@ func TestMarketplace(t *testing.T) {
 	s.Kill()
 	testenv.Must(t, s.Start())
 	s.retitle(t, "After a restart")
-	expect(t, s.CLI("wait", "--timeout", "1s"), 1, "source pricing")
+	s.WaitInVain(t, "source pricing")
 
 	testenv.Must(t, server.Start())
 	s.change(t, pricing, "TRUNCATE prices; INSERT INTO prices VALUES (2, 'us', 7)")

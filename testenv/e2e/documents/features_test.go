@@ -130,7 +130,7 @@ func (s *site) sharedID(t *testing.T) {
 		"UPDATE items SET code = 'c' WHERE id = 3",
 		"UPDATE items SET code = CASE code WHEN 'a' THEN 'c' ELSE 'a' END",
 	)
-	expect(t, s.CLI("status"), 0)
+	s.AwaitHealthy(t)
 }
 
 func (s *site) rejects(t *testing.T) {
@@ -141,5 +141,5 @@ func (s *site) rejects(t *testing.T) {
 	expect(t, s.CLI("preview", s.prefix+"live", "3"), 1, "by zero")
 
 	s.change(t, s.db, "UPDATE items SET code = 'd', parts = 2 WHERE id = 3")
-	expect(t, s.CLI("status"), 0)
+	s.AwaitHealthy(t)
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -46,9 +45,7 @@ func TestAClockThatWasAheadIsReportedAndResyncSetsItBack(t *testing.T) {
 	s.commitAt(t, "-1 day", "INSERT INTO articles VALUES (3, now())")
 	s.commitAt(t, "-1 day", "INSERT INTO articles VALUES (4, '2000-01-01')")
 	s.awaitEqual(t, "articles")
-	if status, err := s.Status(); err != nil || status.Health != model.Healthy {
-		t.Errorf("an old commit time is no wrong clock: %v, %v", status.Problems, err)
-	}
+	s.AwaitHealthy(t) // an old commit time is no wrong clock
 
 	s.commitAt(t, "1 day", "DELETE FROM articles WHERE id = 4")
 	s.awaitProblem(t, "clock_set_back")

@@ -161,7 +161,7 @@ func (s *site) queryReturnsTwoRows(t *testing.T) {
 	s.Wait(t)
 	expect(t, s.CLI("rejects", "list", s.prefix+"fragile"), 0, "1 reject", "plain", "more than one row")
 	s.change(t, s.db, "UPDATE jobs SET does = 'single'")
-	expect(t, s.CLI("status"), 0)
+	s.AwaitHealthy(t)
 }
 
 func (s *site) queryIsBatched(t *testing.T) {

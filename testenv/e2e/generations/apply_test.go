@@ -20,7 +20,7 @@ func TestApplyTakesTheCheapestWay(t *testing.T) {
 	s.run("apply", 2, "--yes")
 	before := s.versions()
 	s.run("apply --yes", 0)
-	s.run("status", 0)
+	s.nodes[0].AwaitHealthy(t)
 	s.requireAlias("-feed", 1)
 	if settings := fmt.Sprint(s.search.Do(t, "GET", "/"+s.alias+"/_settings/index.refresh_interval?flat_settings", nil)); !contains(settings, "2s") {
 		t.Errorf("the settings are %s", settings)
@@ -90,7 +90,7 @@ func TestApplyAddsAndPrunesIndexes(t *testing.T) {
 	s.requireAlias("-all", 1)
 	s.db.Exec(t, `UPDATE tags SET name = name || '!'`)
 	s.requireEqual(testenv.ShopQuery)
-	s.run("status", 0)
+	s.nodes[0].AwaitHealthy(t)
 }
 
 func TestFailedValidationLeavesTheAlias(t *testing.T) {

@@ -32,7 +32,7 @@ func TestMoveToAnotherCluster(t *testing.T) {
 	green.Freeze()
 	s.db.Exec(t, `UPDATE sellers SET name = 'Green is away'; DELETE FROM products WHERE id = 9`)
 	s.search.AwaitEqual(t, s.alias, s.db, testenv.ShopQuery)
-	s.run("wait --timeout 1s", 1, "documents to write")
+	s.nodes[0].WaitInVain(t, "documents to write")
 	green.Thaw()
 
 	s.edit("to: [opensearch, green]", "to: [green]")
@@ -71,13 +71,13 @@ func TestNotificationsAreSignedAndRetried(t *testing.T) {
 	s := running(t, "indexes:\n", fmt.Sprintf("notify: {url: %q, secret: whsec_%s}\nindexes:\n", receiver.URL, base64.StdEncoding.EncodeToString(secret)))
 	s.run("reindex ALIAS", 0)
 	s.run("pause", 0)
-	want := []string{"build.ended " + s.alias + "_v1", "alias.moved " + s.alias + "_v1", "build.ended " + s.alias + "_v2", "alias.moved " + s.alias + "_v2", "health.changed stalled"}
+	want := []string{"build.ended " + s.alias + "_v1", "alias.moved " + s.alias + "_v1", "build.ended " + s.alias + "_v2", "alias.moved " + s.alias + "_v2"}
 	testenv.Eventually(t, func() error {
 		mutex.Lock()
 		defer mutex.Unlock()
-		// The receiver's own refusals may degrade the health for a moment.
+		// The receiver's own refusals, or a slot that waits for another test, may change the health before.
 		got := slices.DeleteFunc(slices.Clone(events), func(event string) bool { return !slices.Contains(want, event) })
-		if !slices.Equal(got, want) {
+		if !slices.Equal(got, want) || !slices.Contains(events, "health.changed stalled") {
 			return fmt.Errorf("got %q", events)
 		}
 		return nil

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -38,9 +39,11 @@ type posts struct {
 	*shop
 	gate  *gate
 	items atomic.Int64
+	// deleted has the ids that count once, since a new leader repeats its first deletes.
+	deleted sync.Map
 }
 
-var bulkItem = regexp.MustCompile(`(?m)^\{"(index|delete)":`)
+var bulkItem = regexp.MustCompile(`(?m)^\{"(index|delete)":.*?"_id":"(\d+)"`)
 
 func startPosts(t *testing.T, edits ...string) *posts {
 	t.Parallel()
@@ -51,7 +54,14 @@ func startPosts(t *testing.T, edits ...string) *posts {
 	p.gate = p.newGate()
 	p.gate.on(func(r *http.Request) {
 		if strings.Contains(r.URL.Path, "_v1_") && strings.HasSuffix(r.URL.Path, "/_bulk") { // and not apply's dry run
-			p.items.Add(int64(len(bulkItem.FindAll(peek(r), -1))))
+			for _, item := range bulkItem.FindAllStringSubmatch(string(peek(r)), -1) {
+				if item[1] == "delete" {
+					if _, again := p.deleted.LoadOrStore(item[2], true); again {
+						continue
+					}
+				}
+				p.items.Add(1)
+			}
 		}
 	})
 	p.start(p.gate.URL)
@@ -68,6 +78,7 @@ func peek(r *http.Request) []byte {
 func (p *posts) requireSent(what string, want int64) {
 	p.Helper()
 	p.nodes[0].Wait(p)
+	p.deleted.Clear()
 	if got := p.items.Swap(0); got != want {
 		p.Fatalf("%s: %d documents were sent, not %d", what, got, want)
 	}

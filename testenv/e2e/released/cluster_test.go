@@ -164,7 +164,7 @@ func (u *upgrade) finish(upgradeLast func()) {
 	}
 	testenv.Must(t, holder.Close(t.Context()))
 	testenv.Must(t, u.Start())
-	await(t, u.Leader(t), func(s model.Status) bool { return len(s.Jobs) == 0 })
+	await(t, u.Leader(t), func(s model.Status) bool { return len(s.Indexes) > 0 && len(s.Jobs) == 0 })
 	stopWrites()
 	u.Wait(t)
 

@@ -66,7 +66,7 @@ func (r release) opensWholeAndGoesOn(t *testing.T) {
 	if !slices.Equal(left, []string{books + "_v3"}) {
 		t.Errorf("the indexes left are %v", left)
 	}
-	succeed(t, node, "status")
+	node.AwaitHealthy(t)
 	requireNoLoad(t, node)
 }
 

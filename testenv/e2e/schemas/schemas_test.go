@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -210,7 +211,8 @@ func TestTheOwnerPublishesWhatTheRoleMayNot(t *testing.T) {
 	p.requireEqual()
 
 	p.signUp("c")
-	problem := p.awaitHalted("c").Problems[0]
+	problems := p.awaitHalted("c").Problems
+	problem := problems[slices.IndexFunc(problems, func(problem model.Problem) bool { return problem.Tenant == "c" })]
 	p.requireTenantEqual("a")
 	p.db.Exec(t, strings.Join(sql.FindAllString(problem.Fix, -1), " "))
 	p.requireEqual()

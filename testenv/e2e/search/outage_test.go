@@ -31,9 +31,7 @@ func TestTheSlotMovesDuringAnOutage(t *testing.T) {
 	}
 	f.awaitConfirmed(t)
 	f.awaitProblem(t, "opensearch_unreachable")
-	if result := f.node.CLI("wait", "--timeout", "1s"); result.ExitCode != 1 || !strings.Contains(result.Stderr, testenv.ForEngine("no answer from OpenSearch")) {
-		t.Errorf("wait during the outage: %+v", result)
-	}
+	f.node.WaitInVain(t, testenv.ForEngine("no answer from OpenSearch"))
 	// Postgres will not send these changes again, so only the marks on disk stand for them.
 	f.node.Kill()
 	testenv.Must(t, f.node.Start())

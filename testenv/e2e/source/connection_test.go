@@ -82,7 +82,7 @@ func TestPostgresIsDownCrashesAndRestarts(t *testing.T) {
 	testenv.Must(t, l.Start())
 	requireText(t, l.awaitProblem(t, "source_unreachable").Message, pg.Address, role)
 	requireResult(t, l.CLI("status"), 1, "stalled")
-	requireResult(t, l.CLI("wait", "--timeout", "200ms"), 1, pg.Address)
+	requireResult(t, l.WaitInVain(t, pg.Address), 1)
 	testenv.Must(t, pg.Start())
 	l.requireFlowing(t)
 

@@ -54,16 +54,16 @@ func TestChangesThatTheSlotCannotGiveAreLoaded(t *testing.T) {
 		{"the slot is moved on", missed + "SELECT pg_replication_slot_advance('%[1]s', pg_current_wal_lsn());"},
 		{"the slot is made again", "SELECT pg_drop_replication_slot('%[1]s');" + missed + "SELECT pg_create_logical_replication_slot('%[1]s', 'pgoutput');"},
 		{"the slot is invalidated", missed + `
-			ALTER SYSTEM SET max_slot_wal_keep_size = 0; SELECT pg_reload_conf(), pg_sleep(0.1);
 			SELECT pg_switch_wal(); CHECKPOINT; SELECT pg_switch_wal(); CHECKPOINT;
-			ALTER SYSTEM RESET max_slot_wal_keep_size; SELECT pg_reload_conf();
 			SELECT 1 / count(*) FROM pg_replication_slots WHERE slot_name = '%[1]s' AND wal_status = 'lost';`},
 		{"the publication is dropped", "DROP PUBLICATION %[1]s;" + missed},
 		{"the publication is made again", "DROP PUBLICATION %[1]s;" + missed + "CREATE PUBLICATION %[1]s FOR TABLE books, authors;"},
 	} {
 		if !t.Run(loss.name, func(t *testing.T) {
 			l.stop(t)
+			set(t, l.db, "max_slot_wal_keep_size", "0") // which only a checkpoint acts on
 			paste(t, l.db, fmt.Sprintf(loss.sql, l.slot))
+			set(t, l.db, "max_slot_wal_keep_size", "-1")
 			l.start(t)
 			l.requireFlowing(t)
 			l.requireLogged(t, newSlot, i+1)

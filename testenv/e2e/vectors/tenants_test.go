@@ -49,8 +49,8 @@ indexes:
 			s.embedder.Follow(unavailable)
 			add(s, "c")
 			s.awaitProblem("embedder_failed")
-			s.run(0, "wait --index NAME --tenant a --timeout 30s")
-			s.run(1, "wait --index NAME --tenant c --timeout 2s", "waits for 1 vector")
+			s.run(0, "wait --index NAME --tenant a")
+			s.node.WaitInVain(t, "waits for 1 vector", "--index", s.name, "--tenant", "c")
 			s.embedder.Follow(nil)
 			s.run(0, "wait --index NAME --tenant c")
 			if s.documents(s.name)["c|2"].Embedding == nil {

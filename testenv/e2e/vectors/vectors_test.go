@@ -104,7 +104,7 @@ func TestABuildWaitsForItsVectorsAndNothingElseDoes(t *testing.T) {
 	s.run(0, "apply --yes --no-wait")
 	s.awaitProblem("embedder_failed")
 	s.db.Exec(t, "UPDATE products SET title = 'teapot' WHERE id = 1")
-	s.run(0, "wait --timeout 20s --lsn "+testenv.Value[string](t, s.db, "SELECT pg_current_wal_lsn()::text"))
+	s.run(0, "wait --lsn "+testenv.Value[string](t, s.db, "SELECT pg_current_wal_lsn()::text"))
 	if title := s.documents(s.name)["1"].Title; title != "teapot" {
 		t.Errorf("the title is %q", title)
 	}
@@ -159,10 +159,14 @@ func TestAFailingEmbedderHoldsUpNothingElse(t *testing.T) {
 		t.Errorf("the changes did not flow: %+v, %+v, %d documents", found["1"], found["3"], len(found))
 	}
 	s.wantVectors("small", shopTexts+" AND p.id <> 1")
-	if status := s.awaitProblem("embedder_failed"); *status.Indexes[0].VectorsPending != 1 || status.Health != model.Degraded {
-		t.Errorf("%d vectors are pending, and the health is %s", *status.Indexes[0].VectorsPending, status.Health)
-	}
-	s.run(1, "wait --timeout 300ms", "503", "waits for 1 vector")
+	testenv.Eventually(t, func() error {
+		if status := s.awaitProblem("embedder_failed"); *status.Indexes[0].VectorsPending != 1 || status.Health != model.Degraded {
+			return fmt.Errorf("%d vectors are pending, and the health is %s", *status.Indexes[0].VectorsPending, status.Health)
+		}
+		return nil
+	})
+	s.node.WaitInVain(t, "503")
+	s.node.WaitInVain(t, "waits for 1 vector")
 	s.run(0, "verify")
 	s.run(1, "check", "503")
 
@@ -224,7 +228,7 @@ func TestAFailingEmbedderHoldsUpNothingElse(t *testing.T) {
 	s.node.Wait(t)
 	s.wantPaid("novel21 kitchen")
 	s.wantVectors("small", shopTexts)
-	s.run(0, "status")
+	s.node.AwaitHealthy(t)
 
 	t.Log("verify finds a wrong vector, and repairs it with no call")
 	wrong := map[string]any{"title": "ware6", "price": 6, "category": "kitchen", "embedding": testenv.VectorOf("small", "other", dimensions)}

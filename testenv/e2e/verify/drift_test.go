@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -66,7 +67,7 @@ func (s *site) driftInTheIndex(t *testing.T) {
 	drift.Repaired = 9
 	equal(t, s.verify(t, "~ --repair", drift).Reloaded, "[]")
 	s.requireShop(t)
-	s.run(t, "status", 0)
+	s.AwaitHealthy(t)
 }
 
 func (s *site) raisedVersions(t *testing.T) {
@@ -128,6 +129,19 @@ func (s *site) loseChanges(t *testing.T, sql string) {
 	})
 }
 
+// explainDrift asks again after "pending", which is the verdict on a store that differs if explain has run out of time.
+func (s *site) explainDrift(t *testing.T, id string, parts ...string) {
+	t.Helper()
+	var output string
+	testenv.Eventually(t, func() error {
+		if output = s.run(t, "explain ~ "+id, 1).Stdout; strings.Contains(output, "pending") {
+			return errors.New(output)
+		}
+		return nil
+	})
+	contains(t, output, parts...)
+}
+
 func (s *site) driftInTheStore(t *testing.T) {
 	s.loseChanges(t, `UPDATE sellers SET name = 'renamed' WHERE id = 22; UPDATE products SET seller_id = 1 WHERE id = 25;
 		DELETE FROM product_tags WHERE product_id = 23; DELETE FROM products WHERE id = 24;
@@ -135,9 +149,9 @@ func (s *site) driftInTheStore(t *testing.T) {
 	s.run(t, "backfill ~", 0)
 	s.run(t, "backfill ~ --id 9003", 0)
 
-	s.run(t, "explain ~ 21", 1, "stale", `waldex's copy of this row differs: name Postgres: "renamed" waldex: "Seller 22"`)
-	s.run(t, "explain ~ 24", 1, "extra", "only waldex has this row")
-	s.run(t, "explain ~ 9003", 1, "missing", "waldex has no copy of this row")
+	s.explainDrift(t, "21", "stale", `waldex's copy of this row differs: name Postgres: "renamed" waldex: "Seller 22"`)
+	s.explainDrift(t, "24", "extra", "only waldex has this row")
+	s.explainDrift(t, "9003", "missing", "waldex has no copy of this row")
 	result := s.verify(t, "~ --repair", counts{Checked: products, Missing: 1, Stale: 3, Extra: 1, Repaired: 5})
 	equal(t, result.Reloaded, "[public.product_tags public.products public.sellers public.tags]")
 	s.requireShop(t)
