@@ -78,16 +78,18 @@ func (c *IndexChange) describeTenants(state *raftstate.State) {
 	}
 }
 
-// leaving lists the parts whose tenants the change's definition leaves out.
+// keeps reports whether the change's definition has a part's tenant, under the same name.
+func (c *IndexChange) keeps(main, part *raftstate.Generation) bool {
+	return c.change.Definition.Tenant.Successor(main.Definition.Tenant, part.Tenant) == part.Tenant
+}
+
+// leaving lists the parts whose tenants the change's definition leaves out or renames.
 func (c *IndexChange) leaving(state *raftstate.State) []*raftstate.Generation {
 	main := state.Line(c.Name, c.Target).Main
 	if c.tenants == nil || main == nil {
 		return nil
 	}
-	return slices.DeleteFunc(state.Parts(main), func(part *raftstate.Generation) bool {
-		tenant, fits := c.change.Definition.Tenant.TenantOf(main.Definition.Tenant.NameOf(part.Tenant))
-		return fits && tenant == part.Tenant
-	})
+	return slices.DeleteFunc(state.Parts(main), func(part *raftstate.Generation) bool { return c.keeps(main, part) })
 }
 
 // foresee asks Postgres what a change's plan gives, or the plans of all its tenants.
@@ -121,8 +123,9 @@ func (c *IndexChange) keptByHalts(state *raftstate.State) (documents int64) {
 	if c.tenants == nil || c.Action != raftstate.Backfill {
 		return 0
 	}
-	for _, part := range state.Parts(state.Line(c.Name, c.Target).Main) {
-		if _, fits := c.change.Definition.Tenant.TenantOf(c.change.Definition.Tenant.NameOf(part.Tenant)); fits && c.tenants.Plans[part.Tenant] == nil {
+	main := state.Line(c.Name, c.Target).Main
+	for _, part := range state.Parts(main) {
+		if c.keeps(main, part) && c.tenants.Plans[part.Tenant] == nil {
 			documents += state.RootRows(part)
 		}
 	}

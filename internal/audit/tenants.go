@@ -29,10 +29,9 @@ func lackingTenant(state *raftstate.State, g *raftstate.Generation) *model.Probl
 		return nil
 	}
 	for _, served := range state.Parts(main) {
-		tenant := served.Tenant
-		_, stays := g.Definition.Tenant.TenantOf(main.Definition.Tenant.NameOf(tenant))
+		tenant := g.Definition.Tenant.Successor(main.Definition.Tenant, served.Tenant)
 		part := state.Part(g, tenant)
-		if !stays || !served.Phase.Tracked() || g.Job.Tenant != "" && g.Job.Tenant != tenant || part != nil && part.Halt == nil {
+		if tenant == "" || !served.Phase.Tracked() || g.Job.Tenant != "" && g.Job.Tenant != tenant || part != nil && part.Halt == nil {
 			continue
 		}
 		why := "it lacks the index's table"

@@ -49,6 +49,15 @@ func (t *Tenancy) TenantOf(name string) (tenant string, is bool) {
 	return tenant, starts && ends && tenant != "" && !system && !slices.Contains(t.Except, tenant)
 }
 
+// Successor gives the tenant that an earlier definition's comes to be: itself, or another if the
+// template takes its schema's or database's name apart otherwise. It is empty for one that is left out.
+func (t *Tenancy) Successor(earlier *Tenancy, tenant string) string {
+	if next, is := t.TenantOf(earlier.NameOf(tenant)); is {
+		return next
+	}
+	return ""
+}
+
 // TenantName is that of the schema's or database's tenant whose plan this is, or empty.
 func (x *Index) TenantName() string {
 	if x.Tenant == nil {
