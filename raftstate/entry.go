@@ -48,11 +48,8 @@ var commands = []reflect.Type{
 // withRows is a command whose rows follow its JSON as bytes.
 type withRows interface{ rows() *Changes }
 
-// Encode makes an entry: the format, the command's number, the leader's time, the
-// length of the command's JSON, that JSON, and any rows.
-func Encode(command Command, now time.Time) []byte { return EncodeIn(Format, command, now) }
-
-// EncodeIn is Encode for a cluster of any format, and leaves out what that lacks.
+// EncodeIn makes an entry: the format, the command's number, the leader's time, the length
+// of the command's JSON, that JSON, and any rows. It leaves out what the format lacks.
 func EncodeIn(format model.Format, command Command, now time.Time) []byte {
 	if format < Format {
 		command = model.InFormat(format, command)

@@ -154,3 +154,5 @@ func (s *simulation) requireSameBytes() {
 		}
 	}
 }
+
+func Encode(command Command, now time.Time) []byte { return EncodeIn(Format, command, now) }

@@ -112,12 +112,6 @@ func (p *publication) create(tables []string) string {
 	return sql + " WITH (publish_via_partition_root = true);"
 }
 
-// Use is a table and the columns that definitions read from it.
-type Use struct {
-	Table   *plan.Table
-	Columns []model.ColumnNum
-}
-
 // Lack is what the publication leaves out of one table. Fix is the owner's SQL.
 type Lack struct {
 	model.Problem

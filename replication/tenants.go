@@ -21,34 +21,28 @@ type TenantDatabase struct {
 
 // Tenants reads the catalog of each database that one of the definitions covers.
 func (s *Source) Tenants(ctx context.Context, listing *Listing, definitions []*plan.Definition) ([]*TenantDatabase, error) {
-	var tenants []*TenantDatabase
+	var names []string
 	var requests []plan.Request
 	for _, db := range listing.Databases {
 		if request, covered := plan.RequestOf(model.DatabaseSource(s.name, db.Name), definitions); covered && !db.Closed {
-			if len(tenants) == model.MaxDatabases {
-				return nil, TooManyDatabases(listing.covered(s.name, definitions), db.Name)
-			}
-			tenants, requests = append(tenants, &TenantDatabase{Source: s.Database(db.Name)}), append(requests, request)
+			names, requests = append(names, db.Name), append(requests, request)
 		}
 	}
+	if len(names) > model.MaxDatabases {
+		return nil, TooManyDatabases(len(names), names[model.MaxDatabases])
+	}
+	var tenants []*TenantDatabase
 	var reads errgroup.Group
 	reads.SetLimit(maxQueries)
-	for i, tenant := range tenants {
+	for i, name := range names {
+		tenant := &TenantDatabase{Source: s.Database(name)}
+		tenants = append(tenants, tenant)
 		reads.Go(func() error {
 			tenant.Catalog, tenant.Unread = tenant.Source.Catalog(ctx, requests[i])
 			return ctx.Err()
 		})
 	}
 	return tenants, reads.Wait()
-}
-
-func (l *Listing) covered(source string, definitions []*plan.Definition) (n int) {
-	for _, db := range l.Databases {
-		if _, covered := plan.RequestOf(model.DatabaseSource(source, db.Name), definitions); covered && !db.Closed {
-			n++
-		}
-	}
-	return n
 }
 
 // TooManyDatabases is the problem of more tenants than model.MaxDatabases.

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -39,6 +41,18 @@ func Connected(err error) bool {
 // TimedOut reports whether a status says that a server or a proxy gave up waiting.
 func TimedOut(status int) bool {
 	return status == http.StatusGatewayTimeout || status == http.StatusRequestTimeout
+}
+
+// RetryAfter gives the pause that a reply asks for, in seconds or by a date, up to longest.
+func RetryAfter(header http.Header, longest time.Duration) time.Duration {
+	text := header.Get("Retry-After")
+	seconds, err := strconv.ParseFloat(text, 64)
+	if date, notDate := http.ParseTime(text); notDate == nil {
+		seconds = time.Until(date).Seconds()
+	} else if err != nil || math.IsNaN(seconds) {
+		return 0
+	}
+	return time.Duration(max(0, min(seconds, longest.Seconds())) * float64(time.Second))
 }
 
 // Printable makes a server's text short, and safe for a terminal.

@@ -152,6 +152,17 @@ func (s *OpenSearch) EachDocument(index string, visit func(Hit) error) error {
 	}
 }
 
+// Versions gives the version of each document that a search finds.
+func (s *OpenSearch) Versions(t T, index string) map[string]int64 {
+	t.Helper()
+	versions := map[string]int64{}
+	Must(t, s.EachDocument(index, func(hit Hit) error {
+		versions[hit.ID] = hit.Version
+		return nil
+	}))
+	return versions
+}
+
 // Documents returns what EachDocument finds, by id, with _waldex and with json.Number for numbers.
 func (s *OpenSearch) Documents(t T, index string) map[string]map[string]any {
 	t.Helper()

@@ -56,15 +56,15 @@ func (o *options) previewCommand() *cobra.Command {
 				return err
 			}
 			defer sources.Close()
+			p, err := preview.New(cmd.Context(), sources, definition)
+			if err != nil {
+				return err
+			}
 			if mapping {
-				index, err := preview.Plan(cmd.Context(), sources, definition)
-				if err != nil {
-					return err
-				}
-				return printJSON(search.Mappings(file.Engine(definition.Targets()), index))
+				return printJSON(search.Mappings(file.Engine(definition.Targets()), p.Model))
 			}
 			if sample > 0 {
-				samples, err := preview.Sample(cmd.Context(), sources, definition, sample)
+				samples, err := p.Sample(cmd.Context(), sample)
 				if err != nil {
 					return err
 				}
@@ -72,17 +72,17 @@ func (o *options) previewCommand() *cobra.Command {
 				for i := range samples {
 					documents = append(documents, &samples[i].Document)
 				}
-				if err := previewVectors(cmd.Context(), file, sources, definition, vectors, documents...); err != nil {
+				if err := previewVectors(cmd.Context(), file, p.Model, vectors, documents...); err != nil {
 					return err
 				}
 				return printJSON(samples)
 			}
-			document, err := preview.Document(cmd.Context(), sources, definition, model.DocumentID(args[1]))
+			document, err := p.Document(cmd.Context(), model.DocumentID(args[1]))
 			if err != nil {
 				return err
 			}
-			body := json.RawMessage(document)
-			if err := previewVectors(cmd.Context(), file, sources, definition, vectors, &body); err != nil {
+			body := json.RawMessage(document.Body)
+			if err := previewVectors(cmd.Context(), file, p.Model, vectors, &body); err != nil {
 				return err
 			}
 			return printJSON(body)

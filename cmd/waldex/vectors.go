@@ -13,20 +13,18 @@ import (
 )
 
 // previewVectors leaves out the vectors of some documents, or else asks the embedders for them.
-func previewVectors(ctx context.Context, file *config.Config, sources node.Sources, definition *plan.Definition, ask bool, documents ...*json.RawMessage) error {
-	if definition.Vectors == nil {
+func previewVectors(ctx context.Context, file *config.Config, index *plan.Index, ask bool, documents ...*json.RawMessage) (err error) {
+	if len(index.Vectors) == 0 {
 		if ask {
-			return usageError{fmt.Errorf("index %s has no vectors; leave out --vectors", definition.Name)}
+			return usageError{fmt.Errorf("index %s has no vectors; leave out --vectors", index.Name)}
 		}
 		return nil
 	}
-	index, err := preview.Plan(ctx, sources, definition)
 	var embedders node.Embedders
-	if err == nil && ask {
-		embedders, err = node.NewEmbedders(file)
-	}
-	if err != nil {
-		return err
+	if ask {
+		if embedders, err = node.NewEmbedders(file); err != nil {
+			return err
+		}
 	}
 	defer embedders.Close()
 	for _, document := range documents {

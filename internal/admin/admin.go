@@ -29,7 +29,7 @@ type Sources interface {
 // Planner resolves definitions against the catalogs.
 type Planner interface {
 	Catalog(ctx context.Context, source string, request plan.Request) (*plan.Catalog, error)
-	Plan([]*plan.Definition, plan.Catalogs) ([]*plan.Index, []*plan.Table, error)
+	Plan([]*plan.Definition, plan.Catalogs) ([]plan.Built, []*plan.Table, error)
 	CanPublish(ctx context.Context, source string, catalog *plan.Catalog, plans []*plan.Index) error
 }
 

@@ -86,11 +86,9 @@ func (b Backfill) rewrite(view *raftstate.View, g *raftstate.Generation) (*rafts
 	}
 	for _, id := range b.IDs {
 		if g.HasParts() {
-			part := view.PartOfID(g, id)
-			if part == nil {
-				return nil, fmt.Errorf("%w id %s in index %s: %w", worker.ErrUnknown, plan.Show(string(id)), b.Index, plan.ErrNoTenant)
-			} else if part.Halt != nil {
-				return nil, worker.TenantHalted(g, part)
+			part, err := worker.PartOfID(view.State, g, id)
+			if err != nil {
+				return nil, err
 			}
 			rewrite.Marks = append(rewrite.Marks, model.IDMark(id, part.Tenant))
 			continue

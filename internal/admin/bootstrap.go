@@ -38,12 +38,12 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
-	plans, tables, err := planner.Plan(definitions, catalogs)
+	built, tables, err := planner.Plan(definitions, catalogs)
 	if err != nil {
 		return err
 	}
 	err = a.retryOnEach(ctx, names, func(name string) error {
-		return planner.CanPublish(ctx, name, catalogs[name], everyPlan(definitions, plans, catalogs))
+		return planner.CanPublish(ctx, name, catalogs[name], everyPlan(definitions, built))
 	})
 	if err != nil || ctx.Err() != nil {
 		return err
@@ -53,18 +53,18 @@ func (a *Admin) Bootstrap(ctx context.Context, definitions []*plan.Definition) e
 	silent := silentTargets{}
 	for i, definition := range definitions {
 		for _, target := range definition.Targets() {
-			if err := a.checkTarget(ctx, target, plans[i], silent); err != nil {
+			if err := a.checkTarget(ctx, target, built[i].Model, silent); err != nil {
 				return err
 			}
 		}
-		first.First = append(first.First, raftstate.Planned{Definition: definition, Plan: plans[i]})
+		first.First = append(first.First, raftstate.Planned{Definition: definition, Plan: built[i].Model})
 	}
 	err = a.term.Propose(first)
 	if errors.Is(err, model.ErrEntryTooLarge) {
 		return model.Problemf("too_many_indexes", "Start with some of them, and add the others with `waldex apply`.",
 			"the file's indexes cannot be started at once: %v", err)
 	} else if err == nil {
-		a.term.Logger.Info("started from the file's definitions", "indexes", len(plans), "tables", len(tables))
+		a.term.Logger.Info("started from the file's definitions", "indexes", len(built), "tables", len(tables))
 	}
 	return nil
 }

@@ -64,27 +64,27 @@ func (a *Admin) compare(ctx context.Context, state *raftstate.State, definitions
 		return nil, nil, worker.UpgradePending("definitions cannot be compared or changed")
 	}
 	compared := a.comparable(state, definitions)
-	plans, tables, catalogs, err := a.resolve(ctx, state, compared)
+	built, tables, catalogs, err := a.resolve(ctx, state, compared)
 	if err != nil {
 		return nil, nil, err
 	}
 	changes, silent := []IndexChange{}, silentTargets{}
 	for i, definition := range compared {
 		for _, target := range definition.Targets() {
-			c, err := a.compareLine(ctx, state, raftstate.LineChange{Alias: definition.Name, Target: target, Definition: definition, Plan: plans[i]}, noSwap)
+			c, err := a.compareLine(ctx, state, raftstate.LineChange{Alias: definition.Name, Target: target, Definition: definition, Plan: built[i].Model}, noSwap)
 			if err != nil {
 				return nil, nil, err
 			}
 			if c.Action == "" {
 				continue
 			}
-			if err := a.checkTarget(ctx, target, plans[i], silent); err != nil {
+			if err := a.checkTarget(ctx, target, built[i].Model, silent); err != nil {
 				return nil, nil, err
 			}
-			if err := a.requireEmbedders(plans[i]); err != nil {
+			if err := a.requireEmbedders(built[i].Model); err != nil {
 				return nil, nil, err
 			}
-			c.Loads, c.tenants = loadsFor(state, tables, plans[i]), planTenants(definition, catalogs)
+			c.Loads, c.tenants = loadsFor(state, tables, built[i].Model), tenantsOf(definition, built[i], catalogs)
 			c.describeTenants(state)
 			changes = append(changes, c)
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // resolve plans the definitions against the catalogs as they are now.
-func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]*plan.Index, []*plan.Table, plan.Catalogs, error) {
+func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions []*plan.Definition) ([]plan.Built, []*plan.Table, plan.Catalogs, error) {
 	planner := a.workers.Planner
 	catalogs, requests := plan.Catalogs{}, plan.Requests(definitions)
 	names := slices.Sorted(maps.Keys(requests))
@@ -27,11 +27,11 @@ func (a *Admin) resolve(ctx context.Context, state *raftstate.State, definitions
 			return nil, nil, nil, err
 		}
 	}
-	plans, tables, err := planner.Plan(definitions, catalogs)
+	built, tables, err := planner.Plan(definitions, catalogs)
 	for i := 0; i < len(names) && err == nil; i++ {
-		err = planner.CanPublish(ctx, names[i], catalogs[names[i]], everyPlan(definitions, plans, catalogs))
+		err = planner.CanPublish(ctx, names[i], catalogs[names[i]], everyPlan(definitions, built))
 	}
-	return plans, tables, catalogs, err
+	return built, tables, catalogs, err
 }
 
 // followedAs names a source of the file as the log knows it.
@@ -59,7 +59,7 @@ func (a *Admin) awaitSource(ctx context.Context, state *raftstate.State, name st
 	defer cancel()
 	for !sources.Connected(name) {
 		if !worker.Sleep(ctx, 20*time.Millisecond) {
-			return fmt.Errorf("%s: %w; `waldex status` says why", worker.SourceSubject(name), worker.ErrNotConnected)
+			return fmt.Errorf("%s: %w; `waldex status` says why", plan.SourceSubject(name), worker.ErrNotConnected)
 		}
 	}
 	return nil

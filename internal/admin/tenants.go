@@ -14,22 +14,18 @@ import (
 
 // tenantPlans is what a definition comes to for each schema or database.
 type tenantPlans struct {
-	*plan.Tenants
+	plan.Built
 	tables map[model.TableID]*plan.Table
 }
 
-// planTenants gives nil unless the definition discovers its tenants.
-func planTenants(definition *plan.Definition, catalogs plan.Catalogs) *tenantPlans {
-	if !definition.Tenant.Discovers() {
+// tenantsOf gives nil unless the definition discovers its tenants.
+func tenantsOf(definition *plan.Definition, built plan.Built, catalogs plan.Catalogs) *tenantPlans {
+	if built.Tenants == nil {
 		return nil
 	}
-	tenants, err := plan.BuildTenants(definition, catalogs)
-	if err != nil {
-		return nil // The same gave the model, so this cannot be.
-	}
-	found := &tenantPlans{Tenants: tenants, tables: map[model.TableID]*plan.Table{}}
+	found := &tenantPlans{Built: built, tables: map[model.TableID]*plan.Table{}}
 	for tenant, own := range plan.TenantCatalogs(definition, catalogs[definition.SourceName()]) {
-		if p := tenants.Plans[tenant]; p != nil {
+		if p := built.Tenants[tenant]; p != nil {
 			for _, edge := range p.Edges {
 				found.tables[edge.Table] = own[edge.Table.Source].Tables[edge.Table.OID]
 			}
@@ -38,15 +34,11 @@ func planTenants(definition *plan.Definition, catalogs plan.Catalogs) *tenantPla
 	return found
 }
 
-// everyPlan gives the plans with, after each model, those of all its schemas.
-func everyPlan(definitions []*plan.Definition, plans []*plan.Index, catalogs plan.Catalogs) []*plan.Index {
-	all := slices.Clone(plans)
-	for _, definition := range definitions {
-		if !definition.Tenant.BySchema() {
-			continue
-		}
-		if tenants := planTenants(definition, catalogs); tenants != nil {
-			all = slices.AppendSeq(all, maps.Values(tenants.Plans))
+// everyPlan gives each definition's model, and the plans of all its schemas.
+func everyPlan(definitions []*plan.Definition, built []plan.Built) (all []*plan.Index) {
+	for i, definition := range definitions {
+		if all = append(all, built[i].Model); definition.Tenant.BySchema() {
+			all = slices.AppendSeq(all, maps.Values(built[i].Tenants))
 		}
 	}
 	return all
@@ -70,7 +62,7 @@ func (c *IndexChange) describeTenants(state *raftstate.State) {
 	}
 	if unfit := slices.Sorted(maps.Keys(c.tenants.Mistakes)); len(unfit) > 0 {
 		c.Changes = append(c.Changes, plan.Change{Way: plan.InPlace, What: fmt.Sprintf("%d of %d tenants do not fit, such as %s, and are halted until they do",
-			len(unfit), len(unfit)+len(c.tenants.Plans), plan.Show(unfit[0]))})
+			len(unfit), len(unfit)+len(c.tenants.Tenants), plan.Show(unfit[0]))})
 	}
 	if leaving := c.leaving(state); len(leaving) > 0 {
 		c.Changes = append(c.Changes, plan.Change{Way: plan.InPlace, What: fmt.Sprintf("the documents of %d tenants are deleted, such as those of %s",
@@ -98,8 +90,8 @@ func (a *Admin) foresee(ctx context.Context, c *IndexChange, tables map[model.Ta
 		return a.workers.Forecaster.Foresee(ctx, c.change.Plan, tables)
 	}
 	var each []verify.Forecast
-	for _, tenant := range slices.Sorted(maps.Keys(c.tenants.Plans)) {
-		forecast, err := a.workers.Forecaster.Foresee(ctx, c.tenants.Plans[tenant], c.tenants.tables)
+	for _, tenant := range slices.Sorted(maps.Keys(c.tenants.Tenants)) {
+		forecast, err := a.workers.Forecaster.Foresee(ctx, c.tenants.Tenants[tenant], c.tenants.tables)
 		if err != nil {
 			return sum, fmt.Errorf("tenant %s: %w", plan.Show(tenant), err)
 		}
@@ -125,7 +117,7 @@ func (c *IndexChange) keptByHalts(state *raftstate.State) (documents int64) {
 	}
 	main := state.Line(c.Name, c.Target).Main
 	for _, part := range state.Parts(main) {
-		if c.keeps(main, part) && c.tenants.Plans[part.Tenant] == nil {
+		if c.keeps(main, part) && c.tenants.Tenants[part.Tenant] == nil {
 			documents += state.RootRows(part)
 		}
 	}

@@ -60,10 +60,7 @@ func Run(ctx context.Context, file *config.Config) *Report {
 
 	var indexes []*plan.Index
 	for _, definition := range definitions {
-		if index := r.index(ctx, definition, catalogs, sources, targets, reachable); index != nil {
-			indexes = append(indexes, index)
-			indexes = append(indexes, r.tenants(ctx, definition, catalogs, sources[definition.SourceName()])...)
-		}
+		indexes = append(indexes, r.index(ctx, definition, catalogs, sources, targets, reachable)...)
 	}
 	for _, name := range names {
 		followed := !plan.OnlyLists(name, definitions)
@@ -166,7 +163,8 @@ func (r *Report) server(ctx context.Context, source *replication.Source, request
 }
 
 // index resolves a definition, and tries its mapping and some documents on the targets that answer.
-func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, sources node.Sources, targets, reachable node.Targets) *plan.Index {
+// It gives the plans whose tables the source must publish.
+func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, sources node.Sources, targets, reachable node.Targets) []*plan.Index {
 	subject := "index " + definition.Name
 	for name := range plan.Requests([]*plan.Definition{definition}) {
 		if catalogs[name] == nil {
@@ -174,10 +172,11 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 			return nil
 		}
 	}
-	index, err := plan.Build(definition, catalogs)
+	built, err := plan.BuildAll(definition, catalogs)
 	if r.judge(subject, err); err != nil {
 		return nil
 	}
+	index := built.Model
 	r.Warnings = append(r.Warnings, plan.Advise(definition, index)...)
 	forecast := sync.OnceValue(func() verify.Forecast { return r.sample(ctx, index, catalogs, sources) })
 	for _, name := range definition.Targets() {
@@ -195,18 +194,12 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 		}
 		r.judge(mapping, err)
 	}
-	return index
+	return append(r.tenants(ctx, definition, built, catalogs, sources[definition.SourceName()]), index)
 }
 
 // publication fails on what only the tables' owner can publish. The rest, a node does itself.
 func (r *Report) publication(ctx context.Context, source *replication.Source, catalog *plan.Catalog, indexes []*plan.Index) {
-	var uses []replication.Use
-	for id, columns := range plan.Uses(indexes...) {
-		if id.Source == source.Name() {
-			uses = append(uses, replication.Use{Table: catalog.Tables[id.OID], Columns: columns})
-		}
-	}
-	subject := titled("publication", source)
+	uses, subject := replication.UsesOf(source.Name(), catalog, indexes...), titled("publication", source)
 	if len(uses) == 0 {
 		r.skip(subject)
 		return

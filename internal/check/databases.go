@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -75,7 +74,7 @@ func (r *Report) sort(findings []replication.Finding) (failures []error) {
 }
 
 // usesOf lists what the definitions that hold for a database read there.
-func usesOf(tenant *replication.TenantDatabase, definitions []*plan.Definition) (uses []replication.Use) {
+func usesOf(tenant *replication.TenantDatabase, definitions []*plan.Definition) []replication.Use {
 	if tenant.Catalog == nil {
 		return nil
 	}
@@ -86,11 +85,7 @@ func usesOf(tenant *replication.TenantDatabase, definitions []*plan.Definition) 
 			indexes = append(indexes, index)
 		}
 	}
-	used := plan.Uses(indexes...)
-	for _, id := range slices.SortedFunc(maps.Keys(used), func(a, b model.TableID) int { return int(a.OID) - int(b.OID) }) {
-		uses = append(uses, replication.Use{Table: tenant.Catalog.Tables[id.OID], Columns: used[id]})
-	}
-	return uses
+	return replication.UsesOf(tenant.Name(), tenant.Catalog, indexes...)
 }
 
 // checkTenant tests what can differ between the databases of one server.

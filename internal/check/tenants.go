@@ -15,19 +15,12 @@ import (
 const namedTenants = 10
 
 // tenants warns of the schemas or databases that will be halted, and gives the plans of all schemas.
-func (r *Report) tenants(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, source *replication.Source) []*plan.Index {
-	if !definition.Tenant.Discovers() {
-		return nil
-	}
-	tenants, err := plan.BuildTenants(definition, catalogs)
-	if err != nil {
-		return nil // The model's failure has been reported.
-	}
-	unfit := slices.Sorted(maps.Keys(tenants.Mistakes))
+func (r *Report) tenants(ctx context.Context, definition *plan.Definition, built plan.Built, catalogs plan.Catalogs, source *replication.Source) []*plan.Index {
+	unfit := slices.Sorted(maps.Keys(built.Mistakes))
 	for _, tenant := range unfit[:min(len(unfit), namedTenants)] {
 		r.warn(model.Problem{
 			Code: "tenants_halted", Tenant: tenant,
-			Message: fmt.Sprintf("tenant %s, one of %d that do not fit: %v", plan.Show(tenant), len(unfit), tenants.Mistakes[tenant]),
+			Message: fmt.Sprintf("tenant %s, one of %d that do not fit: %v", plan.Show(tenant), len(unfit), built.Mistakes[tenant]),
 			Fix:     "Such a tenant is halted until it fits, and the others go on. To leave it out, list it under except.",
 		})
 	}
@@ -35,8 +28,8 @@ func (r *Report) tenants(ctx context.Context, definition *plan.Definition, catal
 		return nil
 	}
 	var own []*plan.Table
-	schema := definition.Tenant.NameOf(tenants.Model.TenantName())
-	for id := range plan.Uses(tenants.Model) {
+	schema := definition.Tenant.NameOf(built.Model.TenantName())
+	for id := range plan.Uses(built.Model) {
 		if table := catalogs[id.Source].Tables[id.OID]; table.Schema == schema {
 			own = append(own, table)
 		}
@@ -48,5 +41,5 @@ func (r *Report) tenants(ctx context.Context, definition *plan.Definition, catal
 			Fix: "Have the migration that makes a tenant end with: " + sql,
 		})
 	}
-	return slices.Collect(maps.Values(tenants.Plans))
+	return slices.Collect(maps.Values(built.Tenants))
 }

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -177,17 +176,7 @@ func (c *Client) post(ctx context.Context, asked any, numbers int) (_ head, _ st
 	var reply strings.Builder
 	reply.Grow(numbers * usualNumberBytes)
 	_, err = io.Copy(&reply, io.LimitReader(response.Body, int64(numbers*numberBytes+1<<20)))
-	return head{response.StatusCode, retryAfter(response.Header.Get("Retry-After"))}, reply.String(), err
-}
-
-func retryAfter(header string) time.Duration {
-	seconds, err := strconv.ParseFloat(header, 64)
-	if date, notDate := http.ParseTime(header); notDate == nil {
-		seconds = time.Until(date).Seconds()
-	} else if err != nil || math.IsNaN(seconds) {
-		return 0
-	}
-	return time.Duration(max(0, min(seconds, longestPause.Seconds())) * float64(time.Second))
+	return head{response.StatusCode, sink.RetryAfter(response.Header, longestPause)}, reply.String(), err
 }
 
 // words finds the message in an error's body.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
-	"waldex/internal/worker"
+	"waldex/internal/plan"
 	"waldex/raftstate"
 )
 
@@ -28,7 +28,7 @@ func (r *reporter) source(name string) (behind time.Duration) {
 		if lag.Limited && lag.Room < (lag.Room+lag.Retained)/slotRoomShare {
 			r.status.Report(model.Degraded, model.Problem{
 				Code:    "slot_nearly_lost",
-				Message: fmt.Sprintf("%s: slot %s may hold only %d MB more WAL before Postgres invalidates it", worker.SourceSubject(name), status.Slot, lag.Room>>20),
+				Message: fmt.Sprintf("%s: slot %s may hold only %d MB more WAL before Postgres invalidates it", plan.SourceSubject(name), status.Slot, lag.Room>>20),
 				Fix:     "Remove what holds the stream up, end any long transaction, or raise max_slot_wal_keep_size. A lost slot means reading every table again.",
 			})
 		}
@@ -57,7 +57,7 @@ func (r *reporter) slotLosses(name string) {
 	r.status.Report(model.Degraded, model.Problem{
 		Code: "slot_keeps_being_lost",
 		Message: fmt.Sprintf("%s: slot %s was lost %d times, last at %s, and each time every table was read again. %s",
-			worker.SourceSubject(name), slot, losses.Count, losses.Last.UTC().Format(time.RFC3339), cause),
+			plan.SourceSubject(name), slot, losses.Count, losses.Last.UTC().Format(time.RFC3339), cause),
 		Fix: fix + " This problem goes a day after the last loss, or with `waldex resync` of any table.",
 	})
 }

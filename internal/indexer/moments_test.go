@@ -108,7 +108,7 @@ func servingState(t *testing.T) raftstate.State {
 		t.Fatal(err)
 	}
 	defer store.Close()
-	if refusal, failure := store.Apply(1, raftstate.Encode(define, time.Now())); refusal != nil || failure != nil {
+	if refusal, failure := store.Apply(1, raftstate.EncodeIn(raftstate.Format, define, time.Now())); refusal != nil || failure != nil {
 		t.Fatal(refusal, failure)
 	}
 	g := store.State().Generation(1)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 )
@@ -90,7 +91,7 @@ const standbyGrace = 2 * time.Second
 // awaitStandbys keeps out of the log what a synchronous failover could still undo.
 func (p *pipe) awaitStandbys(ctx context.Context, xids []uint32) error {
 	at := worker.Task{
-		Subject: worker.SourceSubject(p.name), Code: "commit_waiting", Health: model.Stalled,
+		Subject: plan.SourceSubject(p.name), Code: "commit_waiting", Health: model.Stalled,
 		Fix: "That commit waits for a synchronous standby, and later changes wait behind it. Start the standby, or take it out of synchronous_standby_names.",
 	}
 	defer p.term.Problems.Clear(at)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/tick"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -205,7 +206,7 @@ func (sv *server) barred(state *raftstate.State, listing *replication.Listing, n
 		return letGo{stored.LetGoUntil}
 	case listed.Closed:
 		return model.Problemf("database_closed", "Its documents stay as they were. Drop it, or allow connections again with ALTER DATABASE.",
-			"%s: it does not allow connections", worker.SourceSubject(model.DatabaseSource(sv.name, name)))
+			"%s: it does not allow connections", plan.SourceSubject(model.DatabaseSource(sv.name, name)))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 )
@@ -14,7 +15,7 @@ import (
 // slot cannot decode WAL from before it.
 func (s *source) makeSlot(ctx context.Context) (model.LSN, error) {
 	at := worker.Task{
-		Subject: worker.SourceSubject(s.name), Code: "slot_waiting", Health: model.Stalled,
+		Subject: plan.SourceSubject(s.name), Code: "slot_waiting", Health: model.Stalled,
 		Fix: "Postgres makes a slot only once the transactions that are open have ended. Let that one end, or end it.",
 	}
 	defer s.term.Problems.Clear(at)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 	"waldex/replication"
@@ -33,7 +34,7 @@ type slotGuard struct {
 func newSlotGuard(sv *server) *slotGuard { return &slotGuard{server: sv} }
 
 func (g *slotGuard) strays() worker.Task {
-	return worker.Task{Subject: worker.SourceSubject(g.name), Code: "slot_left_behind", Health: model.Degraded}
+	return worker.Task{Subject: plan.SourceSubject(g.name), Code: "slot_left_behind", Health: model.Degraded}
 }
 
 func (g *slotGuard) close() { g.term.Problems.Clear(g.strays()) }

@@ -12,6 +12,7 @@ import (
 
 	"waldex/internal/metrics"
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/worker"
 	"waldex/raftstate"
 	"waldex/replication"
@@ -94,7 +95,7 @@ func unmet(findings []replication.Finding) (err error) {
 
 // heldBack is for a stream that is connected, and that Postgres sends nothing.
 func (s *source) heldBack() worker.Task {
-	return worker.Task{Subject: worker.SourceSubject(s.name), Health: model.Stalled}
+	return worker.Task{Subject: plan.SourceSubject(s.name), Health: model.Stalled}
 }
 
 // mostRecent bounds the commits that are remembered for a query to wait on.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/tick"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -33,7 +34,7 @@ type probe struct {
 
 func (sv *server) keepSurveying(ctx context.Context) {
 	at := worker.Task{
-		Source: sv.name, Subject: worker.SourceSubject(sv.name), Code: "catalog_unread", Health: model.Degraded,
+		Source: sv.name, Subject: plan.SourceSubject(sv.name), Code: "catalog_unread", Health: model.Degraded,
 		Fix: "Tenants that come or go are not noticed meanwhile. waldex keeps trying.",
 	}
 	defer sv.term.Problems.Clear(sv.overLimit())
@@ -139,7 +140,7 @@ func covered(state *raftstate.State, source string) bool {
 }
 
 func (sv *server) overLimit() worker.Task {
-	return worker.Task{Subject: worker.SourceSubject(sv.name), Code: "too_many_databases", Health: model.Degraded}
+	return worker.Task{Subject: plan.SourceSubject(sv.name), Code: "too_many_databases", Health: model.Degraded}
 }
 
 // whyUnread says what keeps a database from being read, given the outcome of

@@ -55,7 +55,7 @@ func (s *source) standing(ctx context.Context) (barred, unlisted error) {
 
 func (s *source) released() worker.Task {
 	return worker.Task{
-		Source: s.name, Subject: worker.SourceSubject(s.name), Code: "database_released", Health: model.Degraded,
+		Source: s.name, Subject: plan.SourceSubject(s.name), Code: "database_released", Health: model.Degraded,
 		Fix: "Drop, rename or clone it now. Its changes wait in its slot, and `waldex release --for 0` with its name ends this early.",
 	}
 }

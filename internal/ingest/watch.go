@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/tick"
 	"waldex/internal/worker"
 	"waldex/raftstate"
@@ -19,7 +20,7 @@ const reviewEvery = 3 * time.Second
 // the session: the stream need not stop because a query failed.
 func (s *source) watch(ctx context.Context) error {
 	at := worker.Task{
-		Subject: worker.SourceSubject(s.name), Code: "catalog_unread", Health: model.Degraded,
+		Subject: plan.SourceSubject(s.name), Code: "catalog_unread", Health: model.Degraded,
 		Fix: "Schema changes go unnoticed meanwhile. Check that the role can open ordinary connections; waldex keeps trying.",
 	}
 	defer s.term.Problems.Clear(at)

@@ -13,14 +13,26 @@ import (
 // the definition is an *Error. A table or column that it uses and that is unfit
 // gives an error that wraps the *model.Problem. For tenants that are discovered, it gives their model.
 func Build(def *Definition, catalogs Catalogs) (*Index, error) {
+	built, err := BuildAll(def, catalogs)
+	return built.Model, err
+}
+
+// Built is all that a definition comes to.
+type Built struct {
+	// Model is its plan. For schemas or databases, that is the plan of the oldest among the most that have the same fields.
+	Model *Index
+	// Tenants has the plans of those that fit by themselves, and Mistakes why each of the others does not.
+	Tenants  map[string]*Index
+	Mistakes map[string]error
+}
+
+// BuildAll is Build with the plan of each schema or database. It fails if the definition holds for none.
+func BuildAll(def *Definition, catalogs Catalogs) (Built, error) {
 	if def.Tenant.Discovers() {
-		tenants, err := BuildTenants(def, catalogs)
-		if err != nil {
-			return nil, err
-		}
-		return tenants.Model, nil
+		return buildTenants(def, catalogs)
 	}
-	return (&builder{def: def, catalogs: catalogs}).build()
+	index, err := (&builder{def: def, catalogs: catalogs}).build()
+	return Built{Model: index}, err
 }
 
 // builder makes one Index.

@@ -36,69 +36,72 @@ func Costliest(changes []Change) Way {
 	return InPlace
 }
 
-type changeList []Change
+// Changes collects differences.
+type Changes []Change
 
-func (l *changeList) add(way Way, format string, args ...any) {
+// Add notes one.
+func (l *Changes) Add(way Way, format string, args ...any) {
 	*l = append(*l, Change{way, fmt.Sprintf(format, args...)})
 }
 
-func (l *changeList) addIfDiffers(was, is any, way Way, what string) {
+// AddIfDiffers notes one unless two values have the same JSON.
+func (l *Changes) AddIfDiffers(was, is any, way Way, what string) {
 	if !model.SameJSON(was, is) {
-		l.add(way, "%s", what)
+		l.Add(way, "%s", what)
 	}
 }
 
 // Compare lists what differs between the plan of an index and its next, but for types,
 // mappings and settings: what those take is for its target to say.
 func Compare(was, is *Index) []Change {
-	changes := changeList{}
+	changes := Changes{}
 	if was.Key.Table != is.Key.Table {
-		changes.add(Rebuild, "the documents come from another table")
+		changes.Add(Rebuild, "the documents come from another table")
 	} else {
-		changes.addIfDiffers(was.ByID, is.ByID, Rebuild, "the ids are made otherwise")
-		changes.addIfDiffers(was.Routing, is.Routing, Rebuild, "the routing changes")
+		changes.AddIfDiffers(was.ByID, is.ByID, Rebuild, "the ids are made otherwise")
+		changes.AddIfDiffers(was.Routing, is.Routing, Rebuild, "the routing changes")
 		changes.compareDocuments(was, is)
 	}
 	changes.compareVectors(was.Vectors, is.Vectors)
-	changes.addIfDiffers(was.Aliases, is.Aliases, InPlace, "the further aliases change")
-	changes.addIfDiffers(was.Tenant, is.Tenant, InPlace, "the tenants' aliases change")
-	changes.addIfDiffers(was.Validate, is.Validate, InPlace, "the searches under validate change")
-	changes.addIfDiffers(was.Verify, is.Verify, InPlace, "the schedule under verify changes")
-	changes.addIfDiffers(was.Refresh, is.Refresh, InPlace, "the period under refresh changes")
-	changes.addIfDiffers(was.urgency(), is.urgency(), InPlace, "other changes are urgent")
+	changes.AddIfDiffers(was.Aliases, is.Aliases, InPlace, "the further aliases change")
+	changes.AddIfDiffers(was.Tenant, is.Tenant, InPlace, "the tenants' aliases change")
+	changes.AddIfDiffers(was.Validate, is.Validate, InPlace, "the searches under validate change")
+	changes.AddIfDiffers(was.Verify, is.Verify, InPlace, "the schedule under verify changes")
+	changes.AddIfDiffers(was.Refresh, is.Refresh, InPlace, "the period under refresh changes")
+	changes.AddIfDiffers(was.urgency(), is.urgency(), InPlace, "other changes are urgent")
 	if was.HardDeletes != is.HardDeletes || was.PurgeAfter != is.PurgeAfter {
-		changes.add(InPlace, "deletes are written or purged otherwise")
+		changes.Add(InPlace, "deletes are written or purged otherwise")
 	}
 	return changes
 }
 
-func (l *changeList) compareDocuments(was, is *Index) {
+func (l *Changes) compareDocuments(was, is *Index) {
 	if was.Root == nil || is.Root == nil {
-		l.addIfDiffers(was.Query, is.Query, Backfill, "the query changes")
-		l.addIfDiffers(was.watched(), is.watched(), Backfill, "other rows are watched")
+		l.AddIfDiffers(was.Query, is.Query, Backfill, "the query changes")
+		l.AddIfDiffers(was.watched(), is.watched(), Backfill, "other rows are watched")
 		return
 	}
-	l.addIfDiffers(was.Root.Where, is.Root.Where, Backfill, "where changes")
+	l.AddIfDiffers(was.Root.Where, is.Root.Where, Backfill, "where changes")
 	before, after, listed := was.recipes(was.Root), is.recipes(is.Root), len(*l)
-	for _, name := range keysOf(before, after) {
+	for _, name := range KeysOf(before, after) {
 		switch {
 		case was.embeds(name) != is.embeds(name): // compareVectors says it
 		case before[name] == nil:
-			l.add(Backfill, "field %s is added", Show(name))
+			l.Add(Backfill, "field %s is added", Show(name))
 		case after[name] == nil:
-			l.add(Backfill, "field %s is removed", Show(name))
+			l.Add(Backfill, "field %s is removed", Show(name))
 		default:
-			l.addIfDiffers(before[name], after[name], Backfill, "field "+Show(name)+" gets other values")
+			l.AddIfDiffers(before[name], after[name], Backfill, "field "+Show(name)+" gets other values")
 		}
 	}
 	for _, input := range is.Root.Inputs {
 		replaced := func(earlier Field) bool { return earlier.Name == input.Name && earlier != input }
 		if len(*l) == listed && slices.ContainsFunc(was.Root.Inputs, replaced) {
-			l.add(Backfill, "expressions read another column named %s", Show(input.Name))
+			l.Add(Backfill, "expressions read another column named %s", Show(input.Name))
 		}
 	}
 	if len(*l) == listed && was.Root.Where == is.Root.Where {
-		l.addIfDiffers(was.Root.Typing, is.Root.Typing, Backfill, "expressions read values of other types")
+		l.AddIfDiffers(was.Root.Typing, is.Root.Typing, Backfill, "expressions read values of other types")
 	}
 }
 
@@ -149,6 +152,7 @@ func (x *Index) urgency() (urgent []any) {
 	return urgent
 }
 
-func keysOf[V any](a, b map[string]V) []string {
+// KeysOf lists the keys of two maps, in order and each once.
+func KeysOf[V any](a, b map[string]V) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(a)), slices.Collect(maps.Keys(b))))))
 }

@@ -125,32 +125,22 @@ func (d *Definition) hasTenantIn(schema string, catalog *Catalog) bool {
 	return fits && catalog.Named[TableName{Schema: schema, Name: d.Table.Name}] != nil
 }
 
-// Tenants is what a definition comes to for each schema or database.
-type Tenants struct {
-	// Model is the plan of the oldest tenant among the most that have the same fields.
-	Model *Index
-	// Plans has those of the tenants that fit by themselves, and Mistakes why each of the others does not.
-	Plans    map[string]*Index
-	Mistakes map[string]error
-}
-
-// BuildTenants plans a definition for every tenant. It fails if it holds for none.
-func BuildTenants(def *Definition, catalogs Catalogs) (*Tenants, error) {
+func buildTenants(def *Definition, catalogs Catalogs) (Built, error) {
 	mistake := func(format string, args ...any) error {
 		return &Error{At: def.Tenant.template().At, Path: "index " + Show(def.Name), Message: fmt.Sprintf(format, args...)}
 	}
 	if catalogs[def.SourceName()] == nil {
-		return nil, mistake("no source is named %s; add it under sources", Show(def.SourceName()))
+		return Built{}, mistake("no source is named %s; add it under sources", Show(def.SourceName()))
 	}
 	each := TenantCatalogs(def, catalogs[def.SourceName()])
 	if len(each) == 0 {
-		return nil, mistake("no %s fits %s and has the table %s; make one tenant first, since its tables give the index its fields",
+		return Built{}, mistake("no %s fits %s and has the table %s; make one tenant first, since its tables give the index its fields",
 			def.Tenant.Noun(), Show(def.Tenant.template().Text), def.Table.TableName)
 	} else if len(each) > MaxTenants {
-		return nil, mistake("%d %ss fit, and an index may have %d; divide them among clusters, each with its own template or except",
+		return Built{}, mistake("%d %ss fit, and an index may have %d; divide them among clusters, each with its own template or except",
 			len(each), def.Tenant.Noun(), MaxTenants)
 	}
-	found, names := &Tenants{Plans: map[string]*Index{}, Mistakes: map[string]error{}}, slices.Sorted(maps.Keys(each))
+	found, names := Built{Tenants: map[string]*Index{}, Mistakes: map[string]error{}}, slices.Sorted(maps.Keys(each))
 	shapes, alike := map[*Index]string{}, map[string]int{}
 	for _, tenant := range names {
 		index, err := (&builder{def: def, catalogs: each[tenant], tenant: tenant}).build()
@@ -159,13 +149,13 @@ func BuildTenants(def *Definition, catalogs Catalogs) (*Tenants, error) {
 			continue
 		}
 		shape, _ := json.Marshal(index.Types) // It has only texts and flags.
-		found.Plans[tenant], shapes[index] = index, string(shape)
+		found.Tenants[tenant], shapes[index] = index, string(shape)
 		alike[string(shape)]++
 	}
-	if len(found.Plans) == 0 {
-		return nil, found.Mistakes[names[0]]
+	if len(found.Tenants) == 0 {
+		return Built{}, found.Mistakes[names[0]]
 	}
-	found.Model = slices.MinFunc(slices.Collect(maps.Values(found.Plans)), func(a, b *Index) int {
+	found.Model = slices.MinFunc(slices.Collect(maps.Values(found.Tenants)), func(a, b *Index) int {
 		return cmp.Or(alike[shapes[b]]-alike[shapes[a]], cmp.Compare(a.Key.Table.OID, b.Key.Table.OID), cmp.Compare(a.TenantName(), b.TenantName()))
 	})
 	return found, nil

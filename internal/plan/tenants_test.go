@@ -37,17 +37,17 @@ func TestNoTwoTenantsShareAnID(t *testing.T) {
 	} {
 		def, catalogs := tenantPosts(texts...)
 		def.IDTemplate.Text = template
-		tenants, err := BuildTenants(def, catalogs)
+		built, err := BuildAll(def, catalogs)
 		if fitting == "" {
 			if err == nil {
 				t.Errorf("%s is accepted", template)
 			}
 			continue
-		} else if err != nil || tenants.Plans[fitting] == nil {
+		} else if err != nil || built.Tenants[fitting] == nil {
 			t.Fatalf("%q is refused for tenant %s: %v", template, fitting, err)
 		}
 		holders := map[model.DocumentID]string{}
-		for tenant, p := range tenants.Plans {
+		for tenant, p := range built.Tenants {
 			for i, slug := range texts {
 				n := []string{"1", "11", "-1", "-11"}[i%4]
 				id, routing := p.Address(model.Row(nil).Append(1, model.Value(strconv.Quote(slug))).Append(2, model.Value(n)))
@@ -75,8 +75,8 @@ func TestASearchPathLendsNoTenantsTable(t *testing.T) {
 	users := *named[TableName{Schema: "t_a", Name: "posts"}]
 	users.ID.OID, users.Name = 9, "users"
 	named[TableName{Schema: "t_a", Name: "users"}], named[TableName{Name: "users"}] = &users, &users
-	tenants, err := BuildTenants(def, catalogs)
-	if err != nil || tenants.Plans["a"] == nil || tenants.Plans["b"] != nil {
-		t.Errorf("got %+v, %v", tenants, err)
+	built, err := BuildAll(def, catalogs)
+	if err != nil || built.Tenants["a"] == nil || built.Tenants["b"] != nil {
+		t.Errorf("got %+v, %v", built, err)
 	}
 }

@@ -129,7 +129,7 @@ func (m *FieldType) VectorPaths() (paths []string) {
 
 // compareVectors keeps the vectors of two recipes out of one index, where a search would
 // compare them. So a generation has the same list for life, and the store goes by place in it.
-func (l *changeList) compareVectors(was, is []Embedding) {
+func (l *Changes) compareVectors(was, is []Embedding) {
 	byName := func(vectors []Embedding) map[string]Embedding {
 		named := map[string]Embedding{}
 		for _, v := range vectors {
@@ -138,19 +138,19 @@ func (l *changeList) compareVectors(was, is []Embedding) {
 		return named
 	}
 	before, after := byName(was), byName(is)
-	for _, name := range keysOf(before, after) {
+	for _, name := range KeysOf(before, after) {
 		old, next, title := before[name], after[name], "vector "+Show(name)
 		switch {
 		case old.Name == "":
-			l.add(Rebuild, "%s is added", title)
+			l.Add(Rebuild, "%s is added", title)
 		case next.Name == "":
-			l.add(Rebuild, "%s is removed", title)
+			l.Add(Rebuild, "%s is removed", title)
 		default:
-			l.addIfDiffers(old.Model, next.Model, Rebuild, "the model of "+title+" changes")
-			l.addIfDiffers(old.Dimensions, next.Dimensions, Rebuild, "the dimensions of "+title+" change")
-			l.addIfDiffers(old.Text, next.Text, Rebuild, "the text of "+title+" changes")
-			l.addIfDiffers(old.Chunk, next.Chunk, Rebuild, "the chunks of "+title+" change")
-			l.addIfDiffers(old.Embedder, next.Embedder, InPlace, "the embedder of "+title+" changes")
+			l.AddIfDiffers(old.Model, next.Model, Rebuild, "the model of "+title+" changes")
+			l.AddIfDiffers(old.Dimensions, next.Dimensions, Rebuild, "the dimensions of "+title+" change")
+			l.AddIfDiffers(old.Text, next.Text, Rebuild, "the text of "+title+" changes")
+			l.AddIfDiffers(old.Chunk, next.Chunk, Rebuild, "the chunks of "+title+" change")
+			l.AddIfDiffers(old.Embedder, next.Embedder, InPlace, "the embedder of "+title+" changes")
 		}
 	}
 }

@@ -63,10 +63,10 @@ exclude: [first, floats, read]`)
 func (c *transcript) advice(want string) {
 	def, err := c.definition()
 	testenv.Must(c, err)
-	index, err := Plan(c.Context(), c.sources, def)
+	p, err := New(c.Context(), c.sources, def)
 	testenv.Must(c, err)
 	var advised []string
-	for _, advice := range plan.Advise(def, index) {
+	for _, advice := range plan.Advise(def, p.Model) {
 		advised = append(advised, strings.Split(advice.Fix, "\n")[1:]...)
 	}
 	if got := strings.ReplaceAll("\n"+strings.Join(advised, "\n"), "\n    ", "\n")[1:]; got != want {
@@ -86,9 +86,9 @@ func (c *transcript) advice(want string) {
 	pasted, err := c.definition()
 	testenv.Must(c, err)
 	for _, id := range []model.DocumentID{"1", "2", "3"} {
-		before, _ := Document(c.Context(), c.sources, def, id)
-		if after, err := Document(c.Context(), c.sources, pasted, id); string(after) != string(before) {
-			c.Errorf("document %s was %s, and is %s (%v)", id, before, after, err)
+		before, _ := c.assemble(def, id)
+		if after, err := c.assemble(pasted, id); string(after.Body) != string(before.Body) {
+			c.Errorf("document %s was %s, and is %s (%v)", id, before.Body, after.Body, err)
 		}
 	}
 }

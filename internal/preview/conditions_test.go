@@ -281,13 +281,13 @@ func (d *drawing) check(c *transcript, seed uint64) {
 	c.run("index", model.DefaultSource, d.definition(conditions))
 	def, err := c.definition()
 	testenv.Must(c, err)
-	document, err := Document(c.Context(), c.sources, def, "1")
+	document, err := c.assemble(def, "1")
 	if err != nil {
 		c.Errorf("seed %d, %s: %v", seed, d.family[0].name, err)
 		return
 	}
 	var got struct{ Rows [][]any }
-	testenv.Must(c, json.Unmarshal(document, &got))
+	testenv.Must(c, json.Unmarshal(document.Body, &got))
 	for i, condition := range conditions {
 		for id := range want {
 			if got.Rows[id][i] != want[id][i] {

@@ -18,48 +18,55 @@ import (
 // it, a filter or the query leaves it out, or it is a reject. That may quote row data.
 var ErrNoDocument = errors.New("no document")
 
-// Plan resolves a definition against the catalogs of its sources.
-func Plan(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition) (*plan.Index, error) {
-	index, _, err := resolve(ctx, sources, def)
-	return index, err
+// Preview is a definition, resolved against the catalogs of its sources.
+type Preview struct {
+	plan.Built
+	sources  map[string]*replication.Source
+	catalogs plan.Catalogs
 }
 
-func resolve(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition) (*plan.Index, plan.Catalogs, error) {
+// New reads the catalogs, and no row.
+func New(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition) (*Preview, error) {
 	catalogs, requests := plan.Catalogs{}, plan.Requests([]*plan.Definition{def})
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		source := sources[name]
 		if source == nil {
-			return nil, nil, fmt.Errorf("index %s reads the source %s, which the config lacks; add it under sources", def.Name, name)
+			return nil, fmt.Errorf("index %s reads the source %s, which the config lacks; add it under sources", def.Name, name)
 		}
 		var err error
 		if catalogs[name], err = source.Catalog(ctx, requests[name]); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	index, err := plan.Build(def, catalogs)
-	return index, plan.WithDatabases(catalogs), err
-}
-
-// Document gives the JSON of one document, without _waldex.
-func Document(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition, id model.DocumentID) ([]byte, error) {
-	document, err := assemble(ctx, sources, def, id)
-	return document.Body, err
-}
-
-func assemble(ctx context.Context, sources map[string]*replication.Source, def *plan.Definition, id model.DocumentID) (model.Document, error) {
-	index, catalogs, err := resolve(ctx, sources, def)
-	if err == nil {
-		index, err = planOfID(def, index, catalogs, id)
-	}
+	built, err := plan.BuildAll(def, catalogs)
 	if err != nil {
-		return model.Document{}, err
+		return nil, err
 	}
-	s, err := openSession(ctx, sources, index, catalogs)
+	return &Preview{Built: built, sources: sources, catalogs: plan.WithDatabases(catalogs)}, nil
+}
+
+// Document builds one document. Its body lacks _waldex.
+func (p *Preview) Document(ctx context.Context, id model.DocumentID) (model.Document, error) {
+	index := p.Model
+	if p.Tenants != nil {
+		if index = plan.TenantOfID(p.plans(), id); index == nil {
+			return model.Document{}, &absence{id: id, index: p.Model.Name, reason: plan.ErrNoTenant.Error() + ". `waldex check` names the tenants that do not fit"}
+		}
+	}
+	s, err := p.openSession(ctx, index)
 	if err != nil {
 		return model.Document{}, err
 	}
 	defer s.rows.close()
 	return s.document(ctx, id)
+}
+
+// plans gives those of all schemas or databases that fit, or else the one that there is.
+func (p *Preview) plans() []*plan.Index {
+	if p.Tenants == nil {
+		return []*plan.Index{p.Model}
+	}
+	return slices.Collect(maps.Values(p.Tenants))
 }
 
 // session builds the documents of one definition, until its rows are closed.
@@ -70,12 +77,12 @@ type session struct {
 	source    *replication.Source
 }
 
-func openSession(ctx context.Context, sources map[string]*replication.Source, index *plan.Index, catalogs plan.Catalogs) (s *session, err error) {
-	s = &session{index: index, source: replication.Find(sources, index.Key.Table.Source)}
+func (p *Preview) openSession(ctx context.Context, index *plan.Index) (s *session, err error) {
+	s = &session{index: index, source: replication.Find(p.sources, index.Key.Table.Source)}
 	if s.assembler, err = assembler.New(index); err != nil {
 		return nil, err
 	}
-	s.rows, err = openRows(ctx, sources, index, catalogs)
+	s.rows, err = openRows(ctx, p.sources, index, p.catalogs)
 	return s, err
 }
 

@@ -124,7 +124,7 @@ func TestAQueryMustWatchOrDeclareWhatItReads(t *testing.T) {
 				c.run("index", "", "table: posts\nquery: |\n  "+test.query+"\n"+keys)
 				def, err := c.definition()
 				if err == nil {
-					_, err = Plan(t.Context(), c.sources, def)
+					_, err = New(t.Context(), c.sources, def)
 				}
 				if err != nil {
 					return err.Error()
@@ -162,7 +162,7 @@ func TestAQueryIsExaminedOnceAndWithoutPrivileges(t *testing.T) {
 	def, err := c.definition()
 	testenv.Must(t, err)
 	for range 3 {
-		_, err = Plan(t.Context(), c.sources, def)
+		_, err = New(t.Context(), c.sources, def)
 		testenv.Must(t, err)
 	}
 	log, err := os.ReadFile(server.LogFile)

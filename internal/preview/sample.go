@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 
 	"waldex/internal/model"
 	"waldex/internal/plan"
-	"waldex/replication"
 )
 
 // Sampled is what one root row comes to: a document, or why there is none.
@@ -18,9 +18,27 @@ type Sampled struct {
 	Absence  string           `json:"absence,omitempty"`
 }
 
+// sampledTenants is about how many schemas or databases a sample is spread over.
+const sampledTenants = 10
+
+// Sample builds the documents of up to n rows that it picks at random.
+func (p *Preview) Sample(ctx context.Context, n int) ([]Sampled, error) {
+	plans, samples := p.plans(), []Sampled{}
+	rand.Shuffle(len(plans), func(i, j int) { plans[i], plans[j] = plans[j], plans[i] })
+	for i := 0; i < len(plans) && len(samples) < n; i++ {
+		share := (n-len(samples)-1)/max(1, min(len(plans), sampledTenants)-i) + 1
+		more, err := p.sampleOf(ctx, plans[i], share)
+		if err != nil {
+			return nil, err
+		}
+		samples = append(samples, more...)
+	}
+	return samples, nil
+}
+
 // sampleOf is Sample for one plan.
-func sampleOf(ctx context.Context, sources map[string]*replication.Source, index *plan.Index, catalogs plan.Catalogs, n int) ([]Sampled, error) {
-	s, err := openSession(ctx, sources, index, catalogs)
+func (p *Preview) sampleOf(ctx context.Context, index *plan.Index, n int) ([]Sampled, error) {
+	s, err := p.openSession(ctx, index)
 	if err != nil {
 		return nil, err
 	}

@@ -98,7 +98,7 @@ func (c *transcript) run(section, source, body string) {
 	case "error":
 		def, err := c.definition()
 		if err == nil {
-			_, err = Plan(c.Context(), c.sources, def)
+			_, err = New(c.Context(), c.sources, def)
 		}
 		c.refused(err, body)
 	default:
@@ -119,10 +119,10 @@ func (c *transcript) refused(err error, want string) {
 func (c *transcript) mapping(want string) {
 	def, err := c.definition()
 	testenv.Must(c, err)
-	index, err := Plan(c.Context(), c.sources, def)
+	p, err := New(c.Context(), c.sources, def)
 	testenv.Must(c, err)
 	var mapping struct{ Properties json.RawMessage }
-	testenv.Must(c, json.Unmarshal(search.Mappings(model.OpenSearch, index), &mapping))
+	testenv.Must(c, json.Unmarshal(search.Mappings(model.OpenSearch, p.Model), &mapping))
 	if difference := testenv.DiffDocuments(mapping.Properties, []byte(want)); difference != "" {
 		c.Errorf("mapping: %s", difference)
 	}
@@ -140,10 +140,18 @@ func (c *transcript) definition() (*plan.Definition, error) {
 	return defs[0], nil
 }
 
+func (c *transcript) assemble(def *plan.Definition, id model.DocumentID) (model.Document, error) {
+	p, err := New(c.Context(), c.sources, def)
+	if err != nil {
+		return model.Document{}, err
+	}
+	return p.Document(c.Context(), id)
+}
+
 func (c *transcript) document(id model.DocumentID, want string) {
 	def, err := c.definition()
 	testenv.Must(c, err)
-	document, err := assemble(c.Context(), c.sources, def, id)
+	document, err := c.assemble(def, id)
 	if part, fails := strings.CutPrefix(want, "error: "); fails {
 		if !errors.Is(err, ErrNoDocument) || !strings.Contains(err.Error(), part) {
 			c.Errorf("%s: got %s, %v\nwant an error with %s", id, document.Body, err, part)
@@ -174,10 +182,10 @@ func (c *transcript) equals(query string) {
 		c.Errorf("no rows from %s", query)
 	}
 	for _, pair := range pairs {
-		got, err := Document(c.Context(), c.sources, def, model.DocumentID(pair[0]))
+		got, err := c.assemble(def, model.DocumentID(pair[0]))
 		if err != nil {
 			c.Errorf("%s: %v", pair[0], err)
-		} else if difference := testenv.DiffDocuments(got, []byte(pair[1])); difference != "" {
+		} else if difference := testenv.DiffDocuments(got.Body, []byte(pair[1])); difference != "" {
 			c.Errorf("%s: %s", pair[0], difference)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"waldex/internal/model"
 	"waldex/internal/plan"
 	"waldex/raftstate"
+	"waldex/replication"
 )
 
 // Catalog reads what a request asks of one source.
@@ -16,28 +17,29 @@ func (p *Planner) Catalog(ctx context.Context, name string, request plan.Request
 	return p.databases[name].Catalog(ctx, request)
 }
 
-// Plan gives a plan for each definition and describes the tables that they use, or else every mistake.
-func (p *Planner) Plan(definitions []*plan.Definition, catalogs plan.Catalogs) (plans []*plan.Index, tables []*plan.Table, err error) {
+// Plan builds each definition and describes the tables that their models use, or else every mistake.
+func (p *Planner) Plan(definitions []*plan.Definition, catalogs plan.Catalogs) (all []plan.Built, tables []*plan.Table, err error) {
+	var plans []*plan.Index
 	for _, definition := range definitions {
-		index, mistake := plan.Build(definition, catalogs)
+		built, mistake := plan.BuildAll(definition, catalogs)
 		if mistake != nil {
-			index = planDespiteObjections(p.term.State(), definition)
+			built.Model = planDespiteObjections(p.term.State(), definition)
 		}
-		if index == nil {
+		if built.Model == nil {
 			err = errors.Join(err, mistake)
 		}
-		plans = append(plans, index)
+		all, plans = append(all, built), append(plans, built.Model)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	catalogs = plan.WithDatabases(catalogs)
 	for _, name := range slices.Sorted(maps.Keys(catalogs)) {
-		for _, use := range usesOf(name, catalogs[name], plans) {
+		for _, use := range replication.UsesOf(name, catalogs[name], plans...) {
 			tables = append(tables, use.Table)
 		}
 	}
-	return plans, tables, nil
+	return all, tables, nil
 }
 
 // planDespiteObjections gives the plan of a definition that runs although a new one

@@ -11,21 +11,9 @@ import (
 	"waldex/replication"
 )
 
-// usesOf lists the tables of one source that plans read.
-func usesOf(source string, catalog *plan.Catalog, plans []*plan.Index) []replication.Use {
-	var uses []replication.Use
-	for id, columns := range plan.Uses(plans...) {
-		if table := catalog.Tables[id.OID]; id.Source == source && table != nil {
-			uses = append(uses, replication.Use{Table: table, Columns: columns})
-		}
-	}
-	slices.SortFunc(uses, func(a, b replication.Use) int { return int(a.Table.ID.OID) - int(b.Table.ID.OID) })
-	return uses
-}
-
 // CanPublish gives what a source's publication lacks for some plans, and only someone else can add.
 func (p *Planner) CanPublish(ctx context.Context, name string, catalog *plan.Catalog, plans []*plan.Index) error {
-	uses := usesOf(name, catalog, plans)
+	uses := replication.UsesOf(name, catalog, plans...)
 	lacks, err := p.databases[name].Unpublished(ctx, uses)
 	// A tenant whose tables are left out halts alone.
 	needed := plan.Uses(slices.DeleteFunc(slices.Clone(plans), func(p *plan.Index) bool { return p.TenantName() != "" })...)

@@ -68,7 +68,7 @@ func (s *source) takeSnapshot(ctx context.Context) (found snapshot, err error) {
 			plans = append(plans, p)
 		}
 	}
-	found.uses = usesOf(s.name, found.catalog, plans)
+	found.uses = replication.UsesOf(s.name, found.catalog, plans...)
 	found.lacks, err = s.db.Unpublished(ctx, found.uses)
 	return found, err
 }

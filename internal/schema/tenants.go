@@ -100,7 +100,7 @@ func (s *source) planTenants(ctx context.Context, catalog *plan.Catalog, tenants
 				t.halt = tenantHalt(err)
 				break
 			}
-			t.uses = usesOf(s.name, catalog, []*plan.Index{t.plan})
+			t.uses = replication.UsesOf(s.name, catalog, t.plan)
 			if uses = append(uses, t.uses...); isNew {
 				planned[t.g.ID]++
 			}

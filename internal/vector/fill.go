@@ -3,7 +3,6 @@ package vector
 import (
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"waldex/internal/expression"
 	"waldex/internal/model"
 	"waldex/internal/plan"
+	"waldex/sink"
 )
 
 // MaxChunks is how many one field of a document may have.
@@ -154,7 +154,7 @@ func (f *Filled) refuse(field plan.Embedding, reason string) {
 func (f *Filled) add(field plan.Embedding, texts []string, need *Need, lookup Lookup) error {
 	chunked := field.Chunk.Size > 0 && texts != nil
 	if chunked {
-		f.Body = append(appendString(f.Body, field.Name), ":["...)
+		f.Body = append(sink.AppendString(f.Body, field.Name), ":["...)
 	}
 	for _, text := range texts {
 		key := field.Key(text)
@@ -170,7 +170,7 @@ func (f *Filled) add(field plan.Embedding, texts []string, need *Need, lookup Lo
 			f.Body = appendVector(f.Body, field.Name, found.Values)
 			return nil
 		}
-		f.Body = append(appendString(append(f.Body, `{"`+plan.ChunkText+`":`...), text), ',')
+		f.Body = append(sink.AppendString(append(f.Body, `{"`+plan.ChunkText+`":`...), text), ',')
 		f.Body = append(closed(appendVector(f.Body, plan.ChunkVector, found.Values), '}'), ',')
 	}
 	if chunked {
@@ -183,16 +183,11 @@ func appendVector(out []byte, name string, values []byte) []byte {
 	if values == nil {
 		return out
 	}
-	out = slices.Grow(append(appendString(out, name), ":["...), len(values)/4*numberBytes)
+	out = slices.Grow(append(sink.AppendString(out, name), ":["...), len(values)/4*numberBytes)
 	for ; len(values) > 0; values = values[4:] {
 		out = append(strconv.AppendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(values))), 'g', -1, 32), ',')
 	}
 	return append(closed(out, ']'), ',')
-}
-
-func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // A string always has a JSON form.
-	return append(out, quoted...)
 }
 
 // closed ends an object or a list in which each item has a comma after it.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"waldex/internal/model"
+	"waldex/internal/plan"
 	"waldex/internal/vector"
 	"waldex/internal/verify"
 	"waldex/internal/worker"
@@ -70,7 +71,7 @@ func (c *check) eachSource(ctx context.Context, do func(source string) error) er
 			err = do(name)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", worker.SourceSubject(name), err)
+			return fmt.Errorf("%s: %w", plan.SourceSubject(name), err)
 		}
 	}
 	return nil

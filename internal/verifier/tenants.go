@@ -105,11 +105,9 @@ func holderOf(state *raftstate.State, g *raftstate.Generation, id model.Document
 	if !g.HasParts() {
 		return g, nil
 	}
-	switch part := state.PartOfID(g, id); {
-	case part == nil:
-		return nil, fmt.Errorf("%w id %s in index %s: %w", worker.ErrUnknown, plan.Show(string(id)), g.Alias(), plan.ErrNoTenant)
-	case part.Halt != nil:
-		return nil, worker.TenantHalted(g, part)
+	switch part, err := worker.PartOfID(state, g, id); {
+	case err != nil:
+		return nil, err
 	case part.Held():
 		return nil, model.Problemf("index_building", "`waldex status` shows how far that has come.", "%s: tenant %s is waiting for its tables", worker.Subject(g), plan.Show(part.Tenant))
 	default:

@@ -119,15 +119,17 @@ func (f *fixture) agree(index string) {
 	}
 	expected, err := j.expect(f.Context(), append(ids, "no such id"), nil)
 	testenv.Must(f, err)
+	assembled, err := preview.New(f.Context(), f.sources, def)
+	testenv.Must(f, err)
 	for id, got := range expected {
-		want, err := preview.Document(f.Context(), f.sources, def, id)
+		want, err := assembled.Document(f.Context(), id)
 		switch {
 		case err != nil && !errors.Is(err, preview.ErrNoDocument):
 			f.Fatal(err)
 		case err != nil && strings.Contains(err.Error(), "it is a reject") && (got.flaw != nil || got.body != nil):
 			// Limits such as the depth of a path are the assembler's, and its rejects are not compared.
-		case string(got.body) != string(want) || got.flaw != nil:
-			f.Errorf("%s\nid %q:\n got %s, %v\nwant %s, %v", index, id, got.body, got.flaw, want, err)
+		case string(got.body) != string(want.Body) || got.flaw != nil:
+			f.Errorf("%s\nid %q:\n got %s, %v\nwant %s, %v", index, id, got.body, got.flaw, want.Body, err)
 		}
 		if _, err := j.trace(f.Context(), got.holders, nil); err != nil {
 			f.Errorf("%s\ntracing %q: %v", index, id, err)

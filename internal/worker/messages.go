@@ -42,13 +42,10 @@ func OnTarget(g *raftstate.Generation) string {
 	return model.OnTarget(g.Target, g.Definition.Targets())
 }
 
-// SourceSubject starts a message about a source.
-func SourceSubject(name string) string { return plan.SourceSubject(name) }
-
 // SourceTask is the following of a source's stream.
 func SourceTask(name string) Task {
 	return Task{
-		Source: name, Subject: SourceSubject(name), Code: "source_unreachable", Health: model.Stalled,
+		Source: name, Subject: plan.SourceSubject(name), Code: "source_unreachable", Health: model.Stalled,
 		Fix: "Check that Postgres is up and that this machine can reach it. waldex keeps trying, and the slot keeps the changes.",
 	}
 }

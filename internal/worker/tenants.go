@@ -37,3 +37,14 @@ func RequireTenant(state *raftstate.State, g *raftstate.Generation, tenant strin
 	}
 	return nil
 }
+
+// PartOfID finds the part that gives an id, and fails if there is none or it is halted.
+func PartOfID(state *raftstate.State, g *raftstate.Generation, id model.DocumentID) (*raftstate.Generation, error) {
+	part := state.PartOfID(g, id)
+	if part == nil {
+		return nil, fmt.Errorf("%w id %s in index %s: %w", ErrUnknown, plan.Show(string(id)), g.Alias(), plan.ErrNoTenant)
+	} else if part.Halt != nil {
+		return nil, TenantHalted(g, part)
+	}
+	return part, nil
+}

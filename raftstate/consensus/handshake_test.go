@@ -18,17 +18,23 @@ func writeCerts(t *testing.T, members map[string]string) string {
 	return dir
 }
 
-func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "a", "b", "c")
-	a := c.members[0]
-	ours, theirs := writeCerts(t, a.cfg.Members), writeCerts(t, a.cfg.Members)
+// startWithTLS also gives the members' certificates, and another authority's for the same names.
+func startWithTLS(t *testing.T) (c *cluster, ours, theirs string) {
+	c = newCluster(t, "a", "b", "c")
+	ours, theirs = writeCerts(t, c.members[0].cfg.Members), writeCerts(t, c.members[0].cfg.Members)
 	for _, m := range c.members {
 		m.cfg.TLSDir = ours
 	}
 	c.start()
 	c.write(1)
 	c.awaitConverged()
+	return c, ours, theirs
+}
+
+func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
+	t.Parallel()
+	c, ours, theirs := startWithTLS(t)
+	a := c.members[0]
 
 	// call says hello to a, as a client that trusts any server.
 	call := func(dir, owner string, from memberInfo, why purpose) (answer reply, err error) {
@@ -38,9 +44,7 @@ func TestMemberPortServesOnlyItsOwnCluster(t *testing.T) {
 		if dir != "plain" {
 			settings := &tls.Config{InsecureSkipVerify: true}
 			if dir != "" {
-				pair, err := tls.LoadX509KeyPair(filepath.Join(dir, owner+".crt"), filepath.Join(dir, owner+".key"))
-				testenv.Must(t, err)
-				settings.Certificates = []tls.Certificate{pair}
+				settings.Certificates = []tls.Certificate{loadPair(t, dir, owner)}
 			}
 			conn = tls.Client(conn, settings)
 		}

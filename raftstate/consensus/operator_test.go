@@ -42,15 +42,8 @@ func issuedElsewhere(t *testing.T, dir string, life time.Duration) tls.Certifica
 
 func TestOperatorGivesCommandsAndIsNoMember(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "a", "b", "c")
+	c, ours, theirs := startWithTLS(t)
 	a := c.members[0]
-	ours, theirs := writeCerts(t, a.cfg.Members), writeCerts(t, a.cfg.Members)
-	for _, m := range c.members {
-		m.cfg.TLSDir = ours
-	}
-	c.start()
-	c.write(1)
-	c.awaitConverged()
 
 	call := func(why purpose, shown ...tls.Certificate) error {
 		conn, err := tls.Dial("tcp", a.address(), &tls.Config{InsecureSkipVerify: true, Certificates: shown})

@@ -65,7 +65,7 @@ func (o aliasOptions) tenant() (tenant string, ours bool) {
 	return tenant, known > 0 && len(clauses) == known+1 && clauses["adjust_pure_negative"] == true
 }
 
-// equal spares the filters reflection, which for a thousand tenants would be a third of an idle leader's work.
+// equal spares the filters reflection, which for a thousand tenants would be up to a fifth of an idle leader's work.
 func (o aliasOptions) equal(other aliasOptions) bool {
 	return o.SearchRouting == other.SearchRouting && o.IndexRouting == other.IndexRouting && sameClause(o.Filter, other.Filter) &&
 		reflect.DeepEqual(o.IsWriteIndex, other.IsWriteIndex) && reflect.DeepEqual(o.IsHidden, other.IsHidden)

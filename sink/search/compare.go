@@ -3,8 +3,6 @@ package search
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -36,41 +34,27 @@ var dynamicSettings = []string{
 func (c *Cluster) Compare(ctx context.Context, gen sink.Generation, next *plan.Index) (changes []plan.Change, err error) {
 	defer public(&err, "read the mapping of "+gen.Name())
 	was, is := c.mappings(gen.Plan), c.mappings(next)
-	list := changeList(plan.Compare(gen.Plan, next))
+	list := changeList{plan.Compare(gen.Plan, next)}
 	list.compareMappings(was, is)
 	list.compareSettings(gen.Plan.Settings, next.Settings)
 	list.compareKNN(c.engine, gen.Plan, next)
-	if gen.Identity == "" || plan.Costliest(list) == plan.Rebuild || model.SameJSON(was, is) {
-		return list, nil
+	if gen.Identity == "" || plan.Costliest(list.Changes) == plan.Rebuild || model.SameJSON(was, is) {
+		return list.Changes, nil
 	}
 	var indexes map[string]struct{ Mappings json.RawMessage }
 	if err := c.ask(ctx, http.MethodGet, pathOf(gen.Name())+"/_mapping", nil, &indexes); err != nil {
 		return nil, err
 	}
 	more, err := compareLive(was, is, indexes[gen.Name()].Mappings)
-	return append(list, more...), err
+	return append(list.Changes, more...), err
 }
 
-type changeList []plan.Change
-
-func (l *changeList) add(way plan.Way, format string, args ...any) {
-	*l = append(*l, plan.Change{Way: way, What: fmt.Sprintf(format, args...)})
-}
-
-func (l *changeList) addIfDiffers(was, is any, way plan.Way, what string) {
-	if !model.SameJSON(was, is) {
-		l.add(way, "%s", what)
-	}
-}
-
-func keysOf[V any](a, b map[string]V) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
-}
+type changeList struct{ plan.Changes }
 
 func (l *changeList) compareSettings(was, is json.RawMessage) {
 	before, _ := flatSettings(was) // The config has checked that they are objects.
 	after, _ := flatSettings(is)
-	for _, name := range keysOf(before, after) {
+	for _, name := range plan.KeysOf(before, after) {
 		if strings.Trim(string(before[name]), `"`) == strings.Trim(string(after[name]), `"`) {
 			continue
 		}
@@ -78,21 +62,21 @@ func (l *changeList) compareSettings(was, is json.RawMessage) {
 		if slices.ContainsFunc(dynamicSettings, func(start string) bool { return strings.HasPrefix(short, start) }) {
 			way = plan.InPlace
 		}
-		l.add(way, "setting %s changes", plan.Show(short))
+		l.Add(way, "setting %s changes", plan.Show(short))
 	}
 }
 
 func (l *changeList) compareMappings(was, is json.RawMessage) {
 	before, _ := plan.DecodeMapping(was) // A plan's mappings are an object.
 	after, _ := plan.DecodeMapping(is)
-	for _, key := range keysOf(before, after) {
+	for _, key := range plan.KeysOf(before, after) {
 		switch key {
 		case "properties":
 			l.compareFields("", plan.Properties(before), plan.Properties(after))
 		case "_meta":
-			l.addIfDiffers(before[key], after[key], plan.InPlace, "the mapping's _meta changes")
+			l.AddIfDiffers(before[key], after[key], plan.InPlace, "the mapping's _meta changes")
 		default:
-			l.addIfDiffers(before[key], after[key], plan.Rebuild, "the mapping's "+plan.Show(key)+" changes")
+			l.AddIfDiffers(before[key], after[key], plan.Rebuild, "the mapping's "+plan.Show(key)+" changes")
 		}
 	}
 }
@@ -100,13 +84,13 @@ func (l *changeList) compareMappings(was, is json.RawMessage) {
 // compareFields says nothing of a field that leaves the mapping with its values:
 // the index keeps it, unused.
 func (l *changeList) compareFields(path string, before, after object) {
-	for _, name := range keysOf(before, after) {
+	for _, name := range plan.KeysOf(before, after) {
 		was, _ := before[name].(object)
 		is, _ := after[name].(object)
 		if was != nil && is != nil {
 			l.compareField(path+name, was, is)
 		} else if is != nil {
-			l.add(plan.Backfill, "field %s is mapped as %v", plan.Show(path+name), typeOf(is))
+			l.Add(plan.Backfill, "field %s is mapped as %v", plan.Show(path+name), typeOf(is))
 		}
 	}
 }
@@ -120,10 +104,10 @@ func typeOf(field object) any {
 
 func (l *changeList) compareField(path string, was, is object) {
 	if !model.SameJSON(typeOf(was), typeOf(is)) {
-		l.add(plan.Rebuild, "field %s changes from %v to %v", plan.Show(path), typeOf(was), typeOf(is))
+		l.Add(plan.Rebuild, "field %s changes from %v to %v", plan.Show(path), typeOf(was), typeOf(is))
 		return
 	}
-	for _, key := range keysOf(was, is) {
+	for _, key := range plan.KeysOf(was, is) {
 		switch way, known := updatable[key]; {
 		case key == "type":
 		case key == "properties":
@@ -133,15 +117,15 @@ func (l *changeList) compareField(path string, was, is object) {
 			after, _ := is[key].(object)
 			l.compareFields(path+".", before, after)
 			// The engine goes on filling a subfield that is left out.
-			for _, name := range keysOf(before, nil) {
+			for _, name := range plan.KeysOf(before, nil) {
 				if after[name] == nil {
-					l.add(plan.Rebuild, "field %s is no longer indexed", plan.Show(path+"."+name))
+					l.Add(plan.Rebuild, "field %s is no longer indexed", plan.Show(path+"."+name))
 				}
 			}
 		case known:
-			l.addIfDiffers(was[key], is[key], way, "the "+key+" of field "+plan.Show(path)+" changes")
+			l.AddIfDiffers(was[key], is[key], way, "the "+key+" of field "+plan.Show(path)+" changes")
 		default:
-			l.addIfDiffers(was[key], is[key], plan.Rebuild, "the "+plan.Show(key)+" of field "+plan.Show(path)+" changes")
+			l.AddIfDiffers(was[key], is[key], plan.Rebuild, "the "+plan.Show(key)+" of field "+plan.Show(path)+" changes")
 		}
 	}
 }
@@ -155,7 +139,7 @@ func compareLive(was, is, live json.RawMessage) ([]plan.Change, error) {
 	var changes changeList
 	var visit func(path string, before, after, actual object)
 	visit = func(path string, before, after, actual object) {
-		for _, name := range keysOf(plan.Properties(after), nil) {
+		for _, name := range plan.KeysOf(plan.Properties(after), nil) {
 			was, _ := plan.Properties(before)[name].(object)
 			is, _ := plan.Properties(after)[name].(object)
 			has, _ := plan.Properties(actual)[name].(object)
@@ -167,5 +151,5 @@ func compareLive(was, is, live json.RawMessage) ([]plan.Change, error) {
 		}
 	}
 	visit("", before, after, actual)
-	return slices.DeleteFunc(changes, func(c plan.Change) bool { return c.Way != plan.Rebuild }), err
+	return slices.DeleteFunc(changes.Changes, func(c plan.Change) bool { return c.Way != plan.Rebuild }), err
 }

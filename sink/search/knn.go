@@ -40,8 +40,9 @@ func (c *Cluster) newSettings(ctx context.Context, index *plan.Index) (settings,
 
 // hasKNN passes over a field to which the definition gives another type.
 func (e *engine) hasKNN(index *plan.Index) bool {
+	mapping, _ := plan.DecodeMapping(Mappings(e.Engine, index)) // A plan's mappings are an object.
 	return slices.ContainsFunc(index.Types.VectorPaths(), func(path string) bool {
-		field, _ := plan.DecodeMapping(Mappings(e.Engine, index)) // A plan's mappings are an object.
+		field := mapping
 		for name := range strings.SplitSeq(path, ".") {
 			field, _ = plan.Properties(field)[name].(object)
 		}
@@ -53,6 +54,6 @@ func (e *engine) hasKNN(index *plan.Index) bool {
 func (l *changeList) compareKNN(e *engine, was, is *plan.Index) {
 	before, _ := flatSettings(was.Settings) // The config has checked that they are an object.
 	if e.knnSetting != "" && before[e.knnSetting] == nil && !e.hasKNN(was) && e.hasKNN(is) {
-		l.add(plan.Rebuild, "the index is to be searched by k-NN")
+		l.Add(plan.Rebuild, "the index is to be searched by k-NN")
 	}
 }

@@ -140,7 +140,7 @@ func (r *receiver) post(ctx context.Context, id string, body []byte) error {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		message += ", as when its secret or its clock differs from this machine's"
 	}
-	return &undelivered{message: message, status: status, retryAfter: retryAfter(response.Header), strained: status == http.StatusTooManyRequests || sink.TimedOut(status)}
+	return &undelivered{message: message, status: status, retryAfter: sink.RetryAfter(response.Header, longestRetryAfter), strained: status == http.StatusTooManyRequests || sink.TimedOut(status)}
 }
 
 func (r *receiver) signature(id, timestamp string, body []byte) string {
@@ -152,14 +152,4 @@ func (r *receiver) signature(id, timestamp string, body []byte) string {
 		signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	}
 	return strings.Join(signatures, " ")
-}
-
-func retryAfter(header http.Header) time.Duration {
-	text := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
-		return min(time.Duration(seconds)*time.Second, longestRetryAfter)
-	} else if at, err := http.ParseTime(text); err == nil {
-		return min(time.Until(at), longestRetryAfter)
-	}
-	return 0
 }

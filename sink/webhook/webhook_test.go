@@ -154,7 +154,7 @@ func TestRetryAfterIsHeeded(t *testing.T) {
 		t.Errorf("it ended after %v with %v", time.Since(began), err)
 	}
 	for text, want := range map[string]time.Duration{"86400": longestRetryAfter, "Fri, 01 Jan 2100 00:00:00 GMT": longestRetryAfter, "-1": 0, "soon": 0} {
-		if got := retryAfter(http.Header{"Retry-After": {text}}); got != want {
+		if got := sink.RetryAfter(http.Header{"Retry-After": {text}}, longestRetryAfter); got != want {
 			t.Errorf("%s: got %v, want %v", text, got, want)
 		}
 	}

@@ -90,12 +90,7 @@ func (s *site) get(t *testing.T, name, idAndQuery string) (status int, reply str
 func (s *site) versions(t *testing.T, name string) map[string]int64 {
 	t.Helper()
 	s.search.Refresh(t, s.prefix+name)
-	versions := map[string]int64{}
-	testenv.Must(t, s.search.EachDocument(s.prefix+name, func(hit testenv.Hit) error {
-		versions[hit.ID] = hit.Version
-		return nil
-	}))
-	return versions
+	return s.search.Versions(t, s.prefix+name)
 }
 
 // awaitProblem returns the status's first problem whose code and message have all the parts.

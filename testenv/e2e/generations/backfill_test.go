@@ -13,12 +13,7 @@ import (
 var contains = strings.Contains
 
 func (s *shop) versions() map[string]int64 {
-	versions := map[string]int64{}
-	testenv.Must(s, s.search.EachDocument(s.alias, func(hit testenv.Hit) error {
-		versions[hit.ID] = hit.Version
-		return nil
-	}))
-	return versions
+	return s.search.Versions(s, s.alias)
 }
 
 // requireWritten expects just these documents to have newer versions, and gives the versions now.

@@ -47,12 +47,7 @@ func (s shop) requireEqual(t *testing.T) {
 }
 
 func (s shop) versions(t *testing.T) map[string]int64 {
-	versions := map[string]int64{}
-	testenv.Must(t, s.search.EachDocument(s.alias+"_v1", func(hit testenv.Hit) error {
-		versions[hit.ID] = hit.Version
-		return nil
-	}))
-	return versions
+	return s.search.Versions(t, s.alias+"_v1")
 }
 
 func TestKilledDuringTheLoadAndTheBuild(t *testing.T) {
