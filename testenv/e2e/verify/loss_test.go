@@ -2,7 +2,9 @@ package verify
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,9 +35,10 @@ indexes:
 // _cluster/reroute. Without one, the node reads it from its disk as after a restart.
 func (s *site) reallocate(t *testing.T, index, command string) {
 	t.Helper()
-	var nodes []struct{ Name string }
-	testenv.Must(t, s.search.Call("GET", "/_cat/nodes?format=json&h=name", nil, &nodes))
-	shard := fmt.Sprintf(`"index": %q, "shard": 0, "node": %q`, s.named(index), nodes[0].Name)
+	// Not _cat/nodes, which Elasticsearch may fail while shards come and go.
+	var cluster struct{ Nodes map[string]any }
+	testenv.Must(t, s.search.Call("GET", "/_cluster/state/nodes", nil, &cluster))
+	shard := fmt.Sprintf(`"index": %q, "shard": 0, "node": %q`, s.named(index), slices.Collect(maps.Keys(cluster.Nodes))[0])
 	commands := `{"cancel": {` + shard + `, "allow_primary": true}}`
 	if command != "" {
 		commands += `, {"` + command + `": {` + shard + `, "accept_data_loss": true}}`
