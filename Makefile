@@ -4,12 +4,13 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := 2.12.2
 ELASTICSEARCH_VERSIONS ?= 8.19.0 9.1.0
+PEERS ?= flusso,pgsync,debezium
 
 # PKG and FLAGS narrow a run: make test PKG=./sink FLAGS='-run Backoff -v'
 PKG ?= ./...
 FLAGS ?=
 
-.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers soak soak-elasticsearch
+.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers bench-huge soak soak-elasticsearch
 
 build:
 	go build -trimpath -o bin/waldex ./cmd/waldex
@@ -43,10 +44,14 @@ bench:
 	$(if $(FLAGS),,$(MAKE) bench-elasticsearch)
 
 bench-elasticsearch:
-	WALDEX_TEST_ENGINE=elasticsearch go run ./testenv/bench -only load,rebuild,burst,latency $(FLAGS)
+	WALDEX_TEST_ENGINE=elasticsearch go run ./testenv/bench -only load,rebuild,burst,latency,p95 $(FLAGS)
 
 bench-peers:
-	go run ./testenv/bench -peers $(FLAGS)
+	go run ./testenv/bench -peers $(PEERS) $(FLAGS)
+
+# Ten million products. It needs root, 50 GB of disk and about an hour.
+bench-huge:
+	go run ./testenv/bench -only huge $(FLAGS)
 
 soak:
 	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/simulation ./testenv/soak ./testenv/e2e/... $(FLAGS)
