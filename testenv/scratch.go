@@ -112,6 +112,7 @@ func Shutdown() {
 	for p := range running.Range {
 		p.(*process).kill()
 	}
+	removeCgroups()
 	scratch.Lock()
 	defer scratch.Unlock()
 	_ = os.RemoveAll(scratch.dir) // what stays is removed by the next process

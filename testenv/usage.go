@@ -23,6 +23,9 @@ func (n *Node) Usage() (Usage, error) {
 	return readUsage(n.proc.Load().cmd.Process.Pid)
 }
 
+// SessionUsage measures the process behind one of the server's sessions.
+func (pg *Postgres) SessionUsage(pid uint32) (Usage, error) { return readUsage(int(pid)) }
+
 func readUsage(pid int) (Usage, error) {
 	var usage Usage
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))

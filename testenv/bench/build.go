@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"waldex/testenv"
@@ -9,116 +11,179 @@ import (
 // The sides of each ratio take turns, so that a machine that slows down slows both.
 
 const (
-	ofRawBulk   = "raw bulk"
 	memoryBound = 300 * megabyte
+	restartGoal = 5 * time.Second
+	// In a load of so many products, the time that OpenSearch takes to warm up no longer shows.
+	warmsUpItself = 500_000
 )
 
 // measuredLoad is a first load whose costs are recorded.
 func (b *bench) measuredLoad(into *costs, options testenv.NodeOptions) *testenv.Node {
 	node, took := b.firstLoad(options)
 	into.add(took, must(node.Usage()), diskUse(node.DataDir))
+	progress("  waldex: %s", into.last())
 	return node
 }
 
-func (b *bench) load() {
-	raw := b.baseline()
-	filtered := b.options(`where: status == "active" && len(prices) > 0`,
-		`computed: {min_price: "min(map(prices, .amount))", in_stock: "any(stock, .quantity > 0)"}`)
-	const filteredQuery = `SELECT e.id, doc || jsonb_build_object(
-		'min_price', (SELECT min(amount) FROM prices WHERE product_id = e.id::bigint),
-		'in_stock', EXISTS (SELECT FROM stock WHERE product_id = e.id::bigint AND quantity > 0)) FROM expected_products e`
-	var raws, sweeps, computeds []time.Duration
-	for range b.runs {
-		raws = append(raws, raw.best())
-		node := b.measuredLoad(&b.loads, b.options())
-		sweeps = append(sweeps, timed(func() { command(node, "verify") }))
-		b.finish(testenv.ShopQuery, node)
-		node, took := b.firstLoad(filtered)
-		computeds = append(computeds, took)
-		b.finish(filteredQuery, node)
+func (b *bench) warmUp() {
+	if b.products < warmsUpItself {
+		b.rawOfShop()
 	}
-	b.note("raw bulk", "%.0f documents/s, %d at a time of %d", float64(b.products)/median(raws).Seconds(), raw.concurrency, raw.size)
-	b.ofBaseline("first load", ofRawBulk, b.loads.took(), median(raws), 0.6)
-	b.note("first load", "%s", &b.loads)
-	b.under("first load, peak resident", b.loads.peak(), memoryBound)
-	b.atLeast("with a filter and two computed fields, of a plain load", median(computeds), b.loads.took(), 0.8)
-	b.atLeast("verify's sweep, of a first load", median(sweeps), b.loads.took(), 1)
+}
+
+// checkedLoad is one more of b.loads. The first gives raw bulk its documents, if it has none.
+func (b *bench) checkedLoad(want testenv.Fingerprint) *testenv.Node {
+	node := b.measuredLoad(&b.loads, b.options())
+	b.requireEqual(b.indexed(), want)
+	if b.raw == nil {
+		b.raw = b.rawOfIndex()
+	}
+	return node
+}
+
+// judgeLoads holds b.loads against raw bulk, and against the CPU that Postgres needs for the join.
+func (b *bench) judgeLoads(what string, joinCPU time.Duration) {
+	b.ofBaseline(what, b.loads.took(), &b.raw.baseline, 0.8)
+	b.note(what, "%s", &b.loads)
+	b.note(what+": raw bulk", "%s", b.raw)
+	b.atMost(what+", CPU, times Postgres's for the join", median(b.loads.cpu).Seconds()/joinCPU.Seconds(), 1,
+		"%.1f s against %.1f s", median(b.loads.cpu).Seconds(), joinCPU.Seconds())
+	b.under(what+", peak resident", b.loads.peak(), memoryBound)
+}
+
+func (b *bench) load() {
+	b.warmUp()
+	want, joinCPU := b.joined()
+	var plain costs
+	for range b.runs {
+		b.close(b.checkedLoad(want))
+		b.raw.takeTurn()
+		b.plainLoad(&plain)
+	}
+	b.judgeLoads("first load", min(joinCPU, slices.Min(plain.cpu)))
+	b.ofBaseline("first load by a plain loader", plain.took(), &b.raw.baseline, noGoal)
+	b.atLeast("first load, times a plain loader", b.loads.took(), plain.fastest(), 1.2)
 
 	b.withPGSync(func(p *pgsync) {
 		name, loads := p.loads()
-		b.ofBaseline("first load by PGSync", ofRawBulk, loads.took(), median(raws), noGoal)
+		b.ofBaseline("first load by PGSync", loads.took(), &b.raw.baseline, noGoal)
 		b.note("first load by PGSync ("+name+")", "%s", loads)
-		b.atLeast("first load, times PGSync", b.loads.took(), loads.took(), 4)
+		b.atLeast("first load, times PGSync", b.loads.took(), loads.fastest(), 4)
 	})
 }
 
+// scale is load with ten times the products, and without the other loaders.
+func (b *bench) scale() {
+	b.ownShop(10 * b.products)
+	b.warmUp()
+	want, joinCPU := b.joined()
+	var restarts []time.Duration
+	for run := range b.runs {
+		node := b.checkedLoad(want)
+		// A probe changes the shop, so all of them follow the last load.
+		for run == b.runs-1 && len(restarts) < b.runs {
+			restarts = append(restarts, b.restart(node, (*testenv.Node).Start))
+		}
+		b.close(node)
+		b.raw.takeTurn()
+	}
+	b.judgeLoads(fmt.Sprintf("first load of %d", b.products), joinCPU)
+	b.within(fmt.Sprintf("%d products, from a start after kill -9 to a write", b.products), median(restarts), restartGoal)
+}
+
+// restart kills a node, and times it from its start until a change made after that is in OpenSearch.
+func (b *bench) restart(node *testenv.Node, start func(*testenv.Node) error) time.Duration {
+	node.Kill()
+	return timed(func() {
+		check(start(node))
+		b.probe()
+	})
+}
+
+// uuids has first loads of the shop take turns with those of one whose every key is a random UUID.
+func (b *bench) uuids() {
+	b.warmUp()
+	b.fill("uuids", b.products, uuidKeys)
+	var serial, random costs
+	wants := map[string]testenv.Fingerprint{}
+	load := func(database string, into *costs) {
+		b.connect(database)
+		if _, known := wants[database]; !known {
+			wants[database], _ = b.joined()
+		}
+		node := b.measuredLoad(into, b.options())
+		b.requireEqual(b.indexed(), wants[database])
+		b.close(node)
+	}
+	for range b.runs {
+		load("uuids", &random)
+		load("shop", &serial)
+	}
+	b.exec("DROP DATABASE uuids WITH (FORCE)")
+	least := slices.Min(slices.Concat(serial.cpu, b.loads.cpu))
+	b.atMost("first load with random UUID keys, CPU, times that with serial ones", median(random.cpu).Seconds()/least.Seconds(), 1.5,
+		"%.1f s against %.1f s", median(random.cpu).Seconds(), least.Seconds())
+	b.note("first load with random UUID keys", "%s", &random)
+	b.under("first load with random UUID keys, peak resident", random.peak(), memoryBound)
+}
+
+// filtered holds a load with expressions, and verify's sweep, against a plain load.
+func (b *bench) filtered() {
+	b.warmUp()
+	options := b.options(`where: status == "active" && len(prices) > 0`,
+		`computed: {min_price: "min(map(prices, .amount))", in_stock: "any(stock, .quantity > 0)"}`)
+	const query = `SELECT e.id, doc || jsonb_build_object(
+		'min_price', (SELECT min(amount) FROM prices WHERE product_id = e.id::bigint),
+		'in_stock', EXISTS (SELECT FROM stock WHERE product_id = e.id::bigint AND quantity > 0)) FROM expected_products e`
+	var plain, computed costs
+	var sweeps []time.Duration
+	for range b.runs {
+		node := b.measuredLoad(&plain, b.options())
+		sweeps = append(sweeps, timed(func() { command(node, "verify") }))
+		b.finish(testenv.ShopQuery, node)
+		b.finish(query, b.measuredLoad(&computed, options))
+	}
+	b.atLeast("with a filter and two computed fields, of a plain load", computed.took(), plain.fastest(), 0.8)
+	b.atLeast("verify's sweep, of a first load", median(sweeps), plain.fastest(), 1)
+}
+
 func (b *bench) rebuild() {
-	raw := b.baseline()
+	raw := b.rawOfShop()
 	node, _ := b.firstLoad(b.options())
-	var raws []time.Duration
+	want, _ := b.joined()
 	var rebuilds costs
 	for range b.runs {
-		raws = append(raws, raw.best())
+		b.rest()
+		raw.takeTurn()
 		rebuilds.work(node, func() { command(node, "reindex", alias) })
-		b.compare(testenv.ShopQuery)
+		b.requireEqual(b.indexed(), want)
 		command(node, "retire", alias, "--yes")
 	}
 	b.close(node)
-	b.ofBaseline("rebuild", ofRawBulk, rebuilds.took(), median(raws), 0.85)
+	b.ofBaseline("rebuild", rebuilds.took(), &raw.baseline, 0.85)
 	b.note("rebuild", "%s", &rebuilds)
 }
 
 // large has documents of 4 KB, and half as many.
 func (b *bench) large() {
-	products := b.products / 2
-	b.replaceShop("template0")
-	check(b.db.LoadShop(products))
+	b.ownShop(b.products / 2)
 	// The same 5,000 words as in the shop, and 440 more of them.
 	b.exec(`UPDATE products SET description = description || ' ' ||
 		(SELECT string_agg(left(md5(floor(5000 ^ random())::text), 6), ' ') FROM generate_series(1, 440) WHERE id > 0)`)
 	b.tidy()
-	raw := b.newBaseline([]int{250, 1000}, []int{4})
-	var raws []time.Duration
+	raw := b.rawOfShop()
+	raw.size = 1000 // about as many bytes as in a request of the usual documents
 	var loads, bursts costs
 	for range b.runs {
-		raws = append(raws, raw.best())
+		raw.takeTurn()
 		node := b.measuredLoad(&loads, b.options())
 		b.compare(testenv.ShopQuery)
 		b.change(&bursts, node, priceBurst)
 		b.close(node)
 	}
-	b.note("4 KB documents, raw bulk", "%.0f documents/s of %d bytes", float64(products)/median(raws).Seconds(), len(raw.lines[0]))
-	b.ofBaseline("first load, 4 KB documents", ofRawBulk, loads.took(), median(raws), noGoal)
+	b.note("4 KB documents, raw bulk", "%s", raw)
+	b.ofBaseline("first load, 4 KB documents", loads.took(), &raw.baseline, noGoal)
 	b.note("first load, 4 KB documents", "%s", &loads)
-	b.ofBaseline("burst, 4 KB documents", ofRawBulk, bursts.took(), median(raws), noGoal)
+	b.ofBaseline("burst, 4 KB documents", bursts.took(), &raw.baseline, noGoal)
 	b.note("burst, 4 KB documents", "%s", &bursts)
-}
-
-// scale has ten times the products.
-func (b *bench) scale() {
-	b.baseline() // to warm up OpenSearch
-	large := must(b.postgres.CreateDatabase("large"))
-	check(large.LoadShop(10 * b.products))
-	check(large.Run("VACUUM ANALYZE"))
-	var small, loads costs
-	var restarts []time.Duration
-	for range b.runs {
-		b.freshShop()
-		b.finish(testenv.ShopQuery, b.measuredLoad(&small, b.options()))
-		b.replaceShop("large")
-		node := b.measuredLoad(&loads, b.options())
-		node.Kill()
-		restarts = append(restarts, timed(func() {
-			check(node.Start())
-			b.probe()
-		}))
-		b.finish(testenv.ShopQuery, node)
-	}
-	b.note("ten times the products, first load", "%s", &loads)
-	b.under("ten times the products, peak resident", loads.peak(), memoryBound)
-	b.atMost("ten times the products, times the time", loads.took().Seconds()/small.took().Seconds(), 12,
-		"against %s", &small)
-	b.atMost("ten times the products, times the disk", float64(median(loads.disk))/float64(median(small.disk)), 12,
-		"against %.0f MB", float64(median(small.disk))/megabyte)
-	b.within("ten times the products, from a start after kill -9 to a write", median(restarts), 5*time.Second)
 }

@@ -14,29 +14,30 @@ const priceBurst = `UPDATE prices SET amount = amount + 1 WHERE region IN ('eu',
 func (b *bench) change(into *costs, node *testenv.Node, sql string) {
 	b.exec(sql)
 	into.work(node, func() { check(node.WaitFor(patience)) })
+	progress("  waldex: %s", into.last())
 	b.compare(testenv.ShopQuery)
 	b.tidy()
 }
 
 // rewrite measures a transaction that changes every document.
 func (b *bench) rewrite(what, sql string, goal float64) {
-	raw := b.baseline()
+	raw := b.rawOfShop()
 	node, _ := b.firstLoad(b.options())
-	var raws []time.Duration
 	var changes costs
 	for range b.runs {
-		raws = append(raws, raw.best())
+		b.rest()
+		raw.takeTurn()
 		b.change(&changes, node, sql)
 	}
 	b.close(node)
-	b.ofBaseline(what, ofRawBulk, changes.took(), median(raws), goal)
+	b.ofBaseline(what, changes.took(), &raw.baseline, goal)
 	b.note(what, "%s", &changes)
 }
 
-func (b *bench) burst() { b.rewrite("burst of price changes", priceBurst, 0.45) }
+func (b *bench) burst() { b.rewrite("burst of price changes", priceBurst, 0.8) }
 
 func (b *bench) fanOut() {
-	b.baseline()
+	b.rawOfShop()
 	b.exec(`UPDATE products SET seller_id = 1`)
 	b.tidy()
 	b.rewrite("fan-out from one row", `UPDATE sellers SET name = name || '.' WHERE id = 1`, noGoal)

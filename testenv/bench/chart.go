@@ -13,7 +13,7 @@ type bar struct {
 }
 
 // drawChart gives an SVG with the bars grouped by baseline.
-func drawChart(bars []bar) []byte {
+func drawChart(figures []figure) []byte {
 	const left, unit, line = 250, 400.0, 24
 	var body strings.Builder
 	y := 0
@@ -21,8 +21,9 @@ func drawChart(bars []bar) []byte {
 		y += line + 8
 		fmt.Fprintf(&body, `<text x="10" y="%d" font-weight="bold">Speed as a share of %s</text>`+"\n", y-6, baseline)
 		top := y
-		for _, b := range bars {
-			if b.baseline != baseline {
+		for _, f := range figures {
+			b := f.bar
+			if b == nil || b.baseline != baseline {
 				continue
 			}
 			colour := "#2b6cb0"

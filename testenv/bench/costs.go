@@ -32,12 +32,21 @@ func (c *costs) work(node *testenv.Node, do func()) {
 
 func (c *costs) took() time.Duration { return median(c.wall) }
 
+// fastest is what another side is held against.
+func (c *costs) fastest() time.Duration { return slices.Min(c.wall) }
+
 // peak is the worst of the runs, since a limit on memory must hold in each.
 func (c *costs) peak() int64 { return slices.Max(c.memory) }
 
 func (c *costs) String() string {
 	return fmt.Sprintf("%.1f s, %.1f CPU s, %.0f MB resident, %.0f MB on disk",
 		c.took().Seconds(), median(c.cpu).Seconds(), float64(c.peak())/megabyte, float64(median(c.disk))/megabyte)
+}
+
+// last is the latest run alone.
+func (c *costs) last() *costs {
+	n := len(c.wall) - 1
+	return &costs{wall: c.wall[n:], cpu: c.cpu[n:], memory: c.memory[n:], disk: c.disk[n:]}
 }
 
 func together(usages ...testenv.Usage) (sum testenv.Usage) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -52,35 +53,62 @@ const (
 		title AS (UPDATE products SET title = left(title, 24) || ' ' || txid_current() WHERE id BETWEEN $1 + 7 AND $1 + 9)`
 )
 
-func (b *bench) latency() {
-	raw, tap := b.baseline(), startTap(b.search.URL)
-	defer tap.Close()
-	options := b.options()
-	options.Env = testenv.Connections(b.db, tap.search())
-
-	measure := func(what string, goal float64, nodes ...*testenv.Node) {
-		raw.fill(raw.size, raw.concurrency)
-		defer raw.drop()
-		// Left to the default, an index is refreshed only for 30 s after each search, and so
-		// one side would pay for refreshes and merges while the other did not.
-		for _, refresh := range [][2]string{{"-1", "not refreshed"}, {"1s", "refreshed each second"}} {
-			check(b.search.Call(http.MethodPut, "/raw,"+alias+"/_settings", map[string]string{"refresh_interval": refresh[0]}, nil))
-			b.steady(what+", "+refresh[1], goal, raw, tap, nodes[0])
-		}
-		b.finish(testenv.ShopQuery, nodes...)
-	}
-	node, _ := b.firstLoad(options)
-	measure("one node", 4, node)
-	cluster := b.startCluster(options)
-	leader := must(cluster.AwaitLeader())
-	measure("three nodes", 6, append([]*testenv.Node{leader}, cluster.Others(leader)...)...)
+// steadyRun is a node or a cluster whose writes are timed beside raw bulk's.
+type steadyRun struct {
+	*bench
+	raw *rawBulk
+	tap *tap
+	// nodes has the leader first.
+	nodes []*testenv.Node
 }
 
-// steady has raw bulk and waldex take turns at steadyRate.
-func (b *bench) steady(what string, goal float64, raw *rawBulk, tap *tap, leader *testenv.Node) {
+func (b *bench) withSteady(cluster bool, measure func(*steadyRun)) {
+	s := &steadyRun{bench: b, raw: b.rawOfShop(), tap: startTap(b.search.URL)}
+	defer s.tap.Close()
+	options := b.options()
+	options.Env = testenv.Connections(b.db, s.tap.search())
+	if cluster {
+		members := b.startCluster(options)
+		leader := must(members.AwaitLeader())
+		s.nodes = append([]*testenv.Node{leader}, members.Others(leader)...)
+	} else {
+		node, _ := b.firstLoad(options)
+		s.nodes = []*testenv.Node{node}
+	}
+	s.raw.fill(s.raw.size, s.raw.concurrency)
+	measure(s)
+	s.raw.drop()
+	b.finish(testenv.ShopQuery, s.nodes...)
+}
+
+func (b *bench) latency() {
+	b.withSteady(false, func(s *steadyRun) {
+		s.measure("one node, not refreshed", "-1", b.runs, median, 4)
+		s.measure("one node, refreshed each second", "1s", b.runs, median, 4)
+	})
+	b.withSteady(true, func(s *steadyRun) { s.measure("three nodes, not refreshed", "-1", b.runs, median, 6) })
+}
+
+// everyP95 holds each run to the goal. There are five, unless -runs is below its default.
+func (b *bench) everyP95() {
+	runs := b.runs
+	if runs >= 3 {
+		runs = max(runs, 5)
+	}
+	b.withSteady(true, func(s *steadyRun) {
+		s.measure(fmt.Sprintf("three nodes, refreshed each second, the worst of %d runs", runs), "1s", runs, slices.Max, 4)
+	})
+}
+
+// measure has raw bulk and waldex take turns at steadyRate, and judges the p95 that pick takes from waldex's runs.
+func (s *steadyRun) measure(what, refresh string, runs int, pick func([]time.Duration) time.Duration, goal float64) {
+	b, raw, tap, leader := s.bench, s.raw, s.tap, s.nodes[0]
+	// Left to the default, an index is refreshed only for 30 s after each search, and so
+	// one side would pay for refreshes and merges while the other did not.
+	check(b.search.Call(http.MethodPut, "/raw,"+alias+"/_settings", map[string]string{"refresh_interval": refresh}, nil))
 	var raws, tails, middles []time.Duration
 	var work costs
-	for run := range b.runs {
+	for run := range runs {
 		tap.forget()
 		b.rest()
 		raws = append(raws, percentile(raw.trickle(tap.search(), steadyRate, steadyLength), 95))
@@ -95,8 +123,9 @@ func (b *bench) steady(what string, goal float64, raw *rawBulk, tap *tap, leader
 		tails, middles = append(tails, percentile(latencies, 95)), append(middles, median(latencies))
 		progress("  p95 %.0f ms, raw bulk's %.0f ms", milliseconds(tails[run]), milliseconds(raws[run]))
 	}
-	b.atMost("commit to acknowledged on "+what+", p95, times raw bulk's", median(tails).Seconds()/median(raws).Seconds(), goal,
-		"%.1f ms against %.1f ms; median %.1f ms", milliseconds(median(tails)), milliseconds(median(raws)), milliseconds(median(middles)))
+	tail, best := pick(tails), slices.Min(raws)
+	b.atMost("commit to acknowledged on "+what+", p95, times raw bulk's", tail.Seconds()/best.Seconds(), goal,
+		"%.1f ms against %.1f ms; median %.1f ms", milliseconds(tail), milliseconds(best), milliseconds(median(middles)))
 	b.note("the same, the leader", "%s", &work)
 }
 
@@ -148,7 +177,7 @@ func (b *bench) single() {
 }
 
 func (b *bench) urgent() {
-	_, requests := b.baseline().send(2000, 1)
+	_, requests := b.rawOfShop().send(2000, 1)
 	node, _ := b.firstLoad(b.options("urgent: [prices]"))
 	churn := b.churn(500)
 	var latencies []time.Duration

@@ -2,18 +2,27 @@ package main
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 
 	"waldex/testenv"
 )
 
-// installPeers fetches the tools that waldex is compared with.
-func (b *bench) installPeers() {
-	progress("installing PGSync and Debezium")
-	b.pgsync, b.debezium = &pgsync{bench: b}, &debezium{bench: b}
+var peerNames = []string{"flusso", "pgsync", "debezium"}
+
+// installPeers fetches those that are measured within other scenarios. flusso has its own.
+func (b *bench) installPeers(names []string) {
 	b.programs = map[string][]*testenv.Program{}
-	b.withPGSync((*pgsync).install)
-	b.withDebezium((*debezium).install)
+	if slices.Contains(names, "pgsync") {
+		progress("installing PGSync")
+		b.pgsync = &pgsync{bench: b}
+		b.withPGSync((*pgsync).install)
+	}
+	if slices.Contains(names, "debezium") {
+		progress("installing Debezium")
+		b.debezium = &debezium{bench: b}
+		b.withDebezium((*debezium).install)
+	}
 }
 
 func (b *bench) withPGSync(do func(*pgsync)) {
@@ -58,7 +67,5 @@ func (b *bench) endPeer(peer string) {
 		program.Kill()
 	}
 	delete(b.programs, peer)
-	check(testenv.Poll(testenv.Patience, func() error {
-		return b.postgres.Open("postgres").Run(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name ~* $1`, peer)
-	}))
+	b.dropSlots(peer)
 }

@@ -106,7 +106,7 @@ func (p *pgsync) load(loader string, into *costs, limit time.Duration) {
 	p.setUp(p.search.URL)
 	// It gets the mapping and the build settings that waldex and the baseline have.
 	var mappings struct{ Properties json.RawMessage }
-	check(json.Unmarshal(p.baseline().mappings, &mappings))
+	check(json.Unmarshal(p.rawOfShop().mappings, &mappings))
 	check(p.search.Call(http.MethodPut, "/"+pgsyncIndex+"/_mapping", map[string]any{"properties": mappings.Properties}, nil))
 	check(p.search.Call(http.MethodPut, "/"+pgsyncIndex+"/_settings", `{"refresh_interval": -1, "number_of_replicas": 0}`, nil))
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,7 +71,7 @@ func (b *bench) manySchemas() {
 	}
 
 	what := func(work string) string { return fmt.Sprintf("%d schemas of five tables: %s", n, work) }
-	one := median(loads).Seconds()
+	one := slices.Min(loads).Seconds()
 	b.atMost(what("load, against one schema"), many.load.Seconds()/one, 2, "%.1f s against %.1f s", many.load.Seconds(), one)
 	b.judge(what("idle"), fmt.Sprintf("%.2f%% of a core", 100*many.idle), "under 2%", many.idle < 0.02)
 	b.under(what("memory"), many.memory, 400*megabyte)

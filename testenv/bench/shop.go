@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"waldex/testenv"
 )
@@ -24,11 +25,20 @@ const (
 	patience = 30 * time.Minute
 )
 
+// shop is one size of it, with what scenarios share at that size.
+type shop struct {
+	products int
+	raw      *rawBulk
+	// loads are the first loads of the plain shop.
+	loads costs
+}
+
 // bench is the servers and the shop that every scenario uses.
 type bench struct {
-	products, indexes, runs int
-	postgres                *testenv.Postgres
-	search                  *testenv.OpenSearchServer
+	*shop
+	indexes, runs int
+	postgres      *testenv.Postgres
+	search        *testenv.OpenSearchServer
 	// databases is how many tenants have one each.
 	databases int
 	// schemas is how many tenants have one each, and posts how many documents, of about six rows each.
@@ -41,44 +51,80 @@ type bench struct {
 	db *testenv.DB
 	// conn is for timed statements, which must not wait for a connection.
 	conn *pgx.Conn
-	raw  *rawBulk
-	// loads are the first loads of the plain shop.
-	loads costs
 	// The peers are nil unless they were asked for and work.
 	pgsync   *pgsync
 	debezium *debezium
 	programs map[string][]*testenv.Program
 
-	results []string
-	bars    []bar
+	results
+	// failed names the scenarios, and parts of them, that did.
+	failed []string
 }
 
 func (b *bench) start() {
-	progress("starting the servers and filling the shop")
-	must(testenv.Binary())
-	b.search = must(testenv.StartOpenSearch(testenv.OpenSearchOptions{HeapMB: 2048, FullSpeed: true}))
+	progress("%s starting the servers and filling the shop", time.Now().Format(time.TimeOnly))
+	var others errgroup.Group
+	others.Go(func() error { _, err := testenv.Binary(); return err })
+	others.Go(func() (err error) {
+		b.search, err = testenv.StartOpenSearch(testenv.OpenSearchOptions{HeapMB: 2048, FullSpeed: true})
+		return err
+	})
 	b.postgres = must(testenv.StartPostgres(testenv.PostgresOptions{Settings: map[string]string{
 		"fsync": "on", "shared_buffers": "512MB", "max_wal_size": "4GB", "shared_preload_libraries": "pg_stat_statements",
 	}}))
-	pristine := must(b.postgres.CreateDatabase("pristine"))
-	check(pristine.LoadShop(b.products))
-	check(pristine.Run("VACUUM"))
+	b.fill("pristine", b.products, serialKeys)
 	check(b.postgres.Open("postgres").Run("CREATE EXTENSION pg_stat_statements"))
+	check(others.Wait())
 }
 
 // freshShop spares a scenario the dead rows and triggers of those before it.
 func (b *bench) freshShop() { b.replaceShop("pristine") }
 
 func (b *bench) replaceShop(template string) {
-	if b.conn != nil {
-		check(b.conn.Close(context.Background()))
+	b.createDatabase("shop", template)
+	b.connect("shop")
+}
+
+func (b *bench) createDatabase(name, template string) {
+	create := "CREATE DATABASE " + name + " TEMPLATE " + template
+	if b.postgres.Major >= 15 {
+		create += " STRATEGY file_copy" // and not through the WAL
 	}
 	server := b.postgres.Open("postgres")
-	check(server.Run("DROP DATABASE IF EXISTS shop WITH (FORCE)"))
-	check(server.Run("CREATE DATABASE shop TEMPLATE " + template))
-	check(server.Run("CHECKPOINT"))
-	b.db = b.postgres.Open("shop")
+	check(server.Run("DROP DATABASE IF EXISTS " + name + " WITH (FORCE)"))
+	check(server.Run(create))
+}
+
+func (b *bench) connect(database string) {
+	if b.conn != nil {
+		_ = b.conn.Close(context.Background()) // its database may be gone
+	}
+	b.db = b.postgres.Open(database)
 	b.conn = must(pgx.Connect(context.Background(), b.db.URL))
+}
+
+// ownShop gives the running scenario a shop of another size.
+func (b *bench) ownShop(products int) {
+	b.shop = &shop{products: products}
+	took := timed(func() { b.fill("shop", products, serialKeys) })
+	progress("  %d products made in %.0f s", products, took.Seconds())
+	b.connect("shop")
+}
+
+// clearAway removes what a scenario that failed has left.
+func (b *bench) clearAway() {
+	check(testenv.KillAllBut(b.postgres, b.search))
+	b.dropSlots("")
+	for _, pattern := range []string{"*_v*", "raw*", "flusso*", pgsyncIndex + "*"} {
+		b.dropIndexes(pattern)
+	}
+}
+
+// dropSlots waits for the readers of those that match to be gone.
+func (b *bench) dropSlots(pattern string) {
+	check(testenv.Poll(testenv.Patience, func() error {
+		return b.postgres.Open("postgres").Run(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name ~* $1`, pattern)
+	}))
 }
 
 func (b *bench) exec(sql string, args ...any) { must(b.conn.Exec(context.Background(), sql, args...)) }
@@ -120,8 +166,6 @@ func (b *bench) finish(query string, nodes ...*testenv.Node) {
 	b.close(nodes...)
 }
 
-func (b *bench) compare(query string) { check(b.search.Compare(alias, b.db, query)) }
-
 func (b *bench) close(nodes ...*testenv.Node) {
 	command(nodes[0], "teardown", "--yes")
 	for _, node := range nodes {
@@ -132,7 +176,7 @@ func (b *bench) close(nodes ...*testenv.Node) {
 
 func (b *bench) dropIndexes(pattern string) {
 	var indexes map[string]any
-	check(b.search.Call(http.MethodGet, "/"+pattern+"/_alias", nil, &indexes))
+	check(b.search.Call(http.MethodGet, "/"+pattern+"/_alias?expand_wildcards=all", nil, &indexes))
 	// OpenSearch allows a request's first line 4 KB.
 	for names := range slices.Chunk(slices.Collect(maps.Keys(indexes)), 100) {
 		check(b.search.Call(http.MethodDelete, "/"+strings.Join(names, ","), nil, nil))
@@ -146,14 +190,21 @@ func (b *bench) churn(changesPerSecond int) *testenv.Churn {
 // pgbench runs so many transactions of a script, each of ten row changes, as fast as it can.
 // The time leaves out its start and its connections.
 func (b *bench) pgbench(script string, transactions int, settings string) time.Duration {
+	return lengthOf(b.startPgbench(script, transactions, settings), transactions)
+}
+
+func (b *bench) startPgbench(script string, transactions int, settings string) *testenv.Program {
 	const clients = 2
 	cmd := exec.Command(b.postgres.Program("pgbench"), "--no-vacuum", "--file", "-", "--max-tries", "10",
 		"--define", fmt.Sprint("products=", b.products), "--client", fmt.Sprint(clients),
 		"--transactions", fmt.Sprint(transactions/clients), b.db.URL)
 	cmd.Stdin, cmd.Env = strings.NewReader(script), append(os.Environ(), "PGOPTIONS="+settings)
-	program := must(testenv.StartProgram(cmd))
-	check(program.Wait())
-	rate := pgbenchRate.FindSubmatch(must(program.Output()))
+	return must(testenv.StartProgram(cmd))
+}
+
+func lengthOf(pgbench *testenv.Program, transactions int) time.Duration {
+	check(pgbench.Wait())
+	rate := pgbenchRate.FindSubmatch(must(pgbench.Output()))
 	if rate == nil {
 		check(errors.New("pgbench reported no rate"))
 	}
@@ -177,7 +228,8 @@ func (b *bench) probeWith(change string) time.Duration {
 	var before int64
 	check(b.conn.QueryRow(context.Background(), change+` RETURNING (pg_current_wal_insert_lsn() - '0/0')::bigint`).Scan(&before))
 	return timed(func() {
-		for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		// Asking takes CPU from the work, so a long wait is timed to within 2% only.
+		for began := time.Now(); time.Since(began) < testenv.Patience; time.Sleep(max(5*time.Millisecond, time.Since(began)/50)) {
 			var found struct {
 				Version int64 `json:"_version"`
 			}

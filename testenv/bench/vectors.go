@@ -70,7 +70,8 @@ func (b *bench) vectors() {
 		return last.Load().Sub(*first.Load())
 	}
 
-	var bares, embeds, raws []time.Duration
+	var bares, embeds []time.Duration
+	raws := &baseline{name: ofRawBulk}
 	var loads, rebuilds costs
 	for range b.runs {
 		some := min(count, bareTexts)
@@ -87,21 +88,22 @@ func (b *bench) vectors() {
 		}
 		// A tenth of the documents shows which way of sending is faster.
 		sample := *raw
-		sample.lines = raw.lines[:count/10]
+		sample.starts = raw.starts[:count/10+1]
 		small, _ := sample.send(250, 4)
 		raw.size, raw.concurrency = 250, 4
 		if large, _ := sample.send(1000, 2); large < small {
 			raw.size, raw.concurrency = 1000, 2
 		}
-		raws = append(raws, raw.best())
+		raw.takeTurn()
+		raws.turns = append(raws.turns, raw.fastest())
 		rebuilds.work(node, func() { command(node, "reindex", alias) })
 		wantPaid(embedder, 0)
 		b.compareNotes(count)
 		b.close(node)
 	}
-	b.atLeast("embedding in a first load, of a bare client", median(embeds), median(bares), 0.9)
+	b.atLeast("embedding in a first load, of a bare client", median(embeds), slices.Min(bares), 0.9)
 	b.note("first load with vectors", "%s", &loads)
-	b.ofBaseline("rebuild with vectors", ofRawBulk, rebuilds.took(), median(raws), 0.8)
+	b.ofBaseline("rebuild with vectors", rebuilds.took(), raws, 0.8)
 	b.note("rebuild with vectors", "%s", &rebuilds)
 }
 
