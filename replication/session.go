@@ -73,6 +73,9 @@ func (s *Source) prepareSession(ctx context.Context, conn *pgconn.PgConn) error 
 func (s *Source) connect(ctx context.Context, settings map[string]string) (*pgconn.PgConn, error) {
 	config := s.primary.Copy()
 	addSettings(config, settings)
+	if config.RuntimeParams["replication"] != "" {
+		config.DialFunc = gathering(config.DialFunc)
+	}
 	return pgconn.ConnectConfig(ctx, config)
 }
 

@@ -1,7 +1,6 @@
 package replication
 
 import (
-	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -112,7 +111,7 @@ func (s *Source) stream(ctx context.Context, owner Owner, inspected model.Origin
 	}
 	st := &Stream{source: s, pace: s.pace, conn: raw.Conn, pid: row[0], wake: make(chan struct{}, 1), unwatch: func() bool { return false }}
 	st.life, st.end = context.WithCancelCause(context.Background())
-	st.frontend = pgproto3.NewFrontend(s.decoding(charset, bufio.NewReaderSize(socket{st}, 256<<10)), nil)
+	st.frontend = pgproto3.NewFrontend(s.decoding(charset, socket{st}), nil)
 	if err := st.start(ctx, charset); err != nil {
 		_ = st.conn.Close()
 		return nil, err
