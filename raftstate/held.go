@@ -16,10 +16,12 @@ type held struct {
 	data  []byte
 	slots []slot
 	// last has, for each hash, one more than the place of the last slot that has it.
-	last map[uint64]int32
+	last map[uint32]int32
 	// unwritten are the slots that no batch has yet, and unwrittenBytes what was put into them.
 	unwritten      []int32
 	unwrittenBytes int
+	// fetched are the buffers of those who read ahead.
+	fetched [mostReaders][]byte
 }
 
 type slot struct {
@@ -43,8 +45,10 @@ const (
 
 var (
 	heldSeed  = maphash.MakeSeed()
-	spareHeld = sync.Pool{New: func() any { return &held{last: map[uint64]int32{}} }}
+	spareHeld = sync.Pool{New: func() any { return &held{last: map[uint32]int32{}} }}
 )
+
+func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(heldSeed, key)) }
 
 func (h *held) keep(data []byte) extent {
 	h.data = append(h.data, data...)
@@ -54,7 +58,7 @@ func (h *held) keep(data []byte) extent {
 func (h *held) bytes(e extent) []byte { return h.data[e.start:e.end] }
 
 // find gives the place of a key's slot, or -1.
-func (h *held) find(hash uint64, key []byte) int32 {
+func (h *held) find(hash uint32, key []byte) int32 {
 	at := h.last[hash] - 1
 	for at >= 0 && !bytes.Equal(h.bytes(h.slots[at].key), key) {
 		at = h.slots[at].previous - 1
@@ -64,7 +68,7 @@ func (h *held) find(hash uint64, key []byte) int32 {
 
 // place finds a key's slot, or adds one that is unread.
 func (h *held) place(key []byte) (at int32, added bool) {
-	hash := maphash.Bytes(heldSeed, key)
+	hash := hashOf(key)
 	if at = h.find(hash, key); at >= 0 {
 		return at, false
 	}
@@ -75,7 +79,7 @@ func (h *held) place(key []byte) (at int32, added bool) {
 
 // get gives a value that is valid until the next reset.
 func (h *held) get(key []byte) ([]byte, presence) {
-	at := h.find(maphash.Bytes(heldSeed, key), key)
+	at := h.find(hashOf(key), key)
 	if at < 0 {
 		return nil, unread
 	}

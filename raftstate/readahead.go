@@ -1,9 +1,12 @@
 package raftstate
 
 import (
+	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sync/errgroup"
 
 	"waldex/internal/model"
 )
@@ -16,10 +19,11 @@ var (
 	fewReads = 32
 )
 
-// readAhead fetches the rows that some changes will replace, in key order through
-// one iterator, which costs a fraction of a Get for each. It only saves reads:
-// what is applied does not depend on it.
+// readAhead fetches the rows that some changes will replace, in key order, which costs
+// a fraction of a Get for each. It only saves reads: what is applied does not depend on it.
+// All writes must have been committed.
 func (a *application) readAhead(source string, changes Changes) {
+	a.held.reset()
 	var wanted []int32
 	for change := range changes.all() {
 		t := a.Table(model.TableID{Source: source, OID: change.Table})
@@ -35,27 +39,89 @@ func (a *application) readAhead(source string, changes Changes) {
 		}
 	}
 	if len(wanted) >= fewReads {
-		a.check(a.held.read(a.reader(), wanted))
+		a.check(a.held.read(a.db, wanted))
 	}
 }
 
+// mostReaders share a long run, so that it waits less for one core, or for the disk.
+const mostReaders = 4
+
 // read fills as many of the slots as fit.
-func (h *held) read(reader pebble.Reader, places []int32) error {
-	iter, err := reader.NewIter(nil)
+func (h *held) read(db *pebble.DB, places []int32) error {
+	h.sort(places)
+	readers := min(max(len(places)/(4*fewReads), 1), mostReaders)
+	shares := slices.Collect(slices.Chunk(places, (len(places)+readers-1)/readers))
+	var others errgroup.Group
+	for i := 1; i < len(shares); i++ {
+		others.Go(func() error { return h.readShare(db, shares[i], &h.fetched[i], readAheadBytes/readers) })
+	}
+	err := errors.Join(h.readShare(db, shares[0], &h.fetched[0], readAheadBytes/readers), others.Wait())
+	for i, share := range shares {
+		start := h.keep(h.fetched[i]).start
+		for _, at := range share {
+			value := &h.slots[at].value
+			value.start, value.end = start+value.start, start+value.end
+		}
+	}
+	return err
+}
+
+// readShare leaves the extents of the values pointing into fetched.
+func (h *held) readShare(db *pebble.DB, places []int32, fetched *[]byte, room int) error {
+	rows := (*fetched)[:0]
+	defer func() { *fetched = rows }()
+	iter, err := db.NewIter(nil)
 	if err != nil {
 		return err
 	}
-	h.sort(places)
-	for i, full := 0, len(h.data)+readAheadBytes; i < len(places) && len(h.data) < full && err == nil; i++ {
+	f := finder{iter: iter, seeks: len(places) / (4 * fewReads)}
+	for i := 0; i < len(places) && err == nil; i++ {
 		s := &h.slots[places[i]]
-		// A key is its own prefix, so this finds no other, and unlike SeekGE it uses Bloom filters.
-		if iter.SeekPrefixGE(h.bytes(s.key)) {
+		if f.find(h.bytes(s.key)) {
 			var row []byte
-			row, err = iter.ValueAndErr()
-			s.value, s.state = h.keep(row), present
+			if row, err = iter.ValueAndErr(); len(rows)+len(row) > room {
+				break
+			}
+			s.value, s.state = extent{uint32(len(rows)), uint32(len(rows) + len(row))}, present
+			rows = append(rows, row...)
 		} else {
 			s.state, err = absent, iter.Error()
 		}
 	}
 	return errors.Join(err, iter.Close())
+}
+
+// mostSteps cost about as much as one seek.
+const mostSteps = 8
+
+// finder moves an iterator to ascending keys. It steps from one to the next while they lie
+// close together, as in an update of a whole table.
+type finder struct {
+	iter *pebble.Iterator
+	// seeks is how many more gaps it crosses before it takes the keys to be scattered.
+	seeks int
+	// state is IterExhausted before the first seek too.
+	state pebble.IterValidityState
+	limit []byte
+}
+
+func (f *finder) find(key []byte) bool {
+	// The limit keeps Pebble from stepping over deleted rows beyond the key.
+	f.limit = append(append(f.limit[:0], key...), 0)
+	for steps := 0; f.state != pebble.IterExhausted && steps <= mostSteps; steps++ {
+		if f.state == pebble.IterValid && bytes.Compare(f.iter.Key(), key) >= 0 {
+			return bytes.Equal(f.iter.Key(), key)
+		}
+		if f.state = f.iter.NextWithLimit(f.limit); f.state != pebble.IterValid {
+			return false
+		}
+	}
+	if f.seeks > 0 {
+		f.seeks--
+		f.state = f.iter.SeekGEWithLimit(key, f.limit)
+		return f.state == pebble.IterValid && bytes.Equal(f.iter.Key(), key)
+	}
+	// A key is its own prefix, so this finds no other, and unlike SeekGE it uses Bloom filters.
+	f.state = pebble.IterExhausted
+	return f.iter.SeekPrefixGE(key)
 }

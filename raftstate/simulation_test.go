@@ -78,7 +78,7 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 	page, from, least := pageRows, bundledFrom, leastBundle
 	bundledFrom, leastBundle = []int64{0, 2, 0, from}[seed/3%4], 1+int(seed%3)
 	pageRows = []int{1, 2, 3, page}[seed/2%4]
-	readAheadBytes, fewReads = []int{20, ahead}[seed%2], []int{1, 1, few}[seed%3]
+	readAheadBytes, fewReads = []int{100, ahead}[seed%2], []int{1, 1, few}[seed%3]
 	spillBytes, sweepRows = pick(s.dice, 50, 300, 1<<20), pick(s.dice, 2, 100)
 	s.member, s.twin = s.openMember(vfs.NewCrashableMem(), "store"), s.openMember(vfs.NewMem(), "store")
 	t.Cleanup(func() {

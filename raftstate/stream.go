@@ -79,7 +79,6 @@ func (c *Transactions) apply(a *application) error {
 			if a.uncommitted() > 0 {
 				a.save()
 			}
-			a.held.reset()
 			a.readAhead(c.Source, changes)
 		}
 		for change := range changes.all() {

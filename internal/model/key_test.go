@@ -84,6 +84,12 @@ func TestNumberKeysCompareByValue(t *testing.T) {
 	}
 }
 
+func TestAnIntegerHasOneKeyHoweverItIsWritten(t *testing.T) {
+	for _, plain := range []string{"1", "10", "105", "1200", "9223372036854775807", "1" + strings.Repeat("0", 200)} {
+		checkOrder(t, NumberKey, Value(plain), Value(plain+".0"), 0)
+	}
+}
+
 func TestTextKeysCompareByBytes(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for range 20000 {
