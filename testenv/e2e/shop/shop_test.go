@@ -77,7 +77,7 @@ func TestKilledDuringTheLoadAndTheBuild(t *testing.T) {
 	testenv.Must(t, err)
 	s.Kill()
 	testenv.Must(t, s.Start())
-	s.Wait(t)
+	testenv.Must(t, s.WaitFor(3*testenv.Patience)) // the churn does not slow down with the machine
 	s.Kill()
 	testenv.Must(t, s.Start())
 	testenv.Must(t, churn.Stop())
