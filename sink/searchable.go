@@ -36,8 +36,7 @@ type Aliaser interface {
 type Reader interface {
 	Get(ctx context.Context, gen Generation, addresses []Address, visit func(i int, found Copy)) error
 	Find(ctx context.Context, name string, ids []model.DocumentID, bodies bool, visit func(Copy)) error
-	EachAddress(ctx context.Context, name string, sample int, visit func([]Address) error) error
-	EachAddressAmong(ctx context.Context, name string, among Routings, sample int, visit func([]Address) error) error
+	EachAddress(ctx context.Context, name string, among Routings, sample int, visit func([]Address) error) error
 	EachWritten(ctx context.Context, gen Generation, w Written, visit func(id model.DocumentID, routing string) error) error
 	Count(ctx context.Context, gen Generation, tenant string, query json.RawMessage) (int64, error)
 	CountNewer(context.Context, Generation, model.Version) (int64, error)

@@ -162,7 +162,7 @@ func (r *retrier) othersPass(ctx context.Context) bool {
 		return true
 	}
 	r.others = nil
-	err := r.search.EachAddress(ctx, r.index.Name(), probeSample, func(page []sink.Address) error {
+	err := r.search.EachAddress(ctx, r.index.Name(), sink.Routings{}, probeSample, func(page []sink.Address) error {
 		r.others = append(r.others, page...)
 		return nil
 	})

@@ -26,7 +26,7 @@ func (r *run) compareOurs(ctx context.Context, start func(func() error)) error {
 	if err := r.refresh(ctx); err != nil {
 		return err
 	}
-	return r.Target.EachAddress(ctx, r.Index.Name(), r.Sample, func(addresses []sink.Address) error {
+	return r.Target.EachAddress(ctx, r.Index.Name(), sink.Routings{}, r.Sample, func(addresses []sink.Address) error {
 		return inBatches(ctx, r, addresses, start, func(addresses []sink.Address) error {
 			defer r.Progress(Comparing, len(addresses))
 			suspects := make([]*suspect, len(addresses))
@@ -44,7 +44,7 @@ func (r *run) compareOurs(ctx context.Context, start func(func() error)) error {
 
 func (r *run) checkOther(ctx context.Context) error {
 	var one []sink.Address
-	err := r.Target.EachAddress(ctx, r.Against, 1, func(addresses []sink.Address) error {
+	err := r.Target.EachAddress(ctx, r.Against, sink.Routings{}, 1, func(addresses []sink.Address) error {
 		one = addresses
 		return nil
 	})
@@ -65,7 +65,7 @@ func (r *run) checkOther(ctx context.Context) error {
 
 // listTheirs suspects each document that only the other index has.
 func (r *run) listTheirs(ctx context.Context, start func(func() error)) error {
-	return r.Target.EachAddress(ctx, r.Against, r.Sample, func(addresses []sink.Address) error {
+	return r.Target.EachAddress(ctx, r.Against, sink.Routings{}, r.Sample, func(addresses []sink.Address) error {
 		start(func() error {
 			defer r.Progress(Listing, len(addresses))
 			ours, err := r.find(ctx, r.Index.Name(), addresses, false)

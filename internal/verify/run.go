@@ -244,7 +244,7 @@ func lasting(err error) bool {
 			return true
 		}
 	}
-	return errors.As(err, new(*model.Problem))
+	return model.IsProblem(err)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -55,7 +55,7 @@ func (r *run) listDocuments(ctx context.Context, start func(func() error)) error
 			return err
 		}
 	}
-	return r.Target.EachAddressAmong(ctx, r.Index.Name(), r.Among, r.Sample, func(addresses []sink.Address) error {
+	return r.Target.EachAddress(ctx, r.Index.Name(), r.Among, r.Sample, func(addresses []sink.Address) error {
 		if r.Among.Not != nil {
 			addresses = slices.DeleteFunc(addresses, func(at sink.Address) bool { return r.IsTenant(at.Routing) })
 		}

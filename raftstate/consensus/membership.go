@@ -150,7 +150,7 @@ func (r *replica) checkAdd(ctx context.Context, name, address string) (raft.Serv
 
 	node := n.ask(ctx, name, address)
 	switch {
-	case errors.As(node.err, new(*model.Problem)):
+	case model.IsProblem(node.err):
 		return "", node.err
 	case exists && node.ID == existing.ID:
 		return node.ID, nil

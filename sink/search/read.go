@@ -122,13 +122,8 @@ const listFor = "30m"
 var errEnough = errors.New("no more pages are wanted")
 
 // EachAddress visits, a page at a time, where the searchable documents of any
-// index or alias lie: all of them, or so many that are picked at random.
-func (c *Cluster) EachAddress(ctx context.Context, name string, sample int, visit func([]sink.Address) error) error {
-	return c.EachAddressAmong(ctx, name, sink.Routings{}, sample, visit)
-}
-
-// EachAddressAmong is EachAddress for the documents of some routings.
-func (c *Cluster) EachAddressAmong(ctx context.Context, name string, among sink.Routings, sample int, visit func([]sink.Address) error) (err error) {
+// index or alias lie: all of those among the routings, or so many that are picked at random.
+func (c *Cluster) EachAddress(ctx context.Context, name string, among sink.Routings, sample int, visit func([]sink.Address) error) (err error) {
 	search := object{"size": 2 * scrollPage, "sort": "_doc", "_source": false, "query": searchAlias(among.Only).Filter}
 	if len(among.Not) > 0 {
 		search["query"] = object{"bool": object{"filter": search["query"], "must_not": object{"terms": object{"_routing": among.Not}}}}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"testing"
 
+	"waldex/sink/sinktest"
 	"waldex/testenv"
 )
 
@@ -13,7 +14,7 @@ import (
 func (g *gate) hold(t *testing.T, text string) (held <-chan struct{}, release func()) {
 	arrived, released := make(chan struct{}, 1000), make(chan struct{})
 	g.on(func(r *http.Request) {
-		if bytes.Contains(peek(r), []byte(text)) {
+		if bytes.Contains(sinktest.BodyOf(r), []byte(text)) {
 			arrived <- struct{}{}
 			select {
 			case <-released:

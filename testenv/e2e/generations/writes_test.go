@@ -3,7 +3,6 @@ package generations
 import (
 	"bytes"
 	"errors"
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"waldex/sink/sinktest"
 	"waldex/testenv"
 )
 
@@ -54,7 +54,7 @@ func startPosts(t *testing.T, edits ...string) *posts {
 	p.gate = p.newGate()
 	p.gate.on(func(r *http.Request) {
 		if strings.Contains(r.URL.Path, "_v1_") && strings.HasSuffix(r.URL.Path, "/_bulk") { // and not apply's dry run
-			for _, item := range bulkItem.FindAllStringSubmatch(string(peek(r)), -1) {
+			for _, item := range bulkItem.FindAllStringSubmatch(string(sinktest.BodyOf(r)), -1) {
 				if item[1] == "delete" {
 					if _, again := p.deleted.LoadOrStore(item[2], true); again {
 						continue
@@ -66,12 +66,6 @@ func startPosts(t *testing.T, edits ...string) *posts {
 	})
 	p.start(p.gate.URL)
 	return p
-}
-
-func peek(r *http.Request) []byte {
-	body, _ := io.ReadAll(r.Body)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return body
 }
 
 // requireSent waits for what was done since the last call, and counts the documents written or deleted for it.
@@ -150,7 +144,7 @@ func TestADocumentWrittenJustBeforeACrashIsRemovedLater(t *testing.T) {
 	p := startPosts(t)
 	written := make(chan error, 100)
 	p.gate.on(func(r *http.Request) {
-		if body := peek(r); bytes.Contains(body, []byte("For a moment")) {
+		if body := sinktest.BodyOf(r); bytes.Contains(body, []byte("For a moment")) {
 			written <- p.search.Call("POST", r.URL.RequestURI(), body, nil)
 			<-r.Context().Done() // waldex never hears of it
 		}
