@@ -267,7 +267,8 @@ func (c *Chunk) apply(a *application) error {
 	}
 	if c.Last {
 		load.Phase, load.After, load.Below = Sweeping, nil, nil
-		if c.Sweeps && load.Fresh && !load.Touched && !t.Feeds() {
+		// A Sweep would not see the bundles of its own entry.
+		if c.Sweeps && load.Fresh && !load.Touched && !t.Feeds() && a.Contents.get(t.Space).Bundled == nil {
 			return (&Sweep{c.LoadID}).apply(a)
 		}
 	}

@@ -111,7 +111,7 @@ func (s *simulation) load(t *simTable) {
 	case Reading:
 		rows = slices.DeleteFunc(s.read(t, chunk.Sees), func(row simRow) bool { return load.After != nil && t.keyOf(row) <= load.After[0] })
 		if size := 1 + s.IntN(4); len(rows) < size {
-			chunk.Last = true
+			chunk.Last, chunk.Sweeps = true, load.ID%2 == 0
 		} else {
 			rows, chunk.After = rows[:size], []string{t.keyOf(rows[size-1])}
 		}
