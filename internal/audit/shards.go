@@ -198,7 +198,7 @@ func (a *Auditor) judge(ctx context.Context, g *raftstate.Generation, before rea
 		return raftstate.Intact, raftstate.ErrStale
 	}
 	pending, _ := state.Pending(g)
-	written := state.Work[g.ID].Drained != before.Drained || pending > 0 && g.Writable()
+	written := state.Work[g.ID].Drained != before.Drained || pending > 0 && g.Fed()
 	change := compareShards(before.Shards, now.Shards, written)
 	if change.unsynced && !change.lost {
 		later, err := a.targets.Searchable(g.Target).SyncsLater(ctx, a.targets.Generation(state, g))
