@@ -254,6 +254,10 @@ func (s *simulation) wrote(x *index, o operation, r *request) {
 	if known == nil || known.edited[o.ID] || known.damaged && o.Type == "external_gte" {
 		return
 	}
+	trails := func(g *raftstate.Generation) bool { return g.Name() == x.name && g.Phase.Trailing() }
+	if slices.ContainsFunc(s.observed.state.Generations, trails) {
+		s.saw["a build that trails its loads"]++
+	}
 	// An old copy is removed at one below the version.
 	lsn := model.LSN(o.Version+1) / commitSize * commitSize
 	switch {

@@ -24,6 +24,7 @@ var (
 var milestones = []string{
 	"an alias that moves", "a rollback", "a cancel", "a write that is shut out", "a lost reply",
 	"a request of a deposed leader", "an index without marks", "a wait", "a transaction in parts", "a repair",
+	"a build that trails its loads",
 }
 
 func TestSimulation(t *testing.T) {
