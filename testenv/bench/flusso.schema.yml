@@ -4,18 +4,18 @@ version: 1
 table: products
 primary_key: id
 fields:
-  - {long: id, required: true, options: &lenient {ignore_malformed: true}}
+  - {long: id, required: true}
   - {text: slug, required: true, options: &keyword {fields: {keyword: {type: keyword, ignore_above: 256}}}}
   - {text: title, required: true, options: *keyword}
   - {text: description, required: false, options: *keyword}
   - {text: status, required: true, options: *keyword}
-  - {timestamp: created_at, required: true, options: *lenient}
+  - {timestamp: created_at, required: true, options: &lenient {ignore_malformed: true}}
   - belongs_to: seller
     table: sellers
     column: seller_id
     primary_key: id
     fields:
-      - {long: id, required: true, options: *lenient}
+      - {long: id, required: true}
       - {text: name, required: true, options: *keyword}
       - {double: rating, required: false, options: *lenient}
   - belongs_to: category
@@ -23,14 +23,14 @@ fields:
     column: category_id
     primary_key: id
     fields:
-      - {long: id, required: true, options: *lenient}
+      - {long: id, required: true}
       - {text: name, required: true, options: *keyword}
       - belongs_to: parent
         table: categories
         column: parent_id
         primary_key: id
         fields:
-          - {long: id, required: true, options: *lenient}
+          - {long: id, required: true}
           - {text: name, required: true, options: *keyword}
   - has_many: prices
     table: prices
@@ -49,7 +49,7 @@ fields:
     options: *flat
     fields:
       - {text: warehouse, required: true, options: *keyword}
-      - {long: quantity, required: true, options: *lenient}
+      - {long: quantity, required: true}
   - many_to_many: tags
     table: tags
     through: {table: product_tags, left_key: product_id, right_key: tag_id}

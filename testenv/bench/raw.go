@@ -56,7 +56,7 @@ func (b *bench) rawOfIndex() *rawBulk {
 		baseline: baseline{name: ofRawBulk}, search: b.search, mappings: b.mappings(alias), size: rawSize, concurrency: rawConcurrency,
 		file: must(os.Create(filepath.Join(must(testenv.TempDir("raw")), "documents"))), starts: []int64{0},
 	}
-	check(os.Remove(raw.file.Name())) // so that its room is freed with the last use
+	check(os.Remove(raw.file.Name())) // the open file lasts as long as the baseline
 	out := bufio.NewWriterSize(raw.file, 1<<20)
 	check(b.search.EachDocument(alias, func(hit testenv.Hit) error {
 		length, err := fmt.Fprintf(out, `{"index":{"_id":%q,"version":%d,"version_type":"external"}}`+"\n%s\n", hit.ID, hit.Version, hit.Source)
