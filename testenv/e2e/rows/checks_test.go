@@ -134,6 +134,7 @@ func (w *world) requireHalted(index, code string, phrases []string) {
 }
 
 func (w *world) requireRejects(index string, lines []string) {
+	w.node.Wait(w.t)
 	result := w.node.CLI("rejects", "list", w.prefix+index, "--json")
 	testenv.Must(w.t, result.Err())
 	var reply struct {
