@@ -34,6 +34,10 @@ name = %q
 schema = "shop.schema.yml"
 enabled = true
 `
+	// flusso refuses to embed a table whose primary key has several columns. Both tools get the shop without those.
+	singleKeys = `
+		ALTER TABLE prices DROP CONSTRAINT prices_pkey, ADD COLUMN id bigserial PRIMARY KEY, ADD UNIQUE (product_id, region);
+		ALTER TABLE stock DROP CONSTRAINT stock_pkey, ADD COLUMN id bigserial PRIMARY KEY, ADD UNIQUE (product_id, warehouse)`
 	// flussoQuery has each tag as an object.
 	flussoQuery = `SELECT id, doc::jsonb || jsonb_build_object('tags',
 		(SELECT coalesce(jsonb_agg(jsonb_build_object('name', name)), '[]') FROM json_array_elements_text(doc->'tags') name))
@@ -47,15 +51,19 @@ var flussoSchema []byte
 func (b *bench) besideFlusso() {
 	binary := filepath.Join(must(testenv.InstallCrate("flusso-cli", flussoVersion)), "flusso")
 	raw := b.rawOfShop()
+	b.createDatabase("keyed", "pristine")
+	keyed := b.postgres.Open("keyed")
+	check(keyed.Run(singleKeys))
+	check(keyed.Run("VACUUM ANALYZE"))
 	var loads, bursts, theirLoads, theirBursts costs
 	for range b.runs {
-		b.freshShop()
+		b.replaceShop("keyed")
 		node := b.measuredLoad(&loads, b.options())
 		b.compare(testenv.ShopQuery)
 		b.change(&bursts, node, priceBurst)
 		b.close(node)
 
-		b.freshShop()
+		b.replaceShop("keyed")
 		f := &flusso{bench: b}
 		f.load(binary, &theirLoads)
 		f.burst(&theirBursts)

@@ -35,7 +35,7 @@ fields:
   - has_many: prices
     table: prices
     foreign_key: product_id
-    primary_key: product_id
+    primary_key: id
     order_by: [{column: region}]
     options: &flat {type: object} # and not nested, which costs OpenSearch a document for each element
     fields:
@@ -44,7 +44,7 @@ fields:
   - has_many: stock
     table: stock
     foreign_key: product_id
-    primary_key: product_id
+    primary_key: id
     order_by: [{column: warehouse}]
     options: *flat
     fields:
