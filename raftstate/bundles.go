@@ -3,25 +3,43 @@ package raftstate
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"math"
 	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"waldex/internal/model"
 )
 
 // A load brings rows in key order, and their join-index entries in no order. Written as they come,
-// these would be compacted again and again. So the entries of each chunk are sorted and cut into
-// bundles, each stored as one value under its first entry. Pebble sorts the bundles, which are few,
-// and the end of the load unpacks them in that order, which is nearly the entries' own.
+// these would be compacted again and again, so they are merge-sorted instead. The entries of each
+// chunk are sorted and cut into bundles, each stored as one value under its run and its first entry.
+// The end of the load unpacks the bundles of all runs, in the order of those entries.
 
 // Tests lower these.
 var (
 	// bundledFrom is the number of rows from which a table's entries are bundled.
 	bundledFrom int64 = 10_000
-	// A chunk makes at most mostBundles, of at least leastBundle entries each.
+	// firstRun is the rows of the first run. Later ones are longer, so that there are few of them.
+	firstRun int64 = 1000
+	// An entry of the log makes at most mostBundles, of at least leastBundle entries each.
 	leastBundle = 16
 )
 
 const mostBundles = 128
+
+// Bundled is what a table's join indexes lack: the bundles of so many runs, from an entry on.
+type Bundled struct {
+	Runs uint32    `json:"runs"`
+	From model.Key `json:"from,omitempty"`
+}
+
+func runAt(rows int64) uint32 { return uint32(math.Sqrt(float64(rows / firstRun))) }
+
+func runPrefix(t *Table, run uint32) []byte {
+	return binary.BigEndian.AppendUint32(areaBundle.prefix(uint32(t.Space)), run)
+}
 
 // bundler gathers the entries of one chunk.
 type bundler struct {
@@ -58,47 +76,80 @@ func (b *bundler) add(key model.Key, row model.Row) {
 	}
 }
 
-func (a *application) writeBundles(t *Table, entries [][]byte) {
-	slices.SortFunc(entries, bytes.Compare)
+func (b *bundler) sorted() [][]byte {
+	slices.SortFunc(b.entries, bytes.Compare)
+	return b.entries
+}
+
+// writeBundles takes entries that are in order.
+func (a *application) writeBundles(t *Table, run uint32, entries [][]byte) {
 	var value []byte
 	for bundle := range slices.Chunk(entries, max(leastBundle, len(entries)/mostBundles+1)) {
 		value = value[:0]
 		for _, entry := range bundle {
 			value = append(binary.AppendUvarint(value, uint64(len(entry))), entry...)
 		}
-		a.set(areaBundle.key(t.Space, bundle[0]), value)
-		a.Contents.edit(t.Space).Bundled = firstKey
+		a.set(append(runPrefix(t, run), bundle[0]...), value)
+		bundled := &a.Contents.edit(t.Space).Bundled
+		bundled.Runs = max(bundled.Runs, run+1)
 	}
 }
 
 // deleteEntry takes an entry out of a plain index, and keeps a bundle from bringing it back.
 func (a *application) deleteEntry(index *joinIndex, entry []byte) {
 	a.delete(entry)
-	if t := a.Layout.Table(index.By.Table); a.Contents.get(t.Space).Bundled != nil {
+	if t := a.Layout.Table(index.By.Table); a.Contents.get(t.Space).Bundled.Runs > 0 {
 		a.set(areaVoid.key(t.Space, entry), nil)
 	}
 }
 
-// unpack writes the entries of a page of a table's bundles.
-func (a *application) unpack(t *Table) {
-	contents := a.Contents.edit(t.Space)
-	from := contents.Bundled
-	contents.Bundled = nil
-	var page []byte
-	a.scan(areaBundle.prefix(uint32(t.Space)), from, func(first, bundle []byte) bool {
-		if len(page) >= spillBytes {
-			contents.Bundled = bytes.Clone(first)
-			return false
+// nextBundles gives the entries of a page of bundles, and the first entry of the bundle after those, if there is one.
+func nextBundles(db pebble.Reader, t *Table, bundled Bundled) (entries [][]byte, next model.Key, err error) {
+	var runs []*pebble.Iterator
+	for run := range bundled.Runs {
+		prefix := runPrefix(t, run)
+		iter, failure := db.NewIter(&pebble.IterOptions{LowerBound: slices.Concat(prefix, bundled.From), UpperBound: prefixEnd(prefix)})
+		if failure != nil {
+			return nil, nil, failure
 		}
-		page = append(page, bundle...)
-		return true
-	})
-	var entries [][]byte
-	for len(page) > 0 {
-		size, n := binary.Uvarint(page)
-		entries, page = append(entries, page[n:][:size]), page[n+int(size):]
+		defer func() { err = errors.Join(err, iter.Close()) }()
+		if iter.First() {
+			runs = append(runs, iter)
+		}
 	}
+	start := len(runPrefix(t, 0))
+	for size := 0; len(runs) > 0; {
+		least := slices.MinFunc(runs, func(a, b *pebble.Iterator) int { return bytes.Compare(a.Key()[start:], b.Key()[start:]) })
+		if size >= spillBytes {
+			return entries, bytes.Clone(least.Key()[start:]), nil
+		}
+		bundle := bytes.Clone(least.Value()) // Close reports a failure.
+		for size += len(bundle); len(bundle) > 0; {
+			length, n := binary.Uvarint(bundle)
+			entries, bundle = append(entries, bundle[n:][:length]), bundle[n+int(length):]
+		}
+		if !least.Next() {
+			runs = slices.DeleteFunc(runs, func(iter *pebble.Iterator) bool { return iter == least })
+		}
+	}
+	return entries, nil, nil
+}
+
+// unpack writes a page of a table's bundles to its indexes. Entries that a later bundle could
+// come before are bundled again, with closer neighbours.
+func (a *application) unpack(t *Table) {
+	bundled := &a.Contents.edit(t.Space).Bundled
+	entries, next, err := nextBundles(a.db, t, *bundled)
+	a.check(err)
 	slices.SortFunc(entries, bytes.Compare)
+	if bundled.From = next; next == nil {
+		bundled.Runs = 0
+		a.eraseStored(t.bundlePrefixes())
+	} else {
+		ready, _ := slices.BinarySearchFunc(entries, []byte(next), bytes.Compare)
+		a.writeBundles(t, 0, entries[ready:])
+		entries = entries[:ready]
+	}
 
 	write := func(entry []byte) {
 		// The index may have been dropped meanwhile.
@@ -119,9 +170,6 @@ func (a *application) unpack(t *Table) {
 	}
 	for _, entry := range entries {
 		write(entry)
-	}
-	if contents.Bundled == nil {
-		a.eraseStored(t.bundlePrefixes())
 	}
 }
 

@@ -13,7 +13,7 @@ type space uint32
 type area byte
 
 const (
-	areaBundle  area = 'b' // space, an entry of a join index: it and some that follow, during a load
+	areaBundle  area = 'b' // space, run, an entry of a join index: it and some that follow, during a load
 	areaVoid    area = 'c' // space, such an entry: nothing, if it was deleted
 	areaDebt    area = 'd' // generation, debt, document id, routing: nothing
 	areaListed  area = 'h' // generation, document id, routing: the version at which it was listed

@@ -149,7 +149,8 @@ func (a *application) startLoad(t *Table, load *Load) {
 	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
 	if load.Fresh {
 		a.eraseStored(a.discard(t))
-		a.Contents.edit(t.Space).Rows = 0
+		contents := a.Contents.edit(t.Space)
+		contents.Rows, contents.Bundled = 0, Bundled{}
 		a.forgetFar(t)
 	} else {
 		a.eraseStored(t.loadPrefixes())
@@ -260,7 +261,7 @@ func (c *Chunk) apply(a *application) error {
 			a.set(areaSeen.key(t.Space, key), byChunk)
 		}
 	}
-	a.writeBundles(t, bundles.entries)
+	a.writeBundles(t, runAt(load.Read), bundles.sorted())
 	if c.After != nil {
 		load.After = c.After
 		a.passKey(t, load, last)
@@ -268,7 +269,7 @@ func (c *Chunk) apply(a *application) error {
 	if c.Last {
 		load.Phase, load.After, load.Below = Sweeping, nil, nil
 		// A Sweep would not see the bundles of its own entry.
-		if c.Sweeps && load.Fresh && !load.Touched && !t.Feeds() && a.Contents.get(t.Space).Bundled == nil {
+		if c.Sweeps && load.Fresh && !load.Touched && !t.Feeds() && a.Contents.get(t.Space).Bundled.Runs == 0 {
 			return (&Sweep{c.LoadID}).apply(a)
 		}
 	}
@@ -326,7 +327,7 @@ func (c *Sweep) apply(a *application) error {
 	if t == nil {
 		return ErrStale
 	}
-	if a.Contents.get(t.Space).Bundled != nil {
+	if a.Contents.get(t.Space).Bundled.Runs > 0 {
 		a.unpack(t)
 		return nil
 	}

@@ -80,6 +80,8 @@ func (s *State) fileEnd(start []byte) []byte {
 		case s.Contents[t.Space].Rows < ownFileRows:
 		case of == areaRow:
 			keepApart(s.rowSpace(t))
+		case of == areaBundle:
+			keepApart(t.Space)
 		case of == areaIndex:
 			for _, index := range t.Indexes {
 				keepApart(index.Space)

@@ -118,7 +118,7 @@ func (s *simulation) load(t *simTable) {
 	case Sweeping:
 		keys := s.lacking(stored)
 		if keys == nil {
-			if state.Contents[stored.Space].Bundled != nil {
+			if state.Contents[stored.Space].Bundled.Runs > 0 {
 				s.saw["a page of bundles"]++
 			}
 			s.propose(&Sweep{LoadID: chunk.LoadID})

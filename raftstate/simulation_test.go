@@ -75,8 +75,8 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		loads: map[*simTable]pending{}, pages: map[laneID][]*simPage{}, indexes: map[model.GenerationID]*searchIndex{},
 	}
 	spill, sweep, ahead, few := spillBytes, sweepRows, readAheadBytes, fewReads
-	page, from, least := pageRows, bundledFrom, leastBundle
-	bundledFrom, leastBundle = []int64{0, 2, 0, from}[seed/3%4], 1+int(seed%3)
+	page, from, run, least := pageRows, bundledFrom, firstRun, leastBundle
+	bundledFrom, firstRun, leastBundle = []int64{0, 2, 0, from}[seed/3%4], 1, 1+int(seed%3)
 	pageRows = []int{1, 2, 3, page}[seed/2%4]
 	readAheadBytes, fewReads = []int{100, ahead}[seed%2], []int{1, 1, few}[seed%3]
 	spillBytes, sweepRows = pick(s.dice, 50, 300, 1<<20), pick(s.dice, 2, 100)
@@ -88,7 +88,7 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		s.must(s.member.Close())
 		s.must(s.twin.Close())
 		spillBytes, sweepRows, readAheadBytes, fewReads = spill, sweep, ahead, few
-		pageRows, bundledFrom, leastBundle = page, from, least
+		pageRows, bundledFrom, firstRun, leastBundle = page, from, run, least
 	})
 	for _, name := range []string{model.DefaultSource, "other"}[:1+s.IntN(4)/3] {
 		source := &simSource{name: name, wal: []simCommit{{after: snapshot{}}}}

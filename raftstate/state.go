@@ -79,10 +79,9 @@ type Source struct {
 type Contents struct {
 	Rows int64 `json:"rows"`
 	// RowSpace has the rows in place of the table's own space, once some have been set aside.
-	RowSpace space `json:"row_space,omitempty" format:"2"`
-	Load     Load  `json:"load,omitzero"`
-	// Bundled is set while the table's join indexes lack the entries of the bundles from this key on.
-	Bundled model.Key `json:"bundled,omitempty" format:"2"`
+	RowSpace space   `json:"row_space,omitempty" format:"2"`
+	Load     Load    `json:"load,omitzero"`
+	Bundled  Bundled `json:"bundled,omitzero" format:"2"`
 	// Untrimmed is set while rows from this key on may have columns that are out of use.
 	Untrimmed model.Key `json:"untrimmed,omitempty"`
 }

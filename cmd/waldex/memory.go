@@ -11,6 +11,8 @@ const (
 	memoryLimit = 200 << 20
 	// besideHeap is about what the runtime counts against a limit besides objects, such as stacks.
 	besideHeap = 32 << 20
+	// buffers is about how much of a busy heap is caches and buffers, which cost the collector nothing to scan.
+	buffers = 64 << 20
 )
 
 // limitMemory sets the collector's limit, now and after each collection. Thousands of tenants
@@ -18,6 +20,7 @@ const (
 func limitMemory() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetMemoryLimit(max(memoryLimit, int64(live[0].Value.Uint64())*3/2+besideHeap))
+	heap := int64(live[0].Value.Uint64())
+	debug.SetMemoryLimit(max(memoryLimit, heap+(heap-buffers)/2+besideHeap))
 	runtime.AddCleanup(new(*byte), func(struct{}) { limitMemory() }, struct{}{})
 }

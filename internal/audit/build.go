@@ -36,6 +36,7 @@ func (a *Auditor) finishJob(ctx context.Context, j job) {
 		return
 	}
 	defer worker.Start(ctx, func(ctx context.Context) { a.restartIfLost(ctx, g) })()
+	defer worker.Start(ctx, func(ctx context.Context) { a.refreshAhead(ctx, g) })()
 	a.term.Retry(ctx, a.targets.Task("finishing "+worker.Subject(g), g), func(ctx context.Context) error {
 		err := a.term.AwaitWritten(ctx, g.ID)
 		if err == nil && g.AwaitsVectors() {
@@ -64,6 +65,22 @@ func (a *Auditor) finishJob(ctx context.Context, j job) {
 		}
 		return a.term.Propose(&raftstate.FinishJob{Generation: g.ID, Job: j.id, Invalid: invalid})
 	})
+}
+
+// lastDocuments is about how many of a build's are on their way at a time.
+const lastDocuments = 20_000
+
+// refreshAhead refreshes a large build while its last documents are written. A shard writes out
+// its buffer on one thread, which would else start only when the other cores have nothing left to do.
+func (a *Auditor) refreshAhead(ctx context.Context, g *raftstate.Generation) {
+	var bulk raftstate.Lane
+	state, err := a.term.AwaitGeneration(ctx, g.ID, func(s *raftstate.State, _ *raftstate.Generation) bool {
+		bulk = s.Work[g.ID].Lanes[model.Bulk]
+		return bulk.Sealed.Documents-bulk.Written <= lastDocuments
+	})
+	if target := a.targets.Searchable(g.Target); err == nil && target != nil && bulk.Written >= lastDocuments {
+		_ = target.Refresh(ctx, a.targets.Generation(state, g)) // The refresh that counts comes after the build.
+	}
 }
 
 // awaitReplicas keeps the aliases from moving to an index of which one node has the only copy.
