@@ -69,13 +69,20 @@ var partitionedTables = map[string]struct {
 }
 
 func TestRegionsHaveTheRowsOfTheirPartitions(t *testing.T) {
-	db := testenv.Database(t)
-	db.Exec(t, "CREATE TYPE mood AS ENUM ('sad', 'glad'); ALTER DATABASE "+db.Name+" SET timezone = 'UTC'")
-	source, err := New(Config{URL: db.URL})
-	testenv.Must(t, err)
-	defer source.Close()
+	open := func(t *testing.T, db *testenv.DB) (*testenv.DB, *Source) {
+		db.Exec(t, "CREATE TYPE mood AS ENUM ('sad', 'glad'); ALTER DATABASE "+db.Name+" SET timezone = 'UTC'")
+		source, err := New(Config{URL: db.URL})
+		testenv.Must(t, err)
+		t.Cleanup(source.Close)
+		return db, source
+	}
+	db, source := open(t, testenv.Database(t))
 	for name, c := range partitionedTables {
 		t.Run(name, func(t *testing.T) {
+			db, source := db, source
+			if name == "collated" {
+				db, source = open(t, testenv.DatabaseFor(t, c.typ))
+			}
 			sql := fmt.Sprintf("DROP TABLE IF EXISTS t; CREATE TABLE t (id serial, a %[1]s, b %[1]s, PRIMARY KEY (id, a, b)) PARTITION BY %s;", c.typ, c.by)
 			for i, bound := range c.partitions {
 				parent := "t"

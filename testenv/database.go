@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"regexp"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -30,6 +31,18 @@ func Database(t T) *DB {
 		}
 	})
 	return db
+}
+
+// usesICU matches SQL that cannot do without it.
+var usesICU = regexp.MustCompile(`(?i)provider = icu|COLLATE "[\w-]+-x-icu"`)
+
+// DatabaseFor is [Database], but on a server of its own if the shared one lacks what some SQL needs.
+func DatabaseFor(t T, sql string) *DB {
+	t.Helper()
+	if usesICU.MatchString(sql) && VersionWithICU() != PostgresVersion() {
+		return NewPostgres(t, PostgresOptions{Version: VersionWithICU()}).Database(t)
+	}
+	return Database(t)
 }
 
 // Database makes an empty database that lasts as long as the server.

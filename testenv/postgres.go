@@ -55,6 +55,14 @@ func PostgresVersion() int {
 	return major
 }
 
+// VersionWithICU is [PostgresVersion], unless conda-forge builds that without ICU.
+func VersionWithICU() int {
+	if major := PostgresVersion(); major > 14 {
+		return major
+	}
+	return 18
+}
+
 var sharedPostgres = sync.OnceValues(func() (*Postgres, error) { return StartPostgres(PostgresOptions{}) })
 
 // NewPostgres starts a server for this test alone.

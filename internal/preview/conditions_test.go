@@ -21,14 +21,12 @@ func TestRandomConditionsEqualPostgres(t *testing.T) { checkConditions(t, *condi
 
 func checkConditions(t *testing.T, firstSeed, seeds uint64) {
 	pg := testenv.NewPostgres(t, testenv.PostgresOptions{Locales: []string{"en_US.UTF-8"}})
-	type locale struct{ name, database, columns string }
-	icu := locale{name: "icu", database: "LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"}
-	if pg.Major < 15 {
-		// Only columns can have an ICU locale there.
-		icu = locale{name: "icu", columns: ` COLLATE "en-US-x-icu"`}
-	}
-	for i, l := range []locale{{name: "c"}, {name: "libc", database: "LOCALE 'en_US.UTF-8'"}, icu} {
+	for i, l := range []struct{ name, database string }{{"c", ""}, {"libc", "LOCALE 'en_US.UTF-8'"}, {"icu", "LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"}} {
 		t.Run(l.name, func(t *testing.T) {
+			pg := pg
+			if l.name == "icu" && pg.Major != testenv.VersionWithICU() {
+				pg = testenv.NewPostgres(t, testenv.PostgresOptions{Version: testenv.VersionWithICU()})
+			}
 			pg.Open("postgres").Exec(t, "CREATE DATABASE "+l.name+" TEMPLATE template0 "+l.database)
 			c := newTranscript(t)
 			c.connect(model.DefaultSource, pg.Open(l.name))
@@ -36,7 +34,7 @@ func checkConditions(t *testing.T, firstSeed, seeds uint64) {
 			for seed := firstSeed; seed < firstSeed+seeds; seed++ {
 				for j, family := range families {
 					d := &drawing{Rand: rand.New(rand.NewPCG(seed, uint64(i*len(families)+j))), family: family}
-					c.run("sql", model.DefaultSource, d.table(l.columns))
+					c.run("sql", model.DefaultSource, d.table())
 					d.check(c, seed)
 				}
 			}
@@ -73,17 +71,13 @@ func (d *drawing) cell(s sample) string {
 	return sqlString(pick(d, slices.Concat(s.literals, s.stored)...)) + "::" + s.sql
 }
 
-func (d *drawing) table(collation string) string {
+func (d *drawing) table() string {
 	const rowCount = 16
 	script := "DROP SCHEMA IF EXISTS drawn CASCADE; CREATE SCHEMA drawn; CREATE TABLE drawn.one AS SELECT 1 AS id; ALTER TABLE drawn.one ADD PRIMARY KEY (id);"
 	columns := "id int PRIMARY KEY, one int, next_id int, flag bool"
 	for _, s := range d.family {
-		var collate string
-		if s.text {
-			collate = collation
-		}
-		script += fmt.Sprintf("CREATE TYPE drawn.pair_%s AS (v %s%s, n int);", s.name, s.sql, collate)
-		columns += fmt.Sprintf(", a_%[1]s %[2]s%[3]s, b_%[1]s %[2]s%[3]s, list_%[1]s %[2]s[]%[3]s, pair_%[1]s drawn.pair_%[1]s", s.name, s.sql, collate)
+		script += fmt.Sprintf("CREATE TYPE drawn.pair_%s AS (v %s, n int);", s.name, s.sql)
+		columns += fmt.Sprintf(", a_%[1]s %[2]s, b_%[1]s %[2]s, list_%[1]s %[2]s[], pair_%[1]s drawn.pair_%[1]s", s.name, s.sql)
 	}
 	script += "CREATE TABLE drawn.samples (" + columns + ");"
 	for id := range rowCount {

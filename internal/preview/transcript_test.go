@@ -72,7 +72,7 @@ func (c *transcript) run(section, source, body string) {
 	switch section {
 	case "sql":
 		if c.databases[source] == nil {
-			c.connect(source, testenv.Database(c))
+			c.connect(source, testenv.DatabaseFor(c, body))
 		}
 		c.databases[source].Exec(c, body)
 	case "index":

@@ -33,7 +33,7 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) exec(name, sql string) {
 	if f.databases[name] == nil {
-		f.databases[name] = testenv.Database(f)
+		f.databases[name] = testenv.DatabaseFor(f, sql)
 		source, err := replication.New(replication.Config{Name: name, URL: f.databases[name].URL})
 		testenv.Must(f, err)
 		f.Cleanup(source.Close)
