@@ -123,8 +123,12 @@ func nextBundles(db pebble.Reader, t *Table, bundled Bundled) (entries [][]byte,
 		if size >= spillBytes {
 			return entries, bytes.Clone(least.Key()[start:]), nil
 		}
-		bundle := bytes.Clone(least.Value()) // Close reports a failure.
-		for size += len(bundle); len(bundle) > 0; {
+		value, failure := least.ValueAndErr()
+		if failure != nil {
+			return nil, nil, failure
+		}
+		size += len(value)
+		for bundle := bytes.Clone(value); len(bundle) > 0; {
 			length, n := binary.Uvarint(bundle)
 			entries, bundle = append(entries, bundle[n:][:length]), bundle[n+int(length):]
 		}
