@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // httpClient keeps no connections, so that none is stale after a server restarts.
@@ -52,6 +53,11 @@ func (s *OpenSearch) Request(method, path string, body any) (status int, reply [
 // numbers that have no other type.
 func (s *OpenSearch) Call(method, path string, body, result any) error {
 	status, reply, err := s.Request(method, path, body)
+	// A change of low priority, such as a pipeline's, is dropped after 30 s behind other tests' indexes.
+	for began := time.Now(); status == http.StatusServiceUnavailable && time.Since(began) < Patience &&
+		bytes.Contains(reply, []byte("process_cluster_event_timeout_exception")); {
+		status, reply, err = s.Request(method, path, body)
+	}
 	if err != nil {
 		return err
 	}
