@@ -11,6 +11,7 @@ import (
 )
 
 func TestAPipelineTakesAnOldCopyOnlyWhileOthersPass(t *testing.T) {
+	testenv.OnFullEngine(t)
 	f := newFixture(t)
 	f.failIf(t, "false")
 	f.start(t, direct+", verify: false, settings: {default_pipeline: NAME}}")
