@@ -2,6 +2,7 @@ package raftstate
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -47,31 +48,35 @@ type bundler struct {
 	entries [][]byte
 	// buffer holds the latest of the entries.
 	buffer []byte
+	value  model.Key
 }
 
-// newBundler takes over the indexes of a fresh load that nothing reads before its end, and gives the others.
-func (a *application) newBundler(t *Table) (b bundler, others []joinIndex) {
+// newBundler takes over the indexes of a fresh load that nothing reads before its end, and gives the table without them.
+func (a *application) newBundler(t *Table) (_ *Table, b bundler) {
 	// An aggregate through this table finds its links by an index, whenever a far row changes.
 	linked := slices.ContainsFunc(t.Indexes, func(index joinIndex) bool { return index.Onward != nil })
 	if linked || a.Format() < 2 || a.Contents.get(t.Space).Rows < bundledFrom {
-		return b, t.Indexes
+		return t, b
 	}
+	rest := *t
+	rest.Indexes = nil
 	for i, index := range t.Indexes {
 		if index.Plain() && !index.By.Multiple() && a.Chores.index(index.Space).done() {
 			b.indexes = append(b.indexes, &t.Indexes[i])
 		} else {
-			others = append(others, index)
+			rest.Indexes = append(rest.Indexes, index)
 		}
 	}
-	return b, others
+	return &rest, b
 }
 
 func (b *bundler) add(key model.Key, row model.Row) {
 	for _, index := range b.indexes {
-		entry, joins := index.By.AppendKey(areaIndex.appendKey(b.buffer, index.Space, nil), row)
-		if joins {
-			entry = append(entry, key...)
-			b.entries, b.buffer = append(b.entries, entry[len(b.buffer):]), entry
+		var joins bool
+		if b.value, joins = index.By.AppendKey(b.value[:0], row); joins {
+			start := len(b.buffer)
+			b.buffer = index.appendEntry(b.buffer, b.value, key)
+			b.entries = append(b.entries, b.buffer[start:])
 		}
 	}
 }
@@ -103,40 +108,63 @@ func (a *application) deleteEntry(index *joinIndex, entry []byte) {
 	}
 }
 
+// merger reads the bundles of all runs in order, with one iterator. Pebble pools
+// those that are closed, and each of hundreds would keep old memtables in memory.
+type merger struct {
+	iter *pebble.Iterator
+	// ahead has the next few of each run, with the least at the end.
+	ahead   []fetched
+	failure error
+}
+
+type fetched struct {
+	run, first, entries []byte
+	// last is set if its run may have more that are not fetched.
+	last bool
+}
+
+// bundlesPerSeek spares most of them one.
+const bundlesPerSeek = 4
+
+func (m *merger) fetch(run, from []byte) {
+	found := m.iter.SeekGE(slices.Concat(run, from))
+	for left := bundlesPerSeek; left > 0 && found && bytes.HasPrefix(m.iter.Key(), run); found = m.iter.Next() {
+		value, err := m.iter.ValueAndErr()
+		left, m.failure = left-1, cmp.Or(m.failure, err)
+		next := fetched{run, bytes.Clone(m.iter.Key()[len(run):]), bytes.Clone(value), left == 0}
+		at, _ := slices.BinarySearchFunc(m.ahead, next, func(a, b fetched) int { return bytes.Compare(b.first, a.first) })
+		m.ahead = slices.Insert(m.ahead, at, next)
+	}
+	// The next seek would forget it.
+	m.failure = cmp.Or(m.failure, m.iter.Error())
+}
+
 // nextBundles gives the entries of a page of bundles, and the first entry of the bundle after those, if there is one.
 func nextBundles(db pebble.Reader, t *Table, bundled Bundled) (entries [][]byte, next model.Key, err error) {
-	var runs []*pebble.Iterator
+	prefix := areaBundle.prefix(uint32(t.Space))
+	var m merger
+	if m.iter, err = db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)}); err != nil {
+		return nil, nil, err
+	}
 	for run := range bundled.Runs {
-		prefix := runPrefix(t, run)
-		iter, failure := db.NewIter(&pebble.IterOptions{LowerBound: slices.Concat(prefix, bundled.From), UpperBound: prefixEnd(prefix)})
-		if failure != nil {
-			return nil, nil, failure
-		}
-		defer func() { err = errors.Join(err, iter.Close()) }()
-		if iter.First() {
-			runs = append(runs, iter)
-		}
+		m.fetch(runPrefix(t, run), bundled.From)
 	}
-	start := len(runPrefix(t, 0))
-	for size := 0; len(runs) > 0; {
-		least := slices.MinFunc(runs, func(a, b *pebble.Iterator) int { return bytes.Compare(a.Key()[start:], b.Key()[start:]) })
+	for size := 0; len(m.ahead) > 0; {
+		least := m.ahead[len(m.ahead)-1]
 		if size >= spillBytes {
-			return entries, bytes.Clone(least.Key()[start:]), nil
+			next = least.first
+			break
 		}
-		value, failure := least.ValueAndErr()
-		if failure != nil {
-			return nil, nil, failure
+		size += len(least.entries)
+		for rest := least.entries; len(rest) > 0; {
+			length, n := binary.Uvarint(rest)
+			entries, rest = append(entries, rest[n:][:length]), rest[n+int(length):]
 		}
-		size += len(value)
-		for bundle := bytes.Clone(value); len(bundle) > 0; {
-			length, n := binary.Uvarint(bundle)
-			entries, bundle = append(entries, bundle[n:][:length]), bundle[n+int(length):]
-		}
-		if !least.Next() {
-			runs = slices.DeleteFunc(runs, func(iter *pebble.Iterator) bool { return iter == least })
+		if m.ahead = m.ahead[:len(m.ahead)-1]; least.last {
+			m.fetch(least.run, append(least.first, 0))
 		}
 	}
-	return entries, nil, nil
+	return entries, next, errors.Join(m.failure, m.iter.Close())
 }
 
 // unpack writes a page of a table's bundles to its indexes. Entries that a later bundle could

@@ -26,6 +26,7 @@ func (s *simulation) requireStoredRows() {
 			s.Fatalf("columns %v of %s are in use, and the store has %+v", used.of(t), t.Name, stored)
 		}
 		s.requireTallies(view, stored)
+		s.requirePlainIndexes(view, stored)
 		var got, want []string
 		s.must(view.Each(&plan.Lookup{Table: t.ID}, model.Probe{}, nil, func(_ model.Key, row model.Row) (bool, error) {
 			var kept model.Row
@@ -45,6 +46,33 @@ func (s *simulation) requireStoredRows() {
 		}
 		if view.Load(stored).Phase == Loaded && !t.unnoticed && !slices.Equal(got, want) {
 			s.Fatalf("the store has of %s\n%q\nand the database, at that commit,\n%q", t.Name, got, want)
+		}
+	}
+}
+
+// requirePlainIndexes finds a lost entry although no change has needed it yet.
+func (s *simulation) requirePlainIndexes(view *View, t *Table) {
+	for _, index := range t.Indexes {
+		if !index.Plain() || !view.Chores.index(index.Space).done() || view.Load(t).Phase != Loaded {
+			continue
+		}
+		var got, want []string
+		s.must(view.Each(&plan.Lookup{Table: t.Schema.ID}, model.Probe{}, nil, func(key model.Key, row model.Row) (bool, error) {
+			if index.By.Multiple() {
+				for _, probe := range index.By.Probes(row) {
+					want = append(want, string(probe.Key)+string(key))
+				}
+			} else if value, joins := index.By.AppendKey(nil, row); joins {
+				want = append(want, string(value)+string(key))
+			}
+			return true, nil
+		}))
+		s.must(scan(view.snapshot, areaIndex.prefix(uint32(index.Space)), nil, func(entry, _ []byte) (bool, error) {
+			got = append(got, string(entry))
+			return true, nil
+		}))
+		if slices.Sort(want); !slices.Equal(got, slices.Compact(want)) {
+			s.Fatalf("an index of %v has\n%q\nand its rows give\n%q", t.Schema, got, want)
 		}
 	}
 }

@@ -144,9 +144,14 @@ func (a *application) reindex(index *joinIndex, key model.Key, old, row model.Ro
 	}
 }
 
+// appendEntry lays out a key of a plain index.
+func (index *joinIndex) appendEntry(to []byte, value, key model.Key) []byte {
+	return append(areaIndex.appendKey(to, index.Space, value), key...)
+}
+
 func (a *application) rekey(index *joinIndex, key model.Key, old, row model.Row) {
 	entry := func(value model.Key) []byte {
-		a.scratch.key = append(areaIndex.appendKey(a.scratch.key[:0], index.Space, value), key...)
+		a.scratch.key = index.appendEntry(a.scratch.key[:0], value, key)
 		return a.scratch.key
 	}
 	if index.By.Multiple() {

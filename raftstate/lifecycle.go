@@ -282,7 +282,7 @@ func (a *application) startLoaded() {
 		}
 		switch {
 		case g.Phase.Trailing():
-			a.endTrailing(g)
+			a.sizeBuild(g)
 		case g.Phase.Tracked():
 			a.markAll(g, model.RewriteEdge)
 		case g.Phase.Partial():

@@ -149,8 +149,6 @@ func (a *application) startLoad(t *Table, load *Load) {
 	load.Fresh = load.Fresh || len(t.watchers) == 0 && load.whole()
 	if load.Fresh {
 		a.eraseStored(a.discard(t))
-		contents := a.Contents.edit(t.Space)
-		contents.Rows, contents.Bundled = 0, Bundled{}
 		a.forgetFar(t)
 	} else {
 		a.eraseStored(t.loadPrefixes())
@@ -229,64 +227,70 @@ func (c *Chunk) apply(a *application) error {
 	if t.Schema.Keyless {
 		return c.applyKeyless(a, t, load)
 	}
-	var bundles bundler
-	fresh := t.unwatchedIn(load)
 	if load.Fresh {
-		bundles, fresh.Indexes = a.newBundler(t)
+		c.applyFresh(a, t, load)
+	} else {
+		c.eachUntouched(a, t, load, func(key model.Key, row model.Row) {
+			a.replace(t, key, a.row(t, key), row)
+			a.set(areaSeen.key(t.Space, key), byChunk)
+		})
 	}
-	filled := fresh
-	if load.Trailed || bundles.indexes != nil {
-		filled = t
+	if c.After != nil {
+		load.After = c.After
 	}
-	var last model.Row
+	if c.Last {
+		load.Phase, load.After, load.Below = Sweeping, nil, nil
+	}
+	switch {
+	case !load.Fresh:
+	case c.Last && c.Sweeps && !load.Touched && !t.Feeds() && a.Contents.get(t.Space).Bundled.Runs == 0:
+		a.endLoad(t, load)
+	default:
+		a.letTrail(t)
+	}
+	return nil
+}
+
+// applyFresh writes rows that replace none, and that no build has come to.
+func (c *Chunk) applyFresh(a *application, t *Table, load *Load) {
+	unbundled, bundles := a.newBundler(t.unwatchedIn(load))
+	// A row that the stream has touched may be anywhere, so a document may have been made of it.
+	touched := t
+	if !load.Trailed {
+		touched = t.unwatchedIn(load)
+	}
+	last := c.eachUntouched(a, touched, load, func(key model.Key, row model.Row) {
+		a.replace(unbundled, key, nil, row)
+		bundles.add(key, row)
+	})
+	a.writeBundles(t, runAt(load.Read), bundles.sorted())
+	if c.After != nil && a.Format() >= 2 && t.Schema.Column(t.Schema.Identity[0]).Type.SortsAsItsKeys() {
+		if key, ok := t.key.AppendKey(nil, last); ok {
+			load.Below, _ = key.Cut() // Later rows may share its first column.
+		}
+	}
+}
+
+// eachUntouched visits the rows that are the chunk's to write, and takes from the others what the stream left out.
+func (c *Chunk) eachUntouched(a *application, t *Table, load *Load, visit func(model.Key, model.Row)) (last model.Row) {
 	for change := range c.Rows.all() {
 		if load.Phase == Reading {
 			load.Read++
 		}
 		key, ok := t.key.AppendKey(a.scratch.rowKey[:0], change.New)
 		a.scratch.rowKey, last = key, change.New
-		if ok && load.Region != nil && load.Phase == Reading {
-			a.markQueried(fresh, key, change.New)
+		if ok && !load.Fresh && load.Region != nil && load.Phase == Reading {
+			a.markQueried(t, key, change.New)
 		}
 		switch {
 		case !ok || load.Emptied:
 		case load.Touched && bytes.Equal(a.get(nil, areaSeen.key(t.Space, key)), byStream):
-			a.fill(filled, key, change.New, c.Sees)
-		case load.Phase == Sweeping:
-		case load.Fresh:
-			a.replace(fresh, key, nil, change.New)
-			bundles.add(key, change.New)
-		default:
-			a.replace(t, key, a.row(t, key), change.New)
-			a.set(areaSeen.key(t.Space, key), byChunk)
+			a.fill(t, key, change.New, c.Sees)
+		case load.Phase == Reading:
+			visit(key, change.New)
 		}
 	}
-	a.writeBundles(t, runAt(load.Read), bundles.sorted())
-	if c.After != nil {
-		load.After = c.After
-		a.passKey(t, load, last)
-	}
-	if c.Last {
-		load.Phase, load.After, load.Below = Sweeping, nil, nil
-		// A Sweep would not see the bundles of its own entry.
-		if c.Sweeps && load.Fresh && !load.Touched && !t.Feeds() && a.Contents.get(t.Space).Bundled.Runs == 0 {
-			return (&Sweep{c.LoadID}).apply(a)
-		}
-	}
-	for _, g := range t.users {
-		if load.Fresh && a.mayTrail(g) {
-			a.reconsider(g.ID)
-		}
-	}
-	return nil
-}
-
-// passKey notes that a fresh load has come to a row. Later ones may share its first column.
-func (a *application) passKey(t *Table, load *Load, row model.Row) {
-	ordered := t.Schema.Column(t.Schema.Identity[0]).Type.SortsAsItsKeys()
-	if key, ok := t.key.AppendKey(nil, row); ok && ordered && load.Fresh && a.Format() >= 2 {
-		load.Below, _ = key.Cut()
-	}
+	return last
 }
 
 // unwatchedIn spares a fresh load its marks: no build has come to the rows that it brings.
@@ -341,9 +345,13 @@ func (c *Sweep) apply(a *application) error {
 		unfinished = true
 		return false
 	}))
-	if unfinished {
-		return nil
+	if !unfinished {
+		a.endLoad(t, load)
 	}
+	return nil
+}
+
+func (a *application) endLoad(t *Table, load *Load) {
 	for _, w := range t.watchers {
 		// A query reads columns that are not stored, so no row shows what it missed.
 		if w.queried() && load.whole() {
@@ -358,7 +366,6 @@ func (c *Sweep) apply(a *application) error {
 		a.wantRegion(t, ended.Next)
 	}
 	a.edit()
-	return nil
 }
 
 // eachLacking visits the rows that a load must read again. It leaves those to the

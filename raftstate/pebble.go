@@ -22,10 +22,18 @@ const (
 	memtableBytes = 8 << 20
 )
 
+// mostOpenFiles are those of about 8 GB. To open one costs more than to read a row from it.
+const mostOpenFiles = 10_000
+
 // openPebble opens the database with its own log off, since raft's restores
 // whatever a crash loses. It tells fail of what goes wrong in the background.
 func openPebble(dir string, files vfs.FS, logger *slog.Logger, state func() *State, fail func(error)) (*pebble.DB, error) {
+	var descriptors syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors); err != nil {
+		return nil, err
+	}
 	options := &pebble.Options{
+		MaxOpenFiles:                int(min(descriptors.Cur/2, mostOpenFiles)),
 		FS:                          files,
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatTableFormatV6,
@@ -34,7 +42,9 @@ func openPebble(dir string, files vfs.FS, logger *slog.Logger, state func() *Sta
 		MemTableStopWritesThreshold: 3,
 		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       24,
-		Logger:                      pebbleLogger{logger},
+		// With one at a time, writes would stop for as long as a large table's compaction takes.
+		CompactionConcurrencyRange: func() (lower, upper int) { return 1, 2 },
+		Logger:                     pebbleLogger{logger},
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) { fail(damaged(info.Details)) },
 			BackgroundError: func(err error) {

@@ -111,8 +111,10 @@ func (c *Trim) apply(a *application) error {
 	return nil
 }
 
-// discard gives the prefixes to delete so that nothing is kept for a table. Rows that a chore has yet to mark are left to that.
+// discard empties a table, and gives the prefixes to delete for that. Rows that a chore has yet to mark are left to it.
 func (a *application) discard(t *Table) [][]byte {
+	contents := a.Contents.edit(t.Space)
+	contents.Rows, contents.Bundled = 0, Bundled{}
 	if a.Chores.reads(a.rowSpace(t)) {
 		a.newRowSpace(t)
 	}

@@ -61,6 +61,17 @@ func (a *application) mayTrail(g *Generation) bool {
 	return known && frontier != nil
 }
 
+// letTrail tells the builds that use a table that its fresh load has come further.
+func (a *application) letTrail(t *Table) {
+	for _, g := range t.users {
+		if g.Phase.Trailing() {
+			a.sizeBuild(g)
+		} else if a.mayTrail(g) {
+			a.reconsider(g.ID)
+		}
+	}
+}
+
 func (a *application) trail(g *Generation) {
 	a.markAll(g, model.BuildEdge)
 	a.advance(g, lifecycle.Trail)
@@ -71,8 +82,8 @@ func (a *application) trail(g *Generation) {
 	}
 }
 
-// endTrailing tells the build how many documents it has, which was not known at its start.
-func (a *application) endTrailing(g *Generation) {
+// sizeBuild tells a trailing build how many documents it has by now.
+func (a *application) sizeBuild(g *Generation) {
 	if bulk := &a.Work.edit(g.ID).Lanes[model.Bulk]; bulk.Epoch == 1 && bulk.Sealed.Marks > 0 {
 		bulk.Sealed.Documents = a.RootRows(g)
 	}

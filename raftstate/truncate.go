@@ -67,8 +67,8 @@ func (a *application) truncate(t *Table) {
 		a.deletePrefix(prefix)
 	}
 	a.forgetFar(t)
-	contents := a.Contents.edit(t.Space)
-	contents.Rows, contents.Load.Emptied = 0, contents.Load.tracking()
+	load := &a.Contents.edit(t.Space).Load
+	load.Emptied = load.tracking()
 }
 
 // setAside leaves a table's rows to Maintain.

@@ -6,14 +6,8 @@ import (
 	"runtime/metrics"
 )
 
-const (
-	// memoryLimit makes the collector work harder before the heap grows past it.
-	memoryLimit = 200 << 20
-	// besideHeap is about what the runtime counts against a limit besides objects, such as stacks.
-	besideHeap = 32 << 20
-	// buffers is about how much of a busy heap is caches and buffers, which cost the collector nothing to scan.
-	buffers = 64 << 20
-)
+// memoryLimit makes the collector work harder before the heap grows past it.
+const memoryLimit = 200 << 20
 
 // limitMemory sets the collector's limit, now and after each collection. Thousands of tenants
 // need more than memoryLimit for their plans alone, and the collector would then never rest.
@@ -21,6 +15,6 @@ func limitMemory() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	heap := int64(live[0].Value.Uint64())
-	debug.SetMemoryLimit(max(memoryLimit, heap+(heap-buffers)/2+besideHeap))
+	debug.SetMemoryLimit(max(memoryLimit, heap*3/2))
 	runtime.AddCleanup(new(*byte), func(struct{}) { limitMemory() }, struct{}{})
 }

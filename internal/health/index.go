@@ -71,6 +71,8 @@ func (r *reporter) generation(g *raftstate.Generation, lags map[string]time.Dura
 func (r *reporter) job(g *raftstate.Generation) {
 	job := model.Job{Subject: g.Name() + worker.OnTarget(g)}
 	switch bulk := r.state.Work[g.ID].Lanes[model.Bulk]; {
+	case g.Phase.Trailing():
+		job.Kind, job.Done, job.Total = "build", bulk.Written, max(bulk.Written, bulk.Sealed.Documents, r.toRead(r.state.Table(g.Plan.Key.Table)))
 	case g.Job != nil && g.Phase.Waiting():
 	case bulk.Sealed.Whole:
 		job.Kind, job.Done, job.Total = "backfill", bulk.Written, max(bulk.Written, bulk.Sealed.Documents)

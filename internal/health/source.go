@@ -62,18 +62,22 @@ func (r *reporter) slotLosses(name string) {
 	})
 }
 
+// toRead is about how many rows a table's load brings.
+func (r *reporter) toRead(t *raftstate.Table) int64 {
+	if r.monitor == nil {
+		return r.state.Load(t).Read
+	}
+	return max(r.state.Load(t).Read, r.monitor.sources.Estimate(t.Schema.ID))
+}
+
 func (r *reporter) loads() {
 	var outdated []string
 	var reason string
 	var ofTenants []model.Job
 	for _, t := range r.state.Unloaded() {
-		job := model.Job{Kind: "load", Subject: t.Schema.String(), Done: r.state.Load(t).Read}
+		job := model.Job{Kind: "load", Subject: t.Schema.String(), Done: r.state.Load(t).Read, Total: r.toRead(t)}
 		if t.Schema.ID.Source != model.DefaultSource {
 			job.Subject = t.Schema.ID.Source + ": " + job.Subject
-		}
-		job.Total = job.Done
-		if r.monitor != nil {
-			job.Total = max(job.Done, r.monitor.sources.Estimate(t.Schema.ID))
 		}
 		if t.TenantsOnly() {
 			ofTenants = append(ofTenants, job)

@@ -155,7 +155,8 @@ func (p Phase) Role() Role { return phases[p].role }
 // Retired reports whether its writes have ended for good.
 func (p Phase) Retired() bool { return p.Role() == None }
 
-// Waiting reports whether the store lacks rows that its plan needs. Its documents are marked when that ends.
+// Waiting reports whether the store lacks rows that its plan needs. Its documents are marked when that ends,
+// unless it is Trailing.
 func (p Phase) Waiting() bool { return phases[p].traits&waiting != 0 }
 
 // Trailing reports whether its first build has started, although it is Waiting.

@@ -29,7 +29,7 @@ func RevisionOf(g *raftstate.Generation) Revision {
 
 // In finds the generation, unless the state no longer has it written under this plan.
 func (r Revision) In(state *raftstate.State) *raftstate.Generation {
-	if g := state.Generation(r.ID); g != nil && g.Writable() && g.Revision == r.Number {
+	if g := r.Fed(state); g != nil && g.Writable() {
 		return g
 	}
 	return nil

@@ -6,11 +6,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"waldex/internal/model"
 	"waldex/testenv"
 )
 
@@ -31,16 +33,26 @@ SELECT w.id::text, jsonb_build_object('title', title, 'author', jsonb_build_obje
 FROM works w JOIN authors a ON a.id = author_id`
 )
 
+// startTrailing returns once a build of the works has written some. Their reviews are not all read until open is set.
+func (l *library) startTrailing(t *testing.T) (open *atomic.Bool) {
+	l.db.Exec(t, worksSchema)
+	l.configure(t, "", worksIndex)
+	open = new(atomic.Bool)
+	l.connectTo(l.proxy(t, func(client net.Conn, startup *pgproto3.StartupMessage) {
+		l.forward(refusing{client, lateKeys + "-", open}, startup, func(server net.Conn) { _, _ = io.Copy(client, server) })
+	}))
+	testenv.Must(t, l.Start())
+	_, err := l.AwaitStatus(func(status model.Status) bool {
+		return slices.ContainsFunc(status.Jobs, func(job model.Job) bool { return job.Kind == "build" && job.Done > 0 && job.Total == 350 })
+	})
+	testenv.Must(t, err)
+	return open
+}
+
 func TestABuildTrailsALoadThatHasNotEnded(t *testing.T) {
 	t.Parallel()
 	l := newLibrary(t, testenv.Database(t))
-	l.db.Exec(t, worksSchema)
-	l.configure(t, "", worksIndex)
-	var open atomic.Bool
-	l.connectTo(l.proxy(t, func(client net.Conn, startup *pgproto3.StartupMessage) {
-		l.forward(refusing{client, lateKeys + "-", &open}, startup, func(server net.Conn) { _, _ = io.Copy(client, server) })
-	}))
-	testenv.Must(t, l.Start())
+	open := l.startTrailing(t)
 
 	ids := testenv.Column[string](t, l.db, "SELECT id::text FROM works ORDER BY works.id")
 	early, late := ids[:4], ids[len(ids)-4:]
