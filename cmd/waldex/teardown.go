@@ -29,7 +29,7 @@ func (o *options) teardownCommand() *cobra.Command {
   waldex teardown --slot-only --yes   # before a major upgrade of Postgres`,
 		Args: cobra.NoArgs,
 		RunE: o.withNode(func(ctx context.Context, client *api.Client, _ []string) error {
-			dropped := "the replication slot, the publication that waldex made and the tombstones"
+			dropped := "the replication slot, any publication that waldex made and the tombstones"
 			if slotOnly {
 				dropped = "the replication slot"
 			}

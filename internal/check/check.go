@@ -166,16 +166,19 @@ func (r *Report) server(ctx context.Context, source *replication.Source, request
 // It gives the plans whose tables the source must publish.
 func (r *Report) index(ctx context.Context, definition *plan.Definition, catalogs plan.Catalogs, sources node.Sources, targets, reachable node.Targets) []*plan.Index {
 	subject := "index " + definition.Name
-	for name := range plan.Requests([]*plan.Definition{definition}) {
+	requests := plan.Requests([]*plan.Definition{definition})
+	for name := range requests {
 		if catalogs[name] == nil {
 			r.skip(subject)
 			return nil
 		}
 	}
 	built, err := plan.BuildAll(definition, catalogs)
-	if r.judge(subject, err); err != nil {
+	if err != nil {
+		r.judge(subject, err, unreadable(requests, catalogs))
 		return nil
 	}
+	r.judge(subject)
 	index := built.Model
 	r.Warnings = append(r.Warnings, plan.Advise(definition, index)...)
 	forecast := sync.OnceValue(func() verify.Forecast { return r.sample(ctx, index, catalogs, sources) })
@@ -195,6 +198,18 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 		r.judge(mapping, err)
 	}
 	return append(r.tenants(ctx, definition, built, catalogs, sources[definition.SourceName()]), index)
+}
+
+// unreadable gives each GRANT that the tables lack. A plan stops at the first, and they may be another team's to run.
+func unreadable(requests map[string]plan.Request, catalogs plan.Catalogs) (lacks error) {
+	for _, source := range slices.Sorted(maps.Keys(requests)) {
+		for _, name := range requests[source].Names {
+			if table := catalogs[source].Named[name]; table != nil && table.Unfit != nil && table.Unfit.Code == "missing_privilege" {
+				lacks = errors.Join(lacks, table.Unfit)
+			}
+		}
+	}
+	return lacks
 }
 
 // publication fails on what only the tables' owner can publish. The rest, a node does itself.

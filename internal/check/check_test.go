@@ -98,6 +98,21 @@ func TestThePrintedSQLMendsARoleThatOwnsNothing(t *testing.T) {
 	expectOutcomes(t, run(t, address.String(), search.URL, indexes), "")
 }
 
+func TestEveryTableOfAnIndexGetsItsGrant(t *testing.T) {
+	db, role := testenv.Database(t), testenv.UniqueName("reader")
+	db.Exec(t, tables+"CREATE ROLE "+role+" LOGIN REPLICATION PASSWORD 'secret'")
+	address, err := url.Parse(db.URL)
+	testenv.Must(t, err)
+	address.User = url.UserPassword(role, "secret")
+	r := run(t, address.String(), testenv.SharedOpenSearch(t).URL,
+		"  notes: {table: notes, columns: [body], embed: {tag: {table: tags, join: {id: id}, columns: [name]}}}\n")
+	find(t, r.Failures, "may not read public.notes")
+	find(t, r.Failures, "may not read public.tags")
+	if len(r.Failures) != 2 {
+		t.Errorf("each cause belongs in the list once: %+v", r.Failures)
+	}
+}
+
 func TestSlotsThatAreThereAlready(t *testing.T) {
 	db, search := testenv.Database(t), testenv.SharedOpenSearch(t)
 	db.Exec(t, tables)
