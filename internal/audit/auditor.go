@@ -51,7 +51,7 @@ func (a *Auditor) Run(ctx context.Context) {
 	for name := range a.watches {
 		loops.Go(func() { a.watchTarget(ctx, name) })
 	}
-	loops.Go(func() { worker.SuperviseIndexes(ctx, a.term, openJobs, a.finishJob) })
+	loops.Go(func() { worker.SuperviseIndexes(ctx, a.term, openJobs, a.followJob) })
 	loops.Go(func() { worker.Supervise(ctx, a.term, uncounted, a.recount) })
 	loops.Wait()
 }

@@ -21,22 +21,31 @@ type job struct {
 func openJobs(state *raftstate.State, alias string) []job {
 	var jobs []job
 	for _, g := range state.GenerationsOf(alias) {
-		if g.Job != nil && g.Writable() {
+		if g.Job != nil && g.Fed() {
 			jobs = append(jobs, job{g.ID, g.Job.ID, g.Revision})
 		}
 	}
 	return jobs
 }
 
-// finishJob waits for a build to catch up, restores the index's settings, validates
-// it, and has the log say whether the aliases move. Each step may be repeated.
-func (a *Auditor) finishJob(ctx context.Context, j job) {
+// followJob watches over a build from its first write, which may come before the end of its loads.
+func (a *Auditor) followJob(ctx context.Context, j job) {
 	g := a.term.State().Generation(j.generation)
 	if g == nil || g.Job == nil || a.targets.Of(g) == nil {
 		return
 	}
 	defer worker.Start(ctx, func(ctx context.Context) { a.restartIfLost(ctx, g) })()
 	defer worker.Start(ctx, func(ctx context.Context) { a.refreshAhead(ctx, g) })()
+	state, err := a.term.AwaitGeneration(ctx, g.ID, func(_ *raftstate.State, g *raftstate.Generation) bool { return g.Writable() })
+	if err != nil || state.Generation(g.ID).Job == nil {
+		return
+	}
+	a.finishJob(ctx, j, state.Generation(g.ID))
+}
+
+// finishJob waits for a build to catch up, restores the index's settings, validates
+// it, and has the log say whether the aliases move. Each step may be repeated.
+func (a *Auditor) finishJob(ctx context.Context, j job, g *raftstate.Generation) {
 	a.term.Retry(ctx, a.targets.Task("finishing "+worker.Subject(g), g), func(ctx context.Context) error {
 		err := a.term.AwaitWritten(ctx, g.ID)
 		if err == nil && g.AwaitsVectors() {
@@ -74,9 +83,10 @@ const lastDocuments = 20_000
 // its buffer on one thread, which would else start only when the other cores have nothing left to do.
 func (a *Auditor) refreshAhead(ctx context.Context, g *raftstate.Generation) {
 	var bulk raftstate.Lane
-	state, err := a.term.AwaitGeneration(ctx, g.ID, func(s *raftstate.State, _ *raftstate.Generation) bool {
+	state, err := a.term.AwaitGeneration(ctx, g.ID, func(s *raftstate.State, g *raftstate.Generation) bool {
 		bulk = s.Work[g.ID].Lanes[model.Bulk]
-		return bulk.Sealed.Documents-bulk.Written <= lastDocuments
+		frontier, drainable := s.Drainable(g, model.Bulk)
+		return drainable && frontier == nil && bulk.Sealed.Documents-bulk.Written <= lastDocuments
 	})
 	if target := a.targets.Searchable(g.Target); err == nil && target != nil && bulk.Written >= lastDocuments {
 		_ = target.Refresh(ctx, a.targets.Generation(state, g)) // The refresh that counts comes after the build.

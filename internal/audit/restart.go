@@ -31,7 +31,14 @@ func (a *Auditor) restartIfLost(ctx context.Context, g *raftstate.Generation) {
 	}.Of(g)
 	defer a.term.Problems.Clear(lost)
 	var deadline time.Time
-	for began := time.Now(); worker.Sleep(ctx, lookForShardsEvery); {
+	began := time.Now()
+	if state := a.term.State(); state.Work[g.ID] != nil {
+		// The build may have begun under another leader.
+		if pending, since := state.Pending(g); pending > 0 {
+			began = since
+		}
+	}
+	for worker.Sleep(ctx, lookForShardsEvery) {
 		switch lacks, err := target.LacksShard(ctx, a.targets.Generation(a.term.State(), g)); {
 		case err != nil: // the build's own requests report an outage
 		case !lacks:

@@ -67,6 +67,12 @@ func (r reading) stale(now model.Shards) bool {
 	return false
 }
 
+// writtenSince reports whether the index may have acknowledged a write after the reading, which the log need not show yet.
+func (r reading) writtenSince(state *raftstate.State, g *raftstate.Generation) bool {
+	pending, _ := state.Pending(g)
+	return state.Work[g.ID].Drained != r.Drained || pending > 0 && g.Fed()
+}
+
 // next gives the reading that follows this one.
 func (r reading) next(stats raftstate.ShardStats) reading {
 	former := map[int]string{}
@@ -197,9 +203,7 @@ func (a *Auditor) judge(ctx context.Context, g *raftstate.Generation, before rea
 	if state.Work[g.ID] == nil {
 		return raftstate.Intact, raftstate.ErrStale
 	}
-	pending, _ := state.Pending(g)
-	written := state.Work[g.ID].Drained != before.Drained || pending > 0 && g.Fed()
-	change := compareShards(before.Shards, now.Shards, written)
+	change := compareShards(before.Shards, now.Shards, before.writtenSince(state, g))
 	if change.unsynced && !change.lost {
 		later, err := a.targets.Searchable(g.Target).SyncsLater(ctx, a.targets.Generation(state, g))
 		if err != nil {

@@ -3,6 +3,7 @@ package audit
 import (
 	"testing"
 
+	"waldex/internal/lifecycle"
 	"waldex/internal/model"
 	"waldex/raftstate"
 )
@@ -26,6 +27,17 @@ func TestCompareShards(t *testing.T) {
 	} {
 		if got := compareShards(model.Shards{0: was}, model.Shards{0: c.is}, c.written); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestABuildMayHaveWrittenBeforeItsFirstPageIsLogged(t *testing.T) {
+	work := &raftstate.Work{}
+	work.Lanes[model.Bulk].Sealed.Marks = 1
+	state := &raftstate.State{Work: map[model.GenerationID]*raftstate.Work{1: work}}
+	for phase, want := range map[lifecycle.Phase]bool{lifecycle.MainLoading: false, lifecycle.MainTrailing: true, lifecycle.MainSyncing: true} {
+		if got := (reading{}).writtenSince(state, &raftstate.Generation{ID: 1, Identity: "made", Phase: phase}); got != want {
+			t.Errorf("%v: got %v", phase, got)
 		}
 	}
 }
