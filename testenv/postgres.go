@@ -45,9 +45,11 @@ type Postgres struct {
 	proc    *process
 }
 
+const newestPostgres = 18
+
 // PostgresVersion is the major version of the shared server, and of others by default.
 func PostgresVersion() int {
-	text := cmp.Or(os.Getenv("WALDEX_TEST_POSTGRES_VERSION"), "18")
+	text := cmp.Or(os.Getenv("WALDEX_TEST_POSTGRES_VERSION"), strconv.Itoa(newestPostgres))
 	major, err := strconv.Atoi(text)
 	if err != nil {
 		panic(fmt.Sprintf("WALDEX_TEST_POSTGRES_VERSION is %q; set it to a major version such as 18", text))
@@ -60,7 +62,7 @@ func VersionWithICU() int {
 	if major := PostgresVersion(); major > 14 {
 		return major
 	}
-	return 18
+	return newestPostgres
 }
 
 var sharedPostgres = sync.OnceValues(func() (*Postgres, error) { return StartPostgres(PostgresOptions{}) })

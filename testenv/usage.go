@@ -23,6 +23,9 @@ func (n *Node) Usage() (Usage, error) {
 	return readUsage(n.proc.Load().cmd.Process.Pid)
 }
 
+// Usage measures the server's current run.
+func (s *OpenSearchServer) Usage() (Usage, error) { return readUsage(s.proc.cmd.Process.Pid) }
+
 // SessionUsage measures the process behind one of the server's sessions.
 func (pg *Postgres) SessionUsage(pid uint32) (Usage, error) { return readUsage(int(pid)) }
 

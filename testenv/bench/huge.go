@@ -18,6 +18,8 @@ import (
 const (
 	hugeCap      = 1000 * megabyte
 	hugePatience = 3 * time.Hour
+	// sparingRate leaves the machine room for a second member.
+	sparingRate = steadyRate / 4
 )
 
 // scattered is churn.pgbench with each of its ten changes on a product of its own, anywhere in the store.
@@ -45,6 +47,7 @@ type hugeRun struct {
 	caps         map[*testenv.Node]*testenv.MemoryCap
 	// address is the member's.
 	address string
+	script  string
 }
 
 // huge is one run with a hundred times the products. Raw bulk comes last, when the nodes have freed their disk, and a
@@ -62,11 +65,15 @@ func (b *bench) huge() {
 
 	load := h.load()
 	check(h.node.WriteConfig(options.Config)) // from its restart on, it knows of the member
-	script := filepath.Join(must(testenv.TempDir("huge")), "scattered.pgbench")
-	check(os.WriteFile(script, []byte(scattered), 0o600))
-	churn := must(b.db.StartChurn(testenv.ChurnOptions{Products: b.products, Rate: steadyRate / 10, Clients: 4, Script: script}))
-	h.step("random changes", h.keepsUp)
+	h.script = filepath.Join(must(testenv.TempDir("huge")), "scattered.pgbench")
+	check(os.WriteFile(h.script, []byte(scattered), 0o600))
+	h.step("random changes", func() {
+		for rate := steadyRate; !h.keepsUp(rate) && rate > sparingRate; rate /= 2 {
+		}
+	})
+	churn := h.scatter(sparingRate)
 	h.step("restart", func() {
+		time.Sleep(h.watch() / 4) // for it to have something to replay
 		b.within(h.what("from a start after kill -9 to a write"), b.restart(h.node, h.start), restartGoal)
 	})
 	h.step("a new member", h.addMember)
@@ -123,6 +130,7 @@ func (h *hugeRun) load() time.Duration {
 	load.add(took, must(h.node.Usage()), diskUse(h.node.DataDir))
 	h.requireCount(alias)
 	h.note(h.what("first load"), "%s; %.0f MB with its page cache", &load, float64(must(h.caps[h.node].Peak()))/megabyte)
+	h.under(h.what("first load, peak resident"), load.peak(), memoryBound)
 	return took
 }
 
@@ -132,26 +140,41 @@ func (h *hugeRun) changes() (rows float64) {
 	return rows
 }
 
-// keepsUp watches the lag for two minutes at the full size. It has grown if its median in the last third is over a
+func (h *hugeRun) scatter(changesPerSecond int) *testenv.Churn {
+	return must(h.db.StartChurn(testenv.ChurnOptions{Products: h.products, Rate: changesPerSecond / 10, Clients: 4, Script: h.script}))
+}
+
+// watch is two minutes at the full size.
+func (h *hugeRun) watch() time.Duration {
+	return time.Duration(min(max(h.products/50_000, 9), 120)) * time.Second
+}
+
+// keepsUp watches the lag, and then lets the node catch up. It has grown if its median in the last third is over a
 // second more than in the first.
-func (h *hugeRun) keepsUp() {
-	seconds := min(max(h.products/50_000, 9), 120)
+func (h *hugeRun) keepsUp(rate int) bool {
 	var work costs
 	var lags []float64
-	rows := -h.changes()
+	var took time.Duration
+	rows, engine := -h.changes(), -must(h.search.Usage()).CPU
 	work.work(h.node, func() {
-		for range seconds {
-			time.Sleep(time.Second)
-			lags = append(lags, must(h.node.Metric("waldex_index_lag_seconds")))
-		}
-		rows += h.changes()
+		churn := h.scatter(rate)
+		took = timed(func() {
+			for range h.watch() / time.Second {
+				time.Sleep(time.Second)
+				lags = append(lags, must(h.node.Metric("waldex_index_lag_seconds")))
+			}
+		})
+		check(churn.Stop())
+		check(h.node.WaitFor(patience))
 	})
-	rate, first, last := rows/work.took().Seconds(), median(lags[:seconds/3]), median(lags[seconds-seconds/3:])
-	h.judge(h.what("random changes"), fmt.Sprintf("%.0f a second", rate), fmt.Sprint(steadyRate, ", within 5%"), rate >= 0.95*steadyRate)
-	h.judge(h.what("their lag in the last third"), fmt.Sprintf("%.2f s (%.2f s in the first, %.2f s at worst)", last, first, slices.Max(lags)),
+	rows, engine = rows+h.changes(), engine+must(h.search.Usage()).CPU
+	what, third := h.what(fmt.Sprint(rate, " random changes a second")), len(lags)/3
+	made, first, last := rows/took.Seconds(), median(lags[:third]), median(lags[len(lags)-third:])
+	h.judge(what, fmt.Sprintf("%.0f were made", made), "within 5%", made >= 0.95*float64(rate))
+	h.judge(what+", lag in the last third", fmt.Sprintf("%.2f s (%.2f s in the first, %.2f s at worst)", last, first, slices.Max(lags)),
 		"no growth", last <= first+1)
-	h.note(h.what("those changes"), "%s", &work)
-	h.note(h.what("one more among them, to acknowledged"), "%.0f ms", milliseconds(h.probe()))
+	h.note(what+", CPU of a change", "%.2f ms, and %.2f ms in the engine", milliseconds(work.cpu[0])/rows, milliseconds(engine)/rows)
+	return last <= first+1
 }
 
 // addMember ends when the member has its vote, which it gets once it has caught up.
