@@ -26,7 +26,11 @@ type Page struct {
 	walked map[junction]bool
 	// Frontier, if it is set, is the root key at which the walk of a build stops, and is not done.
 	Frontier model.Key
+	LastRoot LastRoot
 }
+
+// LastRoot gives the key after which a walk of all roots, or all of a tenant's, is done. Without one, that is the last row's.
+type LastRoot func(model.TableID) (model.Key, error)
 
 // entry is an id to build.
 type entry struct {

@@ -25,6 +25,8 @@ type Tenants map[string]*Assembler
 
 // TenantsPage is a Page for marks that model.Mark.ForTenant gave.
 type TenantsPage struct {
+	LastRoot LastRoot
+
 	assemblers Tenants
 	rows       Rows
 	plans      []*plan.Index
@@ -86,6 +88,7 @@ func (p *TenantsPage) on(index *plan.Index, collect func(*Page) error) (err erro
 			p.assemblers[tenant] = a
 		}
 		p.pages[tenant] = a.NewPage(p.rows)
+		p.pages[tenant].LastRoot = p.LastRoot
 	}
 	page := p.pages[tenant]
 	before := page.Len()

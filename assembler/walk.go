@@ -111,12 +111,21 @@ func (w *walk) advance(top int) (done bool, err error) {
 	default:
 		return true, nil
 	}
+	var end model.Key
+	if w.LastRoot != nil && (by == &w.allRoots || s.edge == model.TenantEdge) {
+		if end, err = w.LastRoot(by.Table); err != nil {
+			return false, err
+		}
+	}
 	done = true
 	var last model.Key
 	err = w.rows.Each(by, model.Probe{Key: model.Key(s.value)}, s.after, func(key model.Key, row model.Row) (bool, error) {
-		if parent != model.RootEdge {
+		switch {
+		case parent != model.RootEdge:
 			w.rise(parent, row, s)
-		} else if w.Frontier != nil && bytes.Compare(key, w.Frontier) >= 0 || !w.collectRoot(key, row, s.edge != model.BuildEdge) {
+		case end != nil && bytes.Compare(key, end) > 0:
+			return false, nil
+		case w.Frontier != nil && bytes.Compare(key, w.Frontier) >= 0 || !w.collectRoot(key, row, s.edge != model.BuildEdge):
 			done = false
 			return false, nil
 		}

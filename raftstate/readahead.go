@@ -43,11 +43,57 @@ func (a *application) readAhead(source string, changes Changes) {
 	}
 }
 
+// marksAhead is how many marks have their root rows read at a time.
+const marksAhead = 1024
+
+// readRoots does the same for a view, with the root rows of so many marks from one on. Where the store
+// is larger than memory, a page would else wait for the disk once for each level and row.
+func (v *View) readRoots(g *Generation, epochPrefix, from []byte, marks int) error {
+	if v.roots == nil {
+		v.roots = spareHeld.Get().(*held)
+	}
+	v.roots.reset()
+	var wanted []int32
+	err := scan(v.snapshot, epochPrefix, from, func(suffix, _ []byte) (bool, error) {
+		of, mark := g, parseMark(suffix)
+		if mark.Edge == model.RootEdge && g.HasParts() {
+			var tenant string
+			tenant, mark = mark.Tenant()
+			of = v.Part(g, tenant)
+		}
+		if mark.Edge == model.RootEdge && of != nil {
+			if t := v.Table(of.Plan.Key.Table); t != nil {
+				v.key = areaRow.appendKey(v.key[:0], v.rowSpace(t), mark.Value)
+				if at, added := v.roots.place(v.key); added {
+					wanted = append(wanted, at)
+				}
+			}
+		}
+		marks--
+		return marks > 0, nil
+	})
+	if err == nil && len(wanted) >= fewReads {
+		err = v.roots.read(v.snapshot, wanted)
+	}
+	return err
+}
+
+// rootAhead gives a row that readRoots has fetched, or nil.
+func (v *View) rootAhead(rows space, key model.Key) model.Row {
+	if v.roots != nil {
+		v.key = areaRow.appendKey(v.key[:0], rows, key)
+		if row, state := v.roots.get(v.key); state == present {
+			return row
+		}
+	}
+	return nil
+}
+
 // mostReaders share a long run, so that it waits less for one core, or for the disk.
 const mostReaders = 4
 
 // read fills as many of the slots as fit.
-func (h *held) read(db *pebble.DB, places []int32) error {
+func (h *held) read(db pebble.Reader, places []int32) error {
 	h.sort(places)
 	readers := min(max(len(places)/(4*fewReads), 1), mostReaders)
 	shares := slices.Collect(slices.Chunk(places, (len(places)+readers-1)/readers))
@@ -67,7 +113,7 @@ func (h *held) read(db *pebble.DB, places []int32) error {
 }
 
 // readShare leaves the extents of the values pointing into fetched.
-func (h *held) readShare(db *pebble.DB, places []int32, fetched *[]byte, room int) error {
+func (h *held) readShare(db pebble.Reader, places []int32, fetched *[]byte, room int) error {
 	rows := (*fetched)[:0]
 	defer func() { *fetched = rows }()
 	iter, err := db.NewIter(nil)

@@ -21,6 +21,9 @@ type View struct {
 	paths    map[*plan.Lookup]*path
 	forks    []*View
 	release  func()
+	// roots has rows that were read ahead, during Marks.
+	roots *held
+	key   []byte
 }
 
 // path is how the store answers one lookup.
@@ -88,6 +91,12 @@ func (v *View) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit f
 	if err != nil {
 		return err
 	}
+	if p.index == 0 && after == nil {
+		if row := v.rootAhead(p.rows, probe.Key); row != nil {
+			_, err := visit(probe.Key, row)
+			return err
+		}
+	}
 	w := v.walker(p)
 	defer func() { p.idle = append(p.idle, w) }()
 
@@ -100,6 +109,23 @@ func (v *View) Each(by *plan.Lookup, probe model.Probe, after model.Key, visit f
 	return w.index.each(probe.Key, after, func(entry model.Key, _ model.Row) (bool, error) {
 		return w.row(entry[len(probe.Key):], visit)
 	})
+}
+
+// LastKey gives the greatest key of a table's rows, or nil.
+func (v *View) LastKey(table model.TableID) (last model.Key, _ error) {
+	t := v.Table(table)
+	if t == nil {
+		return nil, fmt.Errorf("table %v is not stored", table)
+	}
+	prefix := areaRow.prefix(uint32(v.rowSpace(t)))
+	iter, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)})
+	if err != nil {
+		return nil, err
+	}
+	if iter.Last() {
+		last = bytes.Clone(iter.Key()[len(prefix):])
+	}
+	return last, iter.Close()
 }
 
 // walker takes an idle one, or makes one.
@@ -185,10 +211,25 @@ func (c *cursor) close() {
 	}
 }
 
-// Marks visits those of a sealed epoch in order, starting at from. A mark is
-// valid during the visit.
-func (v *View) Marks(generation model.GenerationID, lane model.Lane, epoch Epoch, from model.Mark, visit func(model.Mark) (more bool, err error)) error {
-	return scan(v.snapshot, appendEpochPrefix(nil, generation, lane, epoch), appendMark(nil, from), func(suffix, _ []byte) (bool, error) {
+// Marks visits those of a sealed epoch in order, starting at from. A mark is valid during
+// the visit. toWalk is how many of them the caller expects to read the rows of.
+func (v *View) Marks(g *Generation, lane model.Lane, epoch Epoch, from model.Mark, toWalk int, visit func(model.Mark) (more bool, err error)) error {
+	defer func() {
+		if v.roots != nil {
+			v.roots.reset()
+			spareHeld.Put(v.roots)
+			v.roots = nil
+		}
+	}()
+	prefix, visited := appendEpochPrefix(nil, g.ID, lane, epoch), 0
+	toWalk = min(toWalk, int(v.Work[g.ID].Lanes[lane].Sealed.Marks))
+	return scan(v.snapshot, prefix, appendMark(nil, from), func(suffix, _ []byte) (bool, error) {
+		if left := toWalk - visited; visited%marksAhead == 0 && left >= fewReads {
+			if err := v.readRoots(g, prefix, suffix, min(left, marksAhead)); err != nil {
+				return false, err
+			}
+		}
+		visited++
 		return visit(parseMark(suffix))
 	})
 }

@@ -165,7 +165,7 @@ func (s *simulation) page(g *Generation, lane model.Lane, epoch Epoch, from Book
 
 func (s *simulation) collect(view *View, documents *assembler.Page, record *Drained) {
 	cursor, size := record.From.Cursor, pick(s.dice, 1, 3, 10, 100)
-	s.must(view.Marks(record.Generation, record.Lane, record.Epoch, record.From.Mark, func(mark model.Mark) (more bool, err error) {
+	s.must(view.Marks(view.Generation(record.Generation), record.Lane, record.Epoch, record.From.Mark, size, func(mark model.Mark) (more bool, err error) {
 		mark.Value = bytes.Clone(mark.Value)
 		room := size - documents.Len()
 		if room <= 0 {

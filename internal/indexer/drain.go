@@ -58,6 +58,8 @@ type drain struct {
 	pageSize   int
 	// fannedOut counts the documents that this epoch's joins have led to.
 	fannedOut int
+	// lastRoots has the key at which each root table ended when this epoch's walk first came to it.
+	lastRoots map[model.TableID]model.Key
 	// notBefore is when the next page may start under a rate.
 	notBefore time.Time
 	// epochs paces the live lane, and is nil in the others.
@@ -79,8 +81,8 @@ func (d *drain) run(ctx context.Context) error {
 	}
 	for {
 		state, err := d.term.Await(ctx, d.revision.Topic(), func(s *raftstate.State) bool {
-			_, drainable := d.drainable(s)
-			return drainable && s.Work[d.revision.ID].Lanes[d.lane].Sealed.Marks > 0
+			g, _ := d.drainable(s)
+			return g != nil && s.Work[d.revision.ID].Lanes[d.lane].Sealed.Marks > 0
 		})
 		if err != nil {
 			return err
@@ -100,18 +102,21 @@ func (d *drain) run(ctx context.Context) error {
 	}
 }
 
-func (d *drain) drainable(state *raftstate.State) (_ raftstate.Frontier, ok bool) {
+// drainable gives the generation if the lane may be drained now.
+func (d *drain) drainable(state *raftstate.State) (*raftstate.Generation, raftstate.Frontier) {
 	if g := d.revision.Fed(state); g != nil {
-		return state.Drainable(g, d.lane)
+		if frontier, ok := state.Drainable(g, d.lane); ok {
+			return g, frontier
+		}
 	}
-	return nil, false
+	return nil, nil
 }
 
 // awaitRows holds back a build that has caught up with the loads that it trails.
 func (d *drain) awaitRows(ctx context.Context, reached raftstate.Frontier) error {
 	_, err := d.term.Await(ctx, d.revision.Topic(), func(s *raftstate.State) bool {
-		frontier, drainable := d.drainable(s)
-		return !drainable || frontier.Beyond(reached)
+		g, frontier := d.drainable(s)
+		return g == nil || frontier.Beyond(reached)
 	})
 	return err
 }
@@ -136,7 +141,7 @@ func (x *Indexer) raiseVersion(ctx context.Context, g *raftstate.Generation) err
 
 // drainEpoch assembles each page while OpenSearch takes the end of the one before.
 func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raftstate.Bookmark) error {
-	d.fannedOut = 0
+	d.fannedOut, d.lastRoots = 0, map[model.TableID]model.Key{}
 	finishing, pages := errgroup.WithContext(ctx)
 	finishing.SetLimit(1)
 	var err error
@@ -223,10 +228,10 @@ func (d *drain) sendPage(ctx context.Context, epoch raftstate.Epoch, from raftst
 	defer view.Close()
 	p.record.Epoch, p.record.From = epoch, from
 	p.batch.Observe = d.laneMeters.Request
-	documents := p.newCollector()
+	documents, began := p.newCollector(), time.Now()
 	if err = d.collect(view, documents, p.record, size); err == nil {
 		p.batch.Expect(documents.Len())
-		err = d.spareCores.assemble(view, documents, p.add)
+		err = d.helpers.assemble(view, documents, time.Since(began), p.add)
 	}
 	if err == nil {
 		err = p.complete()
@@ -242,13 +247,25 @@ func (p *page) newCollector() assembler.Collector {
 	g := p.view.Generation(p.revision.ID)
 	if !g.HasParts() {
 		documents := p.assembler.NewPage(p.view)
-		documents.Frontier = model.Key(p.frontier)
+		documents.Frontier, documents.LastRoot = model.Key(p.frontier), p.lastRoot
 		return documents
 	}
 	if p.tenants == nil {
 		p.tenants = assembler.Tenants{}
 	}
-	return p.tenants.NewPage(p.view, p.view.Plans(g))
+	documents := p.tenants.NewPage(p.view, p.view.Plans(g))
+	documents.LastRoot = p.lastRoot
+	return documents
+}
+
+// lastRoot keeps a walk of all roots from following the rows that are inserted meanwhile. Those have
+// marks of their own, and a walk that is slower than they come would never end.
+func (p *page) lastRoot(table model.TableID) (_ model.Key, err error) {
+	// The rows that a trailed load has yet to bring leave no marks.
+	if p.lastRoots[table] == nil && p.frontier == nil {
+		p.lastRoots[table], err = p.view.LastKey(table)
+	}
+	return p.lastRoots[table], err
 }
 
 // collect walks marks until the page is full, and records where the next begins.
@@ -259,7 +276,11 @@ func (d *drain) collect(view *raftstate.View, documents assembler.Collector, rec
 	lanes := &view.Work[d.revision.ID].Lanes
 	backlog := d.lane == model.Live && lanes[d.lane].Sealed.Documents > liveBacklog &&
 		!lanes[model.Bulk].Sealed.Whole && !lanes[model.Bulk].Open.Whole
-	return view.Marks(d.revision.ID, d.lane, record.Epoch, record.From.Mark, func(mark model.Mark) (more bool, err error) {
+	toWalk := size
+	if backlog {
+		toWalk = 0
+	}
+	return view.Marks(g, d.lane, record.Epoch, record.From.Mark, toWalk, func(mark model.Mark) (more bool, err error) {
 		keep := func() model.Mark { return model.Mark{Edge: mark.Edge, Value: bytes.Clone(mark.Value)} }
 		room := size - documents.Len()
 		walked++

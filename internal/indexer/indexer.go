@@ -33,13 +33,13 @@ type Indexer struct {
 	sources    Sources
 	reconciler Reconciler
 	meters     *metrics.Meters
-	spareCores spareCores
+	helpers    helpers
 	recent     *recent
 }
 
 // New starts nothing.
 func New(term *worker.Term, targets *worker.Targets, sources Sources, reconciler Reconciler, meters *metrics.Meters) *Indexer {
-	return &Indexer{term: term, targets: targets, sources: sources, reconciler: reconciler, meters: meters, spareCores: newSpareCores(), recent: newRecent(mostRecent)}
+	return &Indexer{term: term, targets: targets, sources: sources, reconciler: reconciler, meters: meters, helpers: newHelpers(), recent: newRecent(mostRecent)}
 }
 
 // Run works until ctx ends.

@@ -50,19 +50,16 @@ type page struct {
 func (d *drain) openPage(ctx context.Context) (*page, error) {
 	turn := d.recent.begin(d.revision.ID, d.revision.Number)
 	view, err := d.currentView()
-	var frontier raftstate.Frontier
-	if err == nil {
-		var drainable bool
-		if frontier, drainable = d.drainable(view.State); !drainable {
-			view.Close()
-			err = raftstate.ErrStale
-		}
-	}
 	if err != nil {
 		turn.end(false, nil)
 		return nil, err
 	}
-	g := d.revision.Fed(view.State)
+	g, frontier := d.drainable(view.State)
+	if g == nil {
+		view.Close()
+		turn.end(false, nil)
+		return nil, raftstate.ErrStale
+	}
 	work := view.Work[g.ID]
 	turn.version, turn.listing = view.Version(g), work.Listing
 	// The first format does not log which marks are forced.

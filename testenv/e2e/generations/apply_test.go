@@ -2,6 +2,7 @@ package generations
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"waldex/internal/model"
@@ -138,6 +139,21 @@ func TestTwoOperatorsGetOneJob(t *testing.T) {
 		t.Errorf("the one that was cancelled: %v", cancelled.Err())
 	}
 	s.requireGenerations(1)
+}
+
+func TestASlowRebuildEndsWhileRowsComeFaster(t *testing.T) {
+	s := running(t)
+	building := func(status model.Status) bool {
+		return slices.ContainsFunc(status.Jobs, func(job model.Job) bool { return job.Kind == "build" && job.Done > 0 })
+	}
+	s.run("reindex ALIAS --rate 50 --no-wait", 0)
+	s.awaitStatus(func(status model.Status) bool { return building(status) || len(status.Jobs) == 0 })
+	s.awaitStatus(func(status model.Status) bool {
+		s.addProducts(40)
+		return !building(status)
+	})
+	s.requireEqual(testenv.ShopQuery)
+	s.requireAlias("", 2)
 }
 
 func TestReindexReadsNoTable(t *testing.T) {

@@ -134,6 +134,12 @@ func (s *shop) requireGenerations(numbers ...int) {
 	})
 }
 
+// addProducts gives them the next ids.
+func (s *shop) addProducts(count int) {
+	s.db.Exec(s, `INSERT INTO products (id, seller_id, slug, title)
+		SELECT last + n, 1, 'added-' || last + n, 'Added' FROM (SELECT max(id) AS last FROM products) AS p, generate_series(1, $1::int) AS n`, count)
+}
+
 // traffic writes, deletes and searches until stop. Each search must succeed, and
 // find every lasting product and no product twice.
 func (s *shop) traffic() (stop func()) {
