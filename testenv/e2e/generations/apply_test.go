@@ -152,8 +152,8 @@ func TestASlowRebuildEndsWhileRowsComeFaster(t *testing.T) {
 		s.addProducts(40)
 		return !building(status)
 	})
-	s.requireEqual(testenv.ShopQuery)
-	s.requireAlias("", 2)
+	s.awaitStatus(func(status model.Status) bool { return status.Indexes[0].Generation == s.alias+"_v2" })
+	s.requireGenerationEqual(2, testenv.ShopQuery)
 }
 
 func TestReindexReadsNoTable(t *testing.T) {
