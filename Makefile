@@ -49,7 +49,7 @@ bench-elasticsearch:
 bench-peers:
 	go run ./testenv/bench -peers $(PEERS) $(FLAGS)
 
-# Ten million products. It needs root, 50 GB of disk and about an hour.
+# Ten million products. It needs root, 50 GB of disk and about 70 minutes.
 bench-huge:
 	go run ./testenv/bench -only huge $(FLAGS)
 

@@ -246,6 +246,20 @@ func TestWalkThatFindsFewRootsStillPages(t *testing.T) {
 	}
 }
 
+func TestOnlyAWalkOfAllRootsEndsAtTheLastRoot(t *testing.T) {
+	rows := newMemory()
+	for id := range 5 {
+		rows.put(products, id, 1, "null", "null")
+	}
+	for mark, want := range map[*model.Mark]int{{Edge: model.BuildEdge}: 3, new(markOf(sellerEdge, 1)): 5} {
+		page := mustNew(t, shopIndex()).NewPage(rows)
+		page.LastRoot = func(model.TableID) (model.Key, error) { return keyOf(2), nil }
+		if added, next, err := page.Add(*mark, nil, 100); added != want || next != nil || err != nil {
+			t.Errorf("edge %d gives %d ids, the cursor %q and %v", mark.Edge, added, next, err)
+		}
+	}
+}
+
 func TestLongestPath(t *testing.T) {
 	rows := newMemory()
 	for id := range plan.MaxRecursion + 5 {

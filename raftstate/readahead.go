@@ -17,6 +17,8 @@ var (
 	readAheadBytes = 4 << 20
 	// fewReads are cheaper one by one than through an iterator.
 	fewReads = 32
+	// marksAhead is how many marks have their root rows read at a time.
+	marksAhead = 1024
 )
 
 // readAhead fetches the rows that some changes will replace, in key order, which costs
@@ -42,9 +44,6 @@ func (a *application) readAhead(source string, changes Changes) {
 		a.check(a.held.read(a.db, wanted))
 	}
 }
-
-// marksAhead is how many marks have their root rows read at a time.
-const marksAhead = 1024
 
 // readRoots does the same for a view, with the root rows of so many marks from one on. Where the store
 // is larger than memory, a page would else wait for the disk once for each level and row.

@@ -74,11 +74,11 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		T: t, dice: dice{rand.New(rand.NewPCG(seed, 0))}, saw: saw, definitions: map[string]*simIndex{},
 		loads: map[*simTable]pending{}, pages: map[laneID][]*simPage{}, indexes: map[model.GenerationID]*searchIndex{},
 	}
-	spill, sweep, ahead, few := spillBytes, sweepRows, readAheadBytes, fewReads
+	spill, sweep, ahead, few, marks := spillBytes, sweepRows, readAheadBytes, fewReads, marksAhead
 	page, from, run, least := pageRows, bundledFrom, firstRun, leastBundle
 	bundledFrom, firstRun, leastBundle = []int64{0, 2, 0, from}[seed/3%4], 1, 1+int(seed%3)
 	pageRows = []int{1, 2, 3, page}[seed/2%4]
-	readAheadBytes, fewReads = []int{100, ahead}[seed%2], []int{1, 1, few}[seed%3]
+	readAheadBytes, fewReads, marksAhead = []int{100, ahead}[seed%2], []int{1, 1, few}[seed%3], []int{2, marks, marks}[seed%3]
 	spillBytes, sweepRows = pick(s.dice, 50, 300, 1<<20), pick(s.dice, 2, 100)
 	s.member, s.twin = s.openMember(vfs.NewCrashableMem(), "store"), s.openMember(vfs.NewMem(), "store")
 	t.Cleanup(func() {
@@ -87,7 +87,7 @@ func newSimulation(t *testing.T, seed uint64, saw map[string]int) *simulation {
 		}
 		s.must(s.member.Close())
 		s.must(s.twin.Close())
-		spillBytes, sweepRows, readAheadBytes, fewReads = spill, sweep, ahead, few
+		spillBytes, sweepRows, readAheadBytes, fewReads, marksAhead = spill, sweep, ahead, few, marks
 		pageRows, bundledFrom, firstRun, leastBundle = page, from, run, least
 	})
 	for _, name := range []string{model.DefaultSource, "other"}[:1+s.IntN(4)/3] {

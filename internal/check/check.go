@@ -200,7 +200,7 @@ func (r *Report) index(ctx context.Context, definition *plan.Definition, catalog
 	return append(r.tenants(ctx, definition, built, catalogs, sources[definition.SourceName()]), index)
 }
 
-// unreadable gives each GRANT that the tables lack. A plan stops at the first, and they may be another team's to run.
+// unreadable gives the GRANT of each table that may not be read. A plan stops at the first, and they may be another team's to run.
 func unreadable(requests map[string]plan.Request, catalogs plan.Catalogs) (lacks error) {
 	for _, source := range slices.Sorted(maps.Keys(requests)) {
 		for _, name := range requests[source].Names {

@@ -58,8 +58,9 @@ type drain struct {
 	pageSize   int
 	// fannedOut counts the documents that this epoch's joins have led to.
 	fannedOut int
-	// lastRoots has the key at which each root table ended when this epoch's walk first came to it.
+	// lastRoots has the key at which each root table ended when this drain first walked it in an epoch.
 	lastRoots map[model.TableID]model.Key
+	epoch     raftstate.Epoch
 	// notBefore is when the next page may start under a rate.
 	notBefore time.Time
 	// epochs paces the live lane, and is nil in the others.
@@ -141,7 +142,9 @@ func (x *Indexer) raiseVersion(ctx context.Context, g *raftstate.Generation) err
 
 // drainEpoch assembles each page while OpenSearch takes the end of the one before.
 func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raftstate.Bookmark) error {
-	d.fannedOut, d.lastRoots = 0, map[model.TableID]model.Key{}
+	if d.fannedOut = 0; d.lastRoots == nil || d.epoch != epoch {
+		d.epoch, d.lastRoots = epoch, map[model.TableID]model.Key{}
+	}
 	finishing, pages := errgroup.WithContext(ctx)
 	finishing.SetLimit(1)
 	var err error
@@ -153,7 +156,7 @@ func (d *drain) drainEpoch(ctx context.Context, epoch raftstate.Epoch, from raft
 		if err == nil {
 			next = p.record.Resume
 			if perSecond > 0 {
-				d.notBefore = d.notBefore.Add(time.Duration(p.record.Documents) * time.Second / time.Duration(perSecond))
+				d.notBefore = d.notBefore.Add(time.Duration(p.paced()) * time.Second / time.Duration(perSecond))
 			}
 			// Past the first page, Go returns when the one before is done. An outage
 			// shrinks the pages, and its backlog must not be written at that size.
@@ -194,6 +197,15 @@ func (d *drain) pace(ctx context.Context) (size, perSecond int) {
 	worker.Sleep(ctx, time.Until(d.notBefore))
 	d.notBefore = time.Now()
 	return min(d.pageSize, g.Job.Rate/2+1), g.Job.Rate
+}
+
+// paced counts the documents that cost a server anything. Rows that were inserted ahead
+// of the walk are in the index already, and must not slow it.
+func (p *page) paced() int64 {
+	if p.index.Plan.Query != nil {
+		return p.record.Documents
+	}
+	return p.record.Documents - p.record.Skipped
 }
 
 // viewAge is how long documents from one view may be sent. After twice that a receiver may
@@ -258,11 +270,11 @@ func (p *page) newCollector() assembler.Collector {
 	return documents
 }
 
-// lastRoot keeps a walk of all roots from following the rows that are inserted meanwhile. Those have
+// lastRoot keeps a walk of all roots from following the rows that are appended meanwhile. Those have
 // marks of their own, and a walk that is slower than they come would never end.
 func (p *page) lastRoot(table model.TableID) (_ model.Key, err error) {
-	// The rows that a trailed load has yet to bring leave no marks.
-	if p.lastRoots[table] == nil && p.frontier == nil {
+	// The rows that a trailed load has yet to bring leave no marks, and a row's own mark is not forced.
+	if p.lastRoots[table] == nil && p.frontier == nil && !p.turn.forced {
 		p.lastRoots[table], err = p.view.LastKey(table)
 	}
 	return p.lastRoots[table], err

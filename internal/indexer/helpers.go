@@ -18,34 +18,29 @@ const (
 	// Helpers then need no cores of their own, and pay from leastDiskShare documents on.
 	diskRead       = 50 * time.Microsecond
 	leastDiskShare = 16
-	// mostHelpers bounds the memory that they take, since each builds a document of its own.
+	// mostHelpers of each kind bounds the memory that they take, since each builds a document of its own.
 	mostHelpers = 3
 )
 
 // helpers are lent to whichever lanes have large or slow pages.
-type helpers struct {
-	free       *semaphore.Weighted
-	spareCores int
-}
+type helpers struct{ forCores, forDisk *semaphore.Weighted }
 
 // newHelpers leaves half of the cores to the stream, the store and the sink, and one to the lane itself.
 func newHelpers() helpers {
-	return helpers{semaphore.NewWeighted(mostHelpers), runtime.GOMAXPROCS(0)/2 - 1}
-}
-
-func (h helpers) wanted(documents int, collecting time.Duration) int {
-	if collecting > diskRead*time.Duration(documents) {
-		return documents/leastDiskShare - 1
-	}
-	return min(documents/leastShare-1, h.spareCores)
+	spareCores := min(max(runtime.GOMAXPROCS(0)/2-1, 0), mostHelpers)
+	return helpers{semaphore.NewWeighted(int64(spareCores)), semaphore.NewWeighted(mostHelpers)}
 }
 
 // assemble builds a page's documents, with the helpers that are free now.
 func (h helpers) assemble(view *raftstate.View, page assembler.Collector, collecting time.Duration, visit func(model.Document) error) error {
+	free, share := h.forCores, leastShare
+	if collecting > diskRead*time.Duration(page.Len()) {
+		free, share = h.forDisk, leastDiskShare
+	}
 	var forks []assembler.Rows
-	for len(forks) < h.wanted(page.Len(), collecting) && h.free.TryAcquire(1) {
+	for len(forks) < page.Len()/share-1 && free.TryAcquire(1) {
 		forks = append(forks, view.Fork())
 	}
-	defer h.free.Release(int64(len(forks)))
+	defer free.Release(int64(len(forks)))
 	return page.Documents(visit, forks...)
 }
