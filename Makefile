@@ -10,7 +10,8 @@ PEERS ?= flusso,pgsync,debezium
 PKG ?= ./...
 FLAGS ?=
 
-.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers bench-huge soak soak-elasticsearch
+.PHONY: build dist image test test-oldest lint demo bench bench-elasticsearch bench-peers bench-huge
+.PHONY: soak soak-e2e soak-faults soak-elasticsearch
 
 build:
 	go build -trimpath -o bin/waldex ./cmd/waldex
@@ -53,17 +54,22 @@ bench-peers:
 bench-huge:
 	go run ./testenv/bench -only huge $(FLAGS)
 
-soak:
-	go test -tags soak -count=1 -v -p 1 -timeout 6h ./internal/simulation ./testenv/soak ./testenv/e2e/... $(FLAGS)
+# The parts share nothing, and mostly wait: make -j4 -k -O soak runs them side by side. The longest come first.
+soak: soak-e2e soak-elasticsearch soak-faults test-oldest
+
+SOAK := go test -tags soak -count=1 -v -p 1 -timeout 6h
+
+soak-e2e:
+	go run ./testenv/with $(SOAK) ./testenv/e2e/... $(FLAGS)
 	go run ./examples/semantic
-	$(MAKE) test-oldest
-	$(MAKE) soak-elasticsearch
+
+soak-faults:
+	$(SOAK) ./testenv/soak ./internal/simulation $(FLAGS)
+
+soak-elasticsearch: $(ELASTICSEARCH_VERSIONS:%=soak-elasticsearch-%)
 
 # The whole suite, less the slow packages that have no search server or always write to OpenSearch. -short strikes fewer
 # faults, and shrinks the tests whose size means nothing to the engine.
-soak-elasticsearch: export WALDEX_TEST_ENGINE := elasticsearch
-soak-elasticsearch:
-	for version in $(ELASTICSEARCH_VERSIONS); do \
-		WALDEX_TEST_ELASTICSEARCH_VERSION=$$version go run ./testenv/with go test -tags soak -short -count=1 -v -p 1 -timeout 6h \
-			$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|preview|e2e/released|e2e/install|e2e/kubernetes)$$') $(FLAGS) || exit; \
-	done
+soak-elasticsearch-%:
+	WALDEX_TEST_ENGINE=elasticsearch WALDEX_TEST_ELASTICSEARCH_VERSION=$* go run ./testenv/with $(SOAK) -short \
+		$$(go list -tags soak $(PKG) | grep -Ev '/(simulation|preview|e2e/released|e2e/install|e2e/kubernetes)$$') $(FLAGS)
