@@ -108,7 +108,7 @@ func (o *options) reindexCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&op.NoSwap, "no-swap", false, "leave the aliases for a later swap")
 	cmd.Flags().StringVar(&op.Tenant, "tenant", "", "build and move only this `TENANT`")
-	cmd.Flags().IntVar(&op.Rate, "rate", 0, "write at most `N` documents a second (default: no limit)")
+	cmd.Flags().IntVar(&op.Rate, "rate", 0, "build at most `N` documents a second (default: no limit)")
 	cmd.Flags().BoolVar(&op.Force, "force", false, "allow the loss of over half of the documents")
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the build or change under way, and drop what it made")
 	return o.operationCommand(cmd, op, func() (string, error) {

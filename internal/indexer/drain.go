@@ -199,13 +199,13 @@ func (d *drain) pace(ctx context.Context) (size, perSecond int) {
 	return min(d.pageSize, g.Job.Rate/2+1), g.Job.Rate
 }
 
-// paced counts the documents that cost a server anything. Rows that were inserted ahead
-// of the walk are in the index already, and must not slow it.
+// paced counts the documents that a rate applies to. Rows that were inserted ahead of the
+// walk are in the index already, and must not slow it unless they cost a query.
 func (p *page) paced() int64 {
 	if p.index.Plan.Query != nil {
 		return p.record.Documents
 	}
-	return p.record.Documents - p.record.Skipped
+	return p.record.Documents - p.unchanged
 }
 
 // viewAge is how long documents from one view may be sent. After twice that a receiver may

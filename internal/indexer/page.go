@@ -34,6 +34,8 @@ type page struct {
 	removed       []sink.Address
 	// postponed counts the marks in record.Deferred that stand for one of the page's documents.
 	postponed int
+	// unchanged counts the writes that were left out, since the index has them.
+	unchanged int64
 	// asked are documents that wait for their query.
 	asked     []model.Document
 	askedKeys int

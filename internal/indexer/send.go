@@ -32,6 +32,10 @@ func (p *page) send(doc model.Document) error {
 		return p.sendOnceListed(doc)
 	case verdict == sendAndUnlist:
 		p.removed = append(p.removed, sink.Address{ID: doc.ID, Routing: doc.Routing})
+	case verdict == leaveOut && doc.Action == model.Write:
+		p.unchanged++
+		p.record.Skipped++
+		return nil
 	case verdict == postpone:
 		p.record.Deferred = append(p.record.Deferred, model.IDMark(doc.ID, doc.Routing))
 		p.postponed++

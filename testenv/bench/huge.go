@@ -71,13 +71,13 @@ func (b *bench) huge() {
 		for rate := steadyRate; !h.keepsUp(rate) && rate > sparingRate; rate /= 2 {
 		}
 	})
-	churn := h.scatter(sparingRate)
 	h.step("restart", func() {
-		time.Sleep(h.watch() / 4) // for it to have something to replay
-		b.within(h.what("from a start after kill -9 to a write"), b.restart(h.node, h.start), restartGoal)
+		h.underChanges(sparingRate, func() {
+			time.Sleep(h.watch() / 4) // for it to have something to replay
+			b.within(h.what("from a start after kill -9 to a write"), b.restart(h.node, h.start), restartGoal)
+		})
 	})
-	h.step("a new member", h.addMember)
-	h.step("the writes", func() { check(churn.Stop()) })
+	h.step("a new member", func() { h.underChanges(sparingRate, h.addMember) })
 	h.step("verify", h.verify)
 	h.member.Close()
 	h.node.Close()
@@ -140,8 +140,11 @@ func (h *hugeRun) changes() (rows float64) {
 	return rows
 }
 
-func (h *hugeRun) scatter(changesPerSecond int) *testenv.Churn {
-	return must(h.db.StartChurn(testenv.ChurnOptions{Products: h.products, Rate: changesPerSecond / 10, Clients: 4, Script: h.script}))
+// underChanges stops them even if do fails, since they would falsify the later steps.
+func (h *hugeRun) underChanges(perSecond int, do func()) {
+	churn := must(h.db.StartChurn(testenv.ChurnOptions{Products: h.products, Rate: perSecond / 10, Clients: 4, Script: h.script}))
+	defer func() { check(churn.Stop()) }()
+	do()
 }
 
 // watch is two minutes at the full size.
@@ -157,24 +160,25 @@ func (h *hugeRun) keepsUp(rate int) bool {
 	var took time.Duration
 	rows, engine := -h.changes(), -must(h.search.Usage()).CPU
 	work.work(h.node, func() {
-		churn := h.scatter(rate)
-		took = timed(func() {
-			for range h.watch() / time.Second {
-				time.Sleep(time.Second)
-				lags = append(lags, must(h.node.Metric("waldex_index_lag_seconds")))
-			}
+		h.underChanges(rate, func() {
+			took = timed(func() {
+				for range h.watch() / time.Second {
+					time.Sleep(time.Second)
+					lags = append(lags, must(h.node.Metric("waldex_index_lag_seconds")))
+				}
+			})
 		})
-		check(churn.Stop())
 		check(h.node.WaitFor(patience))
 	})
 	rows, engine = rows+h.changes(), engine+must(h.search.Usage()).CPU
 	what, third := h.what(fmt.Sprint(rate, " random changes a second")), len(lags)/3
 	made, first, last := rows/took.Seconds(), median(lags[:third]), median(lags[len(lags)-third:])
-	h.judge(what, fmt.Sprintf("%.0f were made", made), "within 5%", made >= 0.95*float64(rate))
+	reached, steady := made >= 0.95*float64(rate), last <= first+1
+	h.judge(what, fmt.Sprintf("%.0f were made", made), "within 5%", reached)
 	h.judge(what+", lag in the last third", fmt.Sprintf("%.2f s (%.2f s in the first, %.2f s at worst)", last, first, slices.Max(lags)),
-		"no growth", last <= first+1)
+		"no growth", steady)
 	h.note(what+", CPU of a change", "%.2f ms, and %.2f ms in the engine", milliseconds(work.cpu[0])/rows, milliseconds(engine)/rows)
-	return last <= first+1
+	return reached && steady
 }
 
 // addMember ends when the member has its vote, which it gets once it has caught up.

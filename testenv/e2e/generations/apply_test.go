@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"waldex/internal/model"
 	"waldex/testenv"
@@ -154,6 +155,26 @@ func TestASlowRebuildEndsWhileRowsComeFaster(t *testing.T) {
 	})
 	s.awaitStatus(func(status model.Status) bool { return status.Indexes[0].Generation == s.alias+"_v2" })
 	s.requireGenerationEqual(2, testenv.ShopQuery)
+}
+
+// Else it would go through them in a flood of small log entries.
+func TestARateCountsTheRowsThatGiveNoDocument(t *testing.T) {
+	s := running(t, key(fmt.Sprint("where: id == ", products))...)
+	began := time.Now()
+	s.run("reindex ALIAS --rate 1 --no-wait", 0)
+	s.awaitStatus(func(status model.Status) bool {
+		done := int64(products)
+		if status.Indexes[0].Generation != s.alias+"_v2" {
+			done = 0
+			for _, job := range status.Jobs {
+				done = max(done, job.Done)
+			}
+		}
+		if took := time.Since(began); done > 2+int64(took.Seconds()) {
+			t.Fatalf("%d rows are done after %v, at one a second", done, took)
+		}
+		return done >= 3
+	})
 }
 
 func TestReindexReadsNoTable(t *testing.T) {
