@@ -92,8 +92,9 @@ func start(t *testing.T) *soak {
 	s.db = testenv.NewPostgres(t, testenv.PostgresOptions{Listen: []string{hub}}).Database(t)
 	s.search = testenv.NewOpenSearch(t, testenv.OpenSearchOptions{Listen: []string{hub}})
 	s.relay = newRelay(t, s.search.URL)
-	s.search.Do(t, http.MethodPut, "/_index_template/forgetful",
-		fmt.Sprintf(`{"index_patterns": ["%s_v*"], "template": {"settings": {"gc_deletes": %q}}}`, alias, gcDeletes))
+	// A server that has crashed replays its translog, which takes many minutes at the default size.
+	s.search.Do(t, http.MethodPut, "/_index_template/forgetful", fmt.Sprintf(`{"index_patterns": ["%s_v*"],
+		"template": {"settings": {"gc_deletes": %q, "translog.flush_threshold_size": "16mb"}}}`, alias, gcDeletes))
 	testenv.Must(t, s.db.LoadShop(lasting))
 	testenv.Must(t, s.db.RunFile("testdata/setup.sql"))
 	s.writer = &writer{db: s.db}
