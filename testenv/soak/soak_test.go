@@ -4,8 +4,10 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"path/filepath"
@@ -177,20 +179,38 @@ func (s *soak) requireRunning() {
 	}
 }
 
-// awaitVotes returns when every member has a vote and has caught up.
+// awaitVotes returns when every member has a vote and has caught up. An empty one may
+// have to apply the whole log, so it is given time for as long as it gains on the leader.
 func (s *soak) awaitVotes() {
 	client := http.Client{Timeout: 5 * time.Second}
 	for _, node := range s.Nodes {
-		testenv.Eventually(s, func() error {
+		ready := func() error {
 			response, err := client.Get("http://" + node.HTTP + "/readyz")
 			if err != nil {
 				return err
 			}
 			defer response.Body.Close()
 			if response.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s is not ready: %s", node.Name, node.CLI("status").Stdout)
+				return errors.New(response.Status)
 			}
 			return nil
-		})
+		}
+		for before := s.behind(node); testenv.Poll(testenv.Patience, ready) != nil; {
+			now := s.behind(node)
+			s.Logf("     %s was %.0f entries behind, and is %.0f", node.Name, before, now)
+			if now >= before {
+				s.Fatalf("%s is not ready: %v\n%s", node.Name, ready(), node.CLI("status").Stdout)
+			}
+			before = now
+		}
 	}
+}
+
+// behind counts the entries that another member has applied, and this one has not.
+func (s *soak) behind(node *testenv.Node) float64 {
+	applied := map[*testenv.Node]float64{}
+	for _, member := range s.Nodes {
+		applied[member], _ = member.Metric("waldex_raft_applied_index") // One that is starting has applied none.
+	}
+	return slices.Max(slices.Collect(maps.Values(applied))) - applied[node]
 }
