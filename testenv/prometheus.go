@@ -96,7 +96,10 @@ func Promtool() (string, error) {
 
 // Metric is the sum of a metric's series, as the node serves them now.
 func (n *Node) Metric(name string) (sum float64, err error) {
-	_, page, err := (&OpenSearch{URL: "http://" + n.HTTP}).Request(http.MethodGet, "/metrics", nil)
+	code, page, err := (&OpenSearch{URL: "http://" + n.HTTP}).Request(http.MethodGet, "/metrics", nil)
+	if err == nil && code != http.StatusOK {
+		err = fmt.Errorf("/metrics: %d %s", code, page)
+	}
 	for line := range strings.Lines(string(page)) {
 		if err == nil && (strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")) {
 			var value float64

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -27,7 +28,7 @@ func metricNames(t *testing.T) (names []string) {
 	meters.Streamed("a")
 	meters.Lane("a", "a", model.Bulk)
 	scrape := httptest.NewRecorder()
-	meters.Handler(func() metrics.Member { return member }).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	meters.Handler(func() metrics.Member { return member }, slog.Default()).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	if scrape.Code != http.StatusOK {
 		t.Fatalf("/metrics gave %d %s", scrape.Code, scrape.Body)
 	}

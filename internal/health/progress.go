@@ -21,14 +21,32 @@ type milestone struct {
 	done int64
 }
 
-func (p *paces) measure(jobs []model.Job) {
+// nameOf is what a rate, a line of progress and a series of /metrics know a job by.
+func nameOf(job model.Job) model.Job { return model.Job{Kind: job.Kind, Subject: job.Subject} }
+
+// addUp makes one job of those that have the same name, such as two comparisons of an index.
+func addUp(jobs []model.Job) []model.Job {
+	sums, places := jobs[:0], map[model.Job]int{}
+	for _, job := range jobs {
+		if i, known := places[nameOf(job)]; known {
+			sums[i].Done, sums[i].Total = sums[i].Done+job.Done, sums[i].Total+job.Total
+			continue
+		}
+		places[nameOf(job)], sums = len(sums), append(sums, job)
+	}
+	return sums
+}
+
+// measure gives each job once, with its rate.
+func (p *paces) measure(jobs []model.Job) []model.Job {
+	jobs = addUp(jobs)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	earlier := p.jobs
 	p.jobs = map[model.Job][2]milestone{}
 	for i := range jobs {
 		job, now := &jobs[i], milestone{time.Now(), jobs[i].Done}
-		key := model.Job{Kind: job.Kind, Subject: job.Subject}
+		key := nameOf(*job)
 		seen, known := earlier[key]
 		if !known || now.done < seen[1].done {
 			seen = [2]milestone{now, now}
@@ -41,4 +59,5 @@ func (p *paces) measure(jobs []model.Job) {
 			job.SecondsLeft = int64(float64(job.Total-job.Done) / max(job.PerSecond, 0.1))
 		}
 	}
+	return jobs
 }

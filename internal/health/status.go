@@ -54,8 +54,7 @@ func (m *Monitor) Jobs() []model.Job {
 			r.status.Jobs = append(r.status.Jobs, m.verifier.Jobs(g.Alias())...)
 		}
 	}
-	m.paces.measure(r.status.Jobs)
-	return r.status.Jobs
+	return m.paces.measure(r.status.Jobs)
 }
 
 // Status gives the sources, indexes and jobs, and their problems. A member that
@@ -93,7 +92,7 @@ func Status(state *raftstate.State, file File, monitor *Monitor, leaderless time
 		}
 	}
 	if r.monitor != nil {
-		r.monitor.paces.measure(r.status.Jobs)
+		r.status.Jobs = r.monitor.paces.measure(r.status.Jobs)
 	}
 	r.definitions()
 	return r.status

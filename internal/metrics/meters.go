@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -46,10 +47,13 @@ func New() *Meters {
 	}
 }
 
-// Handler serves the meters, and the gauges of a member. It is called once.
-func (m *Meters) Handler(member func() Member) http.Handler {
+// Handler serves the meters, and the gauges of a member. It is called once. A series that cannot be shown is logged
+// and left out, since the alerts depend on the others.
+func (m *Meters) Handler(member func() Member, logger *slog.Logger) http.Handler {
 	m.registry.MustRegister(gauges(member))
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	})
 }
 
 // Streamed counts the row changes of one source.

@@ -21,7 +21,7 @@ func (n *Node) newServer() *api.Server {
 	})
 	server := api.NewServer(api.Node{
 		Name: n.name, Leader: n.raft.Leader, DialLeader: n.raft.DialLeader, Ready: n.raft.Ready, Status: n.status, Logger: n.logger,
-		Metrics:     n.meters.Handler(n.forMetrics),
+		Metrics:     n.meters.Handler(n.forMetrics, n.logger),
 		OwnProblems: []string{"not_a_member", "definitions_differ", codeReloadRefused},
 		Wait: func(ctx context.Context, r api.WaitRequest) error {
 			_, err := wait(ctx, r)

@@ -100,7 +100,17 @@ func TestALaggingReplica(t *testing.T) {
 	t.Log("it is a job, which can be cancelled")
 	s.run(t, "verify --no-wait", 0, "Started")
 	s.await(t, waits)
-	s.run(t, "verify ~ --cancel", 0, "Cancelled 1 comparison.")
+	one, err := s.Metric("waldex_job_size")
+	testenv.Must(t, err)
+	t.Log("two at once are one job, and so one series")
+	s.run(t, "verify --no-wait", 0, "Started")
+	status := s.await(t, func(status model.Status) bool {
+		return len(status.Jobs) > 1 || len(status.Jobs) == 1 && status.Jobs[0].Total > int64(one)
+	})
+	two, err := s.Metric("waldex_job_size")
+	testenv.Must(t, err)
+	equal(t, []any{len(status.Jobs), two / one}, "[1 2]")
+	s.run(t, "verify ~ --cancel", 0, "Cancelled 2 comparisons.")
 	s.await(t, func(status model.Status) bool { return len(status.Jobs) == 0 && status.Health == model.Healthy })
 
 	t.Log("the command outlasts its leader")
