@@ -54,7 +54,7 @@ bench-peers:
 bench-huge:
 	go run ./testenv/bench -only huge $(FLAGS)
 
-# The parts share nothing, and mostly wait: make -j4 -k -O soak runs them side by side. The longest come first.
+# The parts share nothing, so -j runs them side by side. Give each two cores, or the random faults time out.
 soak: soak-e2e soak-elasticsearch soak-faults test-oldest
 
 SOAK := go test -tags soak -count=1 -v -p 1 -timeout 6h
