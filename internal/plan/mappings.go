@@ -31,6 +31,7 @@ func (s *site) types(members []member) (err error) {
 	if s.index.Types, err = s.objectMapping(members); err != nil {
 		return err
 	}
+	s.index.Types.forgetMisnamed()
 	given, err := s.givenMappings(s.index.Types)
 	if err != nil {
 		return s.errorf(s.def.MappingsAt, "mappings: %v", err)

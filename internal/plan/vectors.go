@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"waldex/internal/expression"
 	"waldex/internal/model"
@@ -78,6 +79,8 @@ func (s *site) vectors(members []member) ([]member, error) {
 		switch {
 		case m == nil:
 			return nil, s.errorf(v.Text.At, "the vector %s can be neither excluded nor spread; remove it from there", Show(v.Name))
+		case strings.ContainsAny(v.Name, notInVectorPaths):
+			return nil, s.errorf(v.Text.At, "the name of the vector %s may have no space and none of %s; rename it", Show(v.Name), notInVectorPaths[1:])
 		case m.typ.Kind != expression.StringKind && m.typ.Kind != expression.AnyKind:
 			return nil, s.errorf(v.Text.At, "%s must be a string, and this gives %s; make one with string() or join()", title, m.typ)
 		}
@@ -108,6 +111,20 @@ func (m *FieldType) forgetDimensions() {
 	}
 	for _, field := range m.Fields {
 		field.forgetDimensions()
+	}
+}
+
+// notInVectorPaths are refused in the path of a k-NN field, since OpenSearch names a file after it.
+const notInVectorPaths = ` "*\<|,>/?`
+
+// forgetMisnamed keeps a column's name from getting the whole index refused.
+func (m *FieldType) forgetMisnamed() {
+	for name, field := range m.Fields {
+		if strings.ContainsAny(name, notInVectorPaths) {
+			field.forgetDimensions()
+		} else {
+			field.forgetMisnamed()
+		}
 	}
 }
 

@@ -299,7 +299,7 @@ func TestChunksQueriesAndPgvectorColumns(t *testing.T) {
 indexes:
   NAME:
     table: products
-    columns: [own]
+    columns: [own, {own as it is: own}]
     verify: false
     vectors:
       passages: {embedder: main, model: small, dimensions: 16, text: description, chunk: {size: 20}}
@@ -320,6 +320,11 @@ indexes:
 	s.wantPaid("Add the leaves.", "Boil the water.", "Wait.", "Warm the pot1.", "Warm the pot2.", "in GARDEN", "in KITCHEN", "in OFFICE")
 	s.wantNearest("passages.vector", testenv.VectorOf("small", "Warm the pot2.", dimensions), "2")
 	s.wantNearest("own", []float32{1, 2, 0}, "2")
+	misnamed := s.node.Command("plan", "-c", "-")
+	misnamed.Stdin = s.options(strings.Replace(indexes, "passages:", "my passages:", 1)).Config
+	if result := misnamed.Run(); result.ExitCode == 0 || !strings.Contains(result.Stderr, "may have no space") {
+		t.Errorf("a vector with a space in its name: %+v", result)
+	}
 	if got := s.documents(s.name + "_query")["1"].Embedding; !slices.Equal(got, testenv.VectorOf("small", "in GARDEN", dimensions)) {
 		t.Errorf("the query's document has the vector %v", got)
 	}
