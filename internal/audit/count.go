@@ -56,6 +56,8 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 		return nil, err
 	}
 	index, began := a.targets.Generation(a.term.State(), g), time.Now()
+	// The view may show a change that is undone before it is written.
+	undone := -a.targets.LeftOut.Count(g.ID)
 	if err := c.readStore(ctx); err != nil {
 		return nil, err
 	}
@@ -64,7 +66,10 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	var evicted int64
 	for _, step := range []func() error{
 		func() error { return a.term.AwaitWritten(ctx, g.ID) },
-		func() error { return c.target.Refresh(ctx, index) },
+		func() error {
+			undone += a.targets.LeftOut.Count(g.ID)
+			return c.target.Refresh(ctx, index)
+		},
 		func() (err error) { c.found, err = c.target.Count(ctx, index, tenant, nil); return err },
 		func() error {
 			held, err := c.heldDocuments(ctx, index)
@@ -87,7 +92,7 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	if work == nil {
 		return nil, raftstate.ErrStale
 	}
-	c.slack = work.Drained - c.drained + evicted + work.Unindexed()
+	c.slack = work.Drained - c.drained + undone + evicted + work.Unindexed()
 	c.missing = max(0, c.expected-c.slack-c.found)
 	if g.Plan.Query == nil || c.missing == 0 {
 		return c, nil

@@ -16,6 +16,7 @@ const mostUnlistedBytes = 1 << 20
 func (p *page) send(doc model.Document) error {
 	if doc.Action == model.Skip {
 		if doc.Reject == "" {
+			p.targets.LeftOut.Note(p.revision.ID, doc.ID, p.record.Version)
 			p.record.Skipped++
 		}
 		return nil
@@ -25,6 +26,9 @@ func (p *page) send(doc model.Document) error {
 		return err
 	}
 	verdict, err := p.turn.decide(doc, listed)
+	if verdict == leaveOut {
+		p.targets.LeftOut.Note(p.revision.ID, doc.ID, p.record.Version)
+	}
 	switch {
 	case err != nil:
 		return err

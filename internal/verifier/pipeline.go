@@ -34,6 +34,10 @@ func (c *check) Version() (version model.Version) {
 	return version
 }
 
+func (c *check) LeftOut(id model.DocumentID) model.Version {
+	return c.targets.LeftOut.Last(c.g.ID, id)
+}
+
 func (c *check) now() model.Moment { return c.term.State().Now(c.g.Plan.Key.Table.Source) }
 
 func (c *check) Position(ctx context.Context) (model.Version, verify.Positions, error) {

@@ -103,7 +103,7 @@ func (r *run) observeBoth(ctx context.Context, suspects []*suspect, between func
 	for i, s := range suspects {
 		seen[i] = r.compare(s.Address, theirs[s.ID].Body, ours[s.ID].Body)
 		seen[i].rounds = otherRounds
-		if written := ours[s.ID].IndexedAt; !written.IsZero() && time.Since(written) > otherLag {
+		if c := ours[s.ID]; !c.IndexedAt.IsZero() && time.Since(c.IndexedAt) > otherLag && r.LeftOut(s.ID) <= c.Version {
 			seen[i].rounds = 1
 		}
 	}

@@ -21,6 +21,8 @@ const FencedFormat model.Format = 2
 
 // Targets are the member's targets, with what a term keeps about each generation in them.
 type Targets struct {
+	LeftOut LeftOut
+
 	term   *Term
 	byName map[string]sink.Target
 
