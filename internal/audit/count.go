@@ -36,8 +36,10 @@ type count struct {
 	tenant string
 
 	// Of one view of the store:
+	began    time.Time
 	version  model.Version
 	drained  int64
+	pending  int64
 	expected int64
 	sample   []model.Document
 	// held are the schemas or databases whose documents need not match their rows.
@@ -55,21 +57,17 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	if err := a.term.AwaitWritten(ctx, g.ID); err != nil {
 		return nil, err
 	}
-	index, began := a.targets.Generation(a.term.State(), g), time.Now()
-	// The view may show a change that is undone before it is written.
-	undone := -a.targets.LeftOut.Count(g.ID)
+	index, leftOut := a.targets.Generation(a.term.State(), g), a.targets.LeftOut.Count(g.ID)
+	c.began = time.Now()
 	if err := c.readStore(ctx); err != nil {
 		return nil, err
 	}
-	c.reading = time.Since(began)
+	c.reading = time.Since(c.began)
 	// A document whose version is being repaired is away until its debt has become a mark.
 	var evicted int64
 	for _, step := range []func() error{
 		func() error { return a.term.AwaitWritten(ctx, g.ID) },
-		func() error {
-			undone += a.targets.LeftOut.Count(g.ID)
-			return c.target.Refresh(ctx, index)
-		},
+		func() error { return c.target.Refresh(ctx, index) },
 		func() (err error) { c.found, err = c.target.Count(ctx, index, tenant, nil); return err },
 		func() error {
 			held, err := c.heldDocuments(ctx, index)
@@ -92,6 +90,8 @@ func (a *Auditor) countDocuments(ctx context.Context, g *raftstate.Generation, t
 	if work == nil {
 		return nil, raftstate.ErrStale
 	}
+	// A change that was pending in the view may have been undone before it was written.
+	undone := min(c.pending, a.targets.LeftOut.Count(g.ID)-leftOut)
 	c.slack = work.Drained - c.drained + undone + evicted + work.Unindexed()
 	c.missing = max(0, c.expected-c.slack-c.found)
 	if g.Plan.Query == nil || c.missing == 0 {
@@ -120,6 +120,7 @@ func (c *count) readStore(ctx context.Context) error {
 		return raftstate.ErrStale
 	}
 	c.version, c.drained = view.Version(c.g), view.Work[c.g.ID].Drained
+	c.pending, _ = view.Pending(view.Generation(c.g.ID))
 	if !c.g.HasParts() {
 		return c.readRows(ctx, view, c.g.Plan, c.tenant, sampleSize)
 	}

@@ -142,7 +142,7 @@ func (c *count) compare(ctx context.Context, index sink.Generation) (*model.Prob
 		switch found := stored[i]; {
 		case reject != nil && !reject.Indexed || found.Body != nil && (altered || verify.SameButForVectors(c.g.Plan, document.Body, found.Body)):
 		case work.Drained > c.drained && (found.Version > c.version || found.Body == nil): // changed, deleted or moved since
-		case c.targets.LeftOut.Last(c.g.ID, document.ID) > c.version: // changed back since
+		case c.targets.LeftOut.Since(c.g.ID, document.ID, c.began): // changed back since
 		default:
 			differing++
 		}

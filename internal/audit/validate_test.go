@@ -19,10 +19,10 @@ import (
 	"waldex/testenv"
 )
 
-// timedLog is a store that applies each entry at once, and lets a test act just after a view is taken.
+// timedLog is a store that applies each entry at once, and lets a test act just before and after a view is taken.
 type timedLog struct {
 	*raftstate.Store
-	afterView func()
+	beforeView, afterView func()
 }
 
 func (l *timedLog) Append(entry []byte) (wait func() error) {
@@ -31,6 +31,7 @@ func (l *timedLog) Append(entry []byte) (wait func() error) {
 }
 
 func (l *timedLog) View() (*raftstate.View, error) {
+	l.beforeView()
 	defer l.afterView()
 	return l.Store.View()
 }
@@ -80,12 +81,22 @@ func builtOfOneRow(t *testing.T, term *worker.Term) *raftstate.Generation {
 	propose(&raftstate.Chunk{LoadID: load, Sees: 10, Fence: 10, Last: true, Sweeps: true, Rows: rows})
 	g := term.State().Generations[0]
 	propose(&raftstate.Progress{Generation: g.ID, Step: raftstate.Created, Identity: "made"})
-	propose(&raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: model.Bulk, Epoch: term.State().Work[g.ID].Lanes[model.Bulk].Epoch - 1})
+	drain(t, term, g)
 	return term.State().Generation(g.ID)
 }
 
 func TestAChangeThatIsUndoneBeforeItIsWrittenFailsNoCheck(t *testing.T) {
-	for _, undone := range []bool{false, true} {
+	for _, test := range []struct {
+		name string
+		// pending is set if the row's insert is not yet written when the store is read.
+		pending bool
+		leftOut model.DocumentID
+		sound   bool
+	}{
+		{"the row is deleted again", true, "1", true},
+		{"its document is lost", true, "", false},
+		{"and later changes of another send nothing", false, "2", false},
+	} {
 		logger := slog.New(slog.DiscardHandler)
 		log := &timedLog{Store: raftstate.NewOn(vfs.NewMem(), logger)}
 		testenv.Must(t, log.Open("store"))
@@ -93,18 +104,33 @@ func TestAChangeThatIsUndoneBeforeItIsWrittenFailsNoCheck(t *testing.T) {
 		term := &worker.Term{Log: log, Problems: worker.NewProblems(logger), Logger: logger}
 		g := builtOfOneRow(t, term)
 		targets := worker.NewTargets(term, map[string]sink.Target{g.Target: emptyTarget{}})
-		log.afterView = func() {
-			if undone { // The row is deleted, and the index, which never had it, is sent nothing.
-				targets.LeftOut.Note(g.ID, "1", term.State().Version(g)+1)
+		log.beforeView = func() {
+			if test.pending {
+				testenv.Must(t, term.Rewrite(g.ID, []sink.Address{{ID: "1"}}))
 			}
+		}
+		log.afterView = func() {
+			if test.leftOut != "" {
+				targets.LeftOut.Note(g.ID, test.leftOut)
+			}
+			drain(t, term, g)
 		}
 
 		c, err := New(term, targets, nil, nil).countDocuments(t.Context(), g, "")
 		testenv.Must(t, err)
 		problem, err := c.compare(t.Context(), sink.Generation{})
 		testenv.Must(t, err)
-		if (c.missing == 0) != undone || (problem == nil) != undone {
-			t.Errorf("undone is %v: the count misses %d, and the sample finds %v", undone, c.missing, problem)
+		if (c.missing == 0) != test.sound || (problem == nil) != test.sound {
+			t.Errorf("%s: the count misses %d, and the sample finds %v", test.name, c.missing, problem)
+		}
+	}
+}
+
+// drain clears the sealed marks as if nothing had to be sent.
+func drain(t *testing.T, term *worker.Term, g *raftstate.Generation) {
+	for number, lane := range term.State().Work[g.ID].Lanes {
+		if lane.Sealed.Marks > 0 {
+			testenv.Must(t, term.Propose(&raftstate.Drained{Generation: g.ID, Revision: g.Revision, Lane: model.Lane(number), Epoch: lane.Epoch - 1}))
 		}
 	}
 }

@@ -16,7 +16,7 @@ const mostUnlistedBytes = 1 << 20
 func (p *page) send(doc model.Document) error {
 	if doc.Action == model.Skip {
 		if doc.Reject == "" {
-			p.targets.LeftOut.Note(p.revision.ID, doc.ID, p.record.Version)
+			p.targets.LeftOut.Note(p.revision.ID, doc.ID)
 			p.record.Skipped++
 		}
 		return nil
@@ -27,7 +27,7 @@ func (p *page) send(doc model.Document) error {
 	}
 	verdict, err := p.turn.decide(doc, listed)
 	if verdict == leaveOut {
-		p.targets.LeftOut.Note(p.revision.ID, doc.ID, p.record.Version)
+		p.targets.LeftOut.Note(p.revision.ID, doc.ID)
 	}
 	switch {
 	case err != nil:

@@ -34,8 +34,8 @@ func (c *check) Version() (version model.Version) {
 	return version
 }
 
-func (c *check) LeftOut(id model.DocumentID) model.Version {
-	return c.targets.LeftOut.Last(c.g.ID, id)
+func (c *check) LeftOut(id model.DocumentID, since time.Time) bool {
+	return c.targets.LeftOut.Since(c.g.ID, id, since)
 }
 
 func (c *check) now() model.Moment { return c.term.State().Now(c.g.Plan.Key.Table.Source) }

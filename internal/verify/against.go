@@ -99,11 +99,11 @@ func (r *run) observeBoth(ctx context.Context, suspects []*suspect, between func
 		return nil, err
 	}
 	ours, err := r.find(ctx, r.Index.Name(), addresses, true)
-	seen := make([]observation, len(suspects))
+	seen, longAgo := make([]observation, len(suspects)), time.Now().Add(-otherLag)
 	for i, s := range suspects {
 		seen[i] = r.compare(s.Address, theirs[s.ID].Body, ours[s.ID].Body)
 		seen[i].rounds = otherRounds
-		if c := ours[s.ID]; !c.IndexedAt.IsZero() && time.Since(c.IndexedAt) > otherLag && r.LeftOut(s.ID) <= c.Version {
+		if written := ours[s.ID].IndexedAt; !written.IsZero() && written.Before(longAgo) && !r.LeftOut(s.ID, longAgo) {
 			seen[i].rounds = 1
 		}
 	}

@@ -9,7 +9,7 @@
 // much of that differs for a moment. So it only names suspects. Each is looked at
 // again (recheck.go): the store's version P is noted, Postgres is read, the
 // pipeline is left to pass all that the read saw, and the index is read. A copy
-// that was neither written nor left out above P was touched by no change in between,
+// that was neither written nor left out after P was touched by no change in between,
 // so it must equal the read. A copy that keeps changing is wrong only in a field that
 // holds the same two values in a long run of such rounds. now() is the store's at the
 // read, and the pipeline passes that too, so a moment that comes is like any other change.

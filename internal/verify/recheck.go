@@ -141,7 +141,7 @@ func (r *run) look(ctx context.Context, suspects []*suspect) ([]observation, err
 	for i, s := range suspects {
 		o, itsPlace := &seen[i], documents[i].Address == s.Address
 		o.foreign = s.listed && itsPlace || s.key != "" && s.key != documents[i].key
-		touched := max(o.found.Version, r.LeftOut(s.ID)) > version && !r.ahead(o.found)
+		touched := (o.found.Version > version || r.LeftOut(s.ID, began)) && !r.ahead(o.found)
 		if o.rounds = quietRounds; touched || o.found.Version == 0 && !removalsShow {
 			o.rounds = busyRounds
 		}

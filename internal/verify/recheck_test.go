@@ -20,11 +20,12 @@ type undoing struct {
 	times    int
 	copy     sink.Copy
 	version  model.Version
+	leftOut  time.Time
 }
 
-func (u *undoing) Version() model.Version                 { return u.version }
-func (u *undoing) LeftOut(model.DocumentID) model.Version { return u.version }
-func (*undoing) Inspect(func(Store) error) error          { return nil }
+func (u *undoing) Version() model.Version                           { return u.version }
+func (u *undoing) LeftOut(_ model.DocumentID, since time.Time) bool { return u.leftOut.After(since) }
+func (*undoing) Inspect(func(Store) error) error                    { return nil }
 
 func (u *undoing) Position(context.Context) (model.Version, Positions, error) {
 	if u.times > 0 {
@@ -36,7 +37,7 @@ func (u *undoing) Position(context.Context) (model.Version, Positions, error) {
 func (u *undoing) CatchUp(context.Context) error {
 	if u.times > 0 {
 		u.exec(model.DefaultSource, u.undo)
-		u.times, u.version = u.times-1, u.version+2
+		u.times, u.version, u.leftOut = u.times-1, u.version+2, time.Now()
 	}
 	return nil
 }
@@ -85,7 +86,7 @@ func (x *twoIndexes) Find(_ context.Context, name string, _ []model.DocumentID, 
 }
 
 func TestAnotherPipelineIsGivenTimeToUndoAChangeToo(t *testing.T) {
-	x := &twoIndexes{undoing: undoing{version: 3}, theirs: []string{`{"n":1}`, `{"n":0}`}}
+	x := &twoIndexes{undoing: undoing{leftOut: time.Now()}, theirs: []string{`{"n":1}`, `{"n":0}`}}
 	r := &run{Subject: Subject{Pipeline: x, Target: x}, Options: Options{Against: "theirs"}}
 	requireEqual(t, r.lookAgainst)
 }

@@ -82,8 +82,8 @@ const (
 type Pipeline interface {
 	// Version is at or above that of every document that waldex has written.
 	Version() model.Version
-	// LeftOut is at or above the last version at which a document was not sent, since the index was right already.
-	LeftOut(model.DocumentID) model.Version
+	// LeftOut reports whether, from some moment on, a document may have gone unsent because the index was right already.
+	LeftOut(id model.DocumentID, since time.Time) bool
 	// Position gives the store's version and commits, once reads can see them.
 	Position(context.Context) (model.Version, Positions, error)
 	// CatchUp returns once all that was committed before the call is written or rejected.

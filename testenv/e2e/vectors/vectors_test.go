@@ -320,7 +320,8 @@ indexes:
 	s.wantPaid("Add the leaves.", "Boil the water.", "Wait.", "Warm the pot1.", "Warm the pot2.", "in GARDEN", "in KITCHEN", "in OFFICE")
 	s.wantNearest("passages.vector", testenv.VectorOf("small", "Warm the pot2.", dimensions), "2")
 	s.wantNearest("own", []float32{1, 2, 0}, "2")
-	misnamed := s.node.Command("plan", "-c", "-")
+	misnamed := s.node.Command("plan")
+	misnamed.Args = append(misnamed.Args, "-c", "-")
 	misnamed.Stdin = s.options(strings.Replace(indexes, "passages:", "my passages:", 1)).Config
 	if result := misnamed.Run(); result.ExitCode == 0 || !strings.Contains(result.Stderr, "may have no space") {
 		t.Errorf("a vector with a space in its name: %+v", result)
