@@ -155,13 +155,19 @@ func (b *bench) rebuild() {
 	for range b.runs {
 		b.rest()
 		raw.takeTurn()
-		rebuilds.work(node, func() { command(node, "reindex", alias) })
+		b.reindex(&rebuilds, node)
 		b.requireEqual(b.indexed(), want)
-		command(node, "retire", alias, "--yes")
 	}
 	b.close(node)
 	b.ofBaseline("rebuild", rebuilds.took(), &raw.baseline, 0.85)
 	b.note("rebuild", "%s", &rebuilds)
+}
+
+// reindex is a rebuild whose costs are recorded. The old generation is then deleted.
+func (b *bench) reindex(into *costs, node *testenv.Node) {
+	into.work(node, func() { command(node, "reindex", alias) })
+	progress("  waldex: %s", into.last())
+	command(node, "retire", alias, "--yes")
 }
 
 // large has documents of 4 KB, and half as many.

@@ -178,10 +178,19 @@ func (b *bench) single() {
 
 func (b *bench) urgent() {
 	_, requests := b.rawOfShop().send(2000, 1)
-	node, _ := b.firstLoad(b.options("urgent: [prices]"))
+	latencies := b.urgentDuring(b.runs, "")
+	b.within("urgent change during a rebuild, p95, against one raw request of 2,000", percentile(latencies, 95), median(requests))
+	b.note("urgent change during a rebuild", "%s", spread(latencies))
+}
+
+// urgentDuring loads the shop with a binary, or else with this waldex, and times urgent changes during so many rebuilds.
+func (b *bench) urgentDuring(rebuilds int, binary string) (latencies []time.Duration) {
+	options := b.options("urgent: [prices]")
+	options.Binary = binary
+	node, _ := b.firstLoad(options)
+	b.rest()
 	churn := b.churn(500)
-	var latencies []time.Duration
-	for range b.runs {
+	for range rebuilds {
 		ended := make(chan error)
 		go func() { ended <- attempt(func() { command(node, "reindex", alias) }) }()
 		for rebuilding := true; rebuilding; {
@@ -197,5 +206,11 @@ func (b *bench) urgent() {
 	}
 	check(churn.Stop())
 	b.finish(testenv.ShopQuery, node)
-	b.within("urgent change during a rebuild, p95, against one raw request of 2,000", percentile(latencies, 95), median(requests))
+	return latencies
+}
+
+// spread gives the worst too: each probe waits for the last, so a stall is only one of them.
+func spread(latencies []time.Duration) string {
+	return fmt.Sprintf("median %.0f ms, p95 %.0f ms and worst %.0f ms of %d", milliseconds(median(latencies)),
+		milliseconds(percentile(latencies, 95)), milliseconds(slices.Max(latencies)), len(latencies))
 }

@@ -42,7 +42,7 @@ func main() {
 	only := flag.String("only", "", "the `scenarios` to run, in that order; default all but huge")
 	peerList := flag.String("peers", "", "the `tools` to measure too: flusso needs Rust, pgsync Python, and debezium Java and Maven")
 	chart := flag.String("chart", "", "draw the ratios into this SVG `file`")
-	flag.StringVar(&b.other, "against", "", "in place of the scenarios, compare a load and a burst with those of this waldex `binary`")
+	flag.StringVar(&b.other, "against", "", "in place of the scenarios, compare a load, a rebuild, a burst and urgent changes with those of this waldex `binary`")
 	flag.IntVar(&b.products, "products", 100_000, "the size of the shop")
 	flag.IntVar(&b.indexes, "indexes", 300, "how many small indexes are compared with a tenth as many")
 	flag.IntVar(&b.databases, "databases", 50, "how many tenants have a database each")
